@@ -14,6 +14,7 @@ use std::{env, fs};
 
 const DEFAULT_SEEDS: Range<u64> = 0..1;
 const PROGRAMS_PER_SEED: u64 = 60;
+const SLICEABLE_PER_SEED: u64 = 30;
 
 /// Where a case comes from.
 #[derive(Clone)]
@@ -22,6 +23,7 @@ enum Source {
     /// The file's tables, with operands from this seed.
     Operands(String, u64),
     Program(u64),
+    Sliceable(u64),
 }
 
 impl Source {
@@ -31,7 +33,8 @@ impl Source {
             Self::Operands(text, seed) => {
                 operands::case(text, &RunTest::parse(text)?.tables, *seed)
             }
-            Self::Program(seed) => Ok(program::case(*seed)),
+            Self::Program(seed) => Ok(program::case(*seed, false)),
+            Self::Sliceable(seed) => Ok(program::case(*seed, true)),
         }
     }
 }
@@ -84,6 +87,10 @@ fn sources() -> Result<Vec<(String, Source)>> {
     ensure!(!sources.is_empty(), "no run-tests in {}", root.display());
     let programs = seeds.start * PROGRAMS_PER_SEED..seeds.end * PROGRAMS_PER_SEED;
     sources.extend(programs.map(|seed| (format!("random/program/{seed}"), Source::Program(seed))));
+    let sliceable = seeds.start * SLICEABLE_PER_SEED..seeds.end * SLICEABLE_PER_SEED;
+    sources.extend(
+        sliceable.map(|seed| (format!("random/sliceable/{seed}"), Source::Sliceable(seed))),
+    );
     Ok(sources)
 }
 
@@ -127,6 +134,9 @@ impl Runner {
         if let (Self::Ptxas { .. }, Source::File(text)) = (self, source) {
             // CUDA 12.9's knows no later version than 8.8.
             return !text.contains("\n.version 9.");
+        }
+        if let Source::Sliceable(_) = source {
+            return matches!(self, Self::Device { device, .. } if device.gpu.is_none());
         }
         matches!(
             (self, source),

@@ -4,10 +4,13 @@ use super::flow::{BlockFlow, Flow};
 use super::shape::{Affine, Shape};
 use super::shape_rules;
 use crate::ssa::Kernel;
-use anywarp_ptx::ir::{Operand, Reg, WARP_SIZE, Width};
+use anywarp_ptx::ir::{Operand, Reg, Width};
 use smallvec::SmallVec;
 
 pub struct Analysis {
+    /// How many lanes run together: a warp, or one of its [slices](super::slices). A slice's shapes
+    /// repeat its pattern across the warp.
+    pub lanes: u32,
     pub flow: Vec<BlockFlow>,
     /// `None` until a register's definition has been reached.
     shapes: Vec<Option<Shape>>,
@@ -15,9 +18,9 @@ pub struct Analysis {
 
 impl Analysis {
     /// Starts from the hope that nothing diverges, and gives ground until that is consistent.
-    pub fn new(kernel: &Kernel, threads: u32) -> Self {
-        let mut this = Self { flow: Vec::new(), shapes: vec![None; kernel.registers.len()] };
-        let mut flow = Flow::new(kernel, threads.is_multiple_of(WARP_SIZE));
+    pub fn new(kernel: &Kernel, threads: u32, lanes: u32) -> Self {
+        let mut this = Self { lanes, flow: Vec::new(), shapes: vec![None; kernel.registers.len()] };
+        let mut flow = Flow::new(kernel, threads.is_multiple_of(lanes));
         // An instruction needs another look only if an operand changed in this sweep.
         let mut changed_in = vec![0; kernel.registers.len()];
         for sweep in 1.. {
@@ -71,7 +74,7 @@ impl Analysis {
                             &mut changed_in,
                             dst,
                             src.as_ref().map(|src| {
-                                shape_rules::result(instruction.op, kernel.width(dst), src)
+                                shape_rules::result(instruction.op, kernel.width(dst), src, lanes)
                             }),
                         );
                     }
@@ -98,10 +101,15 @@ impl Analysis {
         self.known(operand, width).expect("every definition is reached")
     }
 
+    pub fn is_vector(&self, reg: Reg) -> bool {
+        self.shapes[reg.index()] == Some(Shape::Varying)
+    }
+
     pub fn to_text(&self, kernel: &Kernel) -> String {
         let shape = |reg: Reg| {
             self.shapes[reg.index()].as_ref().map_or(String::new(), |shape| format!(" <{shape}>"))
         };
-        kernel.to_text(|index| format!("{:?}", self.flow[index]), shape)
+        let blocks = kernel.to_text(|index| format!("{:?}", self.flow[index]), shape);
+        format!("{} lanes\n{blocks}", self.lanes)
     }
 }

@@ -48,7 +48,8 @@ impl Frame {
             let (size, align) = match scalar_count(reg) {
                 Some(count) => (count * SCALAR_BYTES, SCALAR_BYTES),
                 None => {
-                    let size = kernel.width(reg).bits() * LANES as u32 / 8;
+                    // A predicate is kept as a 32-bit mask.
+                    let size = (kernel.width(reg).bits() * analysis.lanes / 8).max(4);
                     (size, size.min(ALIGNMENT))
                 }
             };
@@ -71,6 +72,12 @@ impl Frame {
         // An odd number of cache lines spreads the warps' frames over the cache's sets.
         let bytes = (local_offset + local_bytes_per_lane * LANES as u32) | ALIGNMENT;
         Self { points, offsets, escapes_block, local_offset, local_bytes_per_lane, bytes, schedule }
+    }
+
+    /// The device's scheduler knows only whole warps, and each slice has a warp's local memory.
+    pub fn can_be_sliced(&self) -> bool {
+        const MAX_LOCAL_BYTES: u32 = 1024;
+        self.schedule == Schedule::Rounds && self.local_bytes_per_lane <= MAX_LOCAL_BYTES
     }
 }
 

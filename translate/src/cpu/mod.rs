@@ -7,6 +7,7 @@ mod flow;
 mod frame;
 mod shape;
 mod shape_rules;
+mod slices;
 mod window;
 
 use crate::llvm::{Builder, Machine};
@@ -28,7 +29,7 @@ pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: 
     let local_bytes = addresses::flatten(&mut kernel);
     passes::optimise(&mut kernel);
     structure::arrange(&mut kernel);
-    let mut analysis = Analysis::new(&kernel, threads);
+    let mut analysis = Analysis::new(&kernel, threads, WARP_SIZE);
     let pace = Pace {
         turn: (Op::Control(ControlOp::Sleep), &[flow::TURN]),
         in_step: &|id| analysis.flow[id.index()].others.waiting.is_empty(),
@@ -36,10 +37,18 @@ pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: 
     };
     if threads > WARP_SIZE && pacing::add_turns(&mut kernel, &pace) {
         structure::split_at_pauses(&mut kernel);
-        analysis = Analysis::new(&kernel, threads);
+        analysis = Analysis::new(&kernel, threads, WARP_SIZE);
+    }
+    let mut frame = Frame::new(&kernel, &analysis, local_bytes);
+    let has_few_registers = level != CpuLevel::Avx512;
+    if has_few_registers && frame.can_be_sliced() && slices::are_better(&kernel, &analysis) {
+        let sliced = Analysis::new(&kernel, threads, slices::LANES);
+        let sliced_frame = Frame::new(&kernel, &sliced, local_bytes);
+        if sliced_frame.can_be_sliced() {
+            (analysis, frame) = (sliced, sliced_frame);
+        }
     }
     crate::dump("shapes.txt", || analysis.to_text(&kernel));
-    let frame = Frame::new(&kernel, &analysis, local_bytes);
 
     let (processor, features) = match level {
         CpuLevel::Sse2 => ("x86-64", ""),
@@ -57,6 +66,7 @@ pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: 
                 frame: &frame,
                 level,
                 threads,
+                lanes: analysis.lanes,
             },
         );
         machine.compile(builder, PASSES)
@@ -66,7 +76,7 @@ pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: 
         code,
         entry,
         threads,
-        frame_bytes: frame.bytes,
+        frame_bytes: frame.bytes * (WARP_SIZE / analysis.lanes),
         schedule: frame.schedule,
     }))
 }

@@ -14,13 +14,14 @@ use smallvec::SmallVec;
 /// Each wrap costs a check at every access.
 const MAX_WRAPS: usize = 3;
 
-/// The shape of the result, or of any one result, of this `width`.
-pub fn result(op: Op, width: Width, src: &[Shape]) -> Shape {
+/// The shape of the result, or of any one result, of this `width`, where `lanes` run together.
+pub fn result(op: Op, width: Width, src: &[Shape], lanes: u32) -> Shape {
     let uniform = || Some(Affine::uniform(width, 1));
     let affine: Option<SmallVec<[&Affine; 4]>> = src.iter().map(Shape::affine).collect();
     match op {
         Op::Control(ControlOp::Special(Special::LaneId)) => {
-            Some(Affine::constant(width, |lane| lane as u64))
+            let zeros = if lanes as usize == LANES { width.bits() } else { lanes.ilog2() };
+            Some(Affine::new(width, 1, zeros, |lane| lane as u64 % u64::from(lanes)))
         }
         Op::Control(ControlOp::Special(_) | ControlOp::Barrier(_))
         | Op::Warp(WarpOp::Vote(_) | WarpOp::ActiveMask) => uniform(),

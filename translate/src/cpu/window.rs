@@ -1,7 +1,6 @@
 //! Plans an access whose lanes lie close together as whole-vector loads or stores and a shuffle.
 
-use super::shape::{Affine, leaders};
-use anywarp_contract::cpu::LANES;
+use super::shape::Affine;
 use std::ops::Range;
 
 const VECTOR_BYTES: i64 = 64;
@@ -37,10 +36,11 @@ impl Window {
 }
 
 /// Covers `count` elements of `size` bytes at each lane's address, if that beats going lane by lane.
-pub fn plan(address: &Affine, size: u32, count: u32) -> Option<Vec<Window>> {
+pub fn plan(address: &Affine, size: u32, count: u32, lanes: u32) -> Option<Vec<Window>> {
+    let all = lanes as usize;
     let (size, count) = (i64::from(size), i64::from(count));
     let window = |first: usize, pieces: usize| {
-        let lanes = first..first + LANES / pieces;
+        let lanes = first..first + all / pieces;
         let distances: Vec<i64> = lanes.clone().map(|lane| address.distance(first, lane)).collect();
         let (start, last) = (*distances.iter().min()?, *distances.iter().max()?);
         if last.checked_sub(start)? > MAX_WINDOW_BYTES - count * size
@@ -64,11 +64,12 @@ pub fn plan(address: &Affine, size: u32, count: u32) -> Option<Vec<Window>> {
             .map(|window| (window.users.len() as i64 * size + VECTOR_BYTES - 1) / VECTOR_BYTES)
             .sum::<i64>()
     };
-    let plans = [1, 2, 4, 8].into_iter().filter(|&pieces| pieces >= address.parts);
+    let plans = [1, 2, 4, 8].into_iter().filter(|&it| it >= address.parts && all / it >= 4);
+    let firsts = |pieces| (0..all).step_by(all / pieces);
     let best = plans
-        .filter_map(|pieces| leaders(pieces).map(|first| window(first, pieces)).collect())
+        .filter_map(|pieces| firsts(pieces).map(|first| window(first, pieces)).collect())
         .min_by_key(vectors)?;
-    (vectors(&best) <= 8 * count.min(2)).then_some(best)
+    (vectors(&best) <= i64::from(lanes / 4) * count.min(2)).then_some(best)
 }
 
 #[cfg(test)]
@@ -77,7 +78,7 @@ mod tests {
     use anywarp_ptx::ir::Width;
 
     fn plan_for(offset: impl Fn(u64) -> u64, count: u32) -> Option<Vec<Window>> {
-        plan(&Affine::new(Width::B64, 1, 0, |lane| offset(lane as u64)), 4, count)
+        plan(&Affine::new(Width::B64, 1, 0, |lane| offset(lane as u64)), 4, count, 32)
     }
 
     #[test]

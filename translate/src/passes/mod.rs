@@ -7,6 +7,7 @@ pub mod fold;
 mod inline;
 mod layout_locals;
 pub mod matrix;
+mod offsets;
 pub mod pacing;
 mod promote_locals;
 pub mod reducible;
@@ -43,6 +44,8 @@ pub fn prepare(program: &Program, block: Option<[u32; 3]>) -> Result<Kernel, Com
         optimise(&mut kernel);
     }
     layout_locals::lay_out(&mut kernel, &origins)?;
+    optimise(&mut kernel);
+    offsets::fold(&mut kernel);
     optimise(&mut kernel);
     matrix::gather_warps(&mut kernel);
     Ok(kernel)

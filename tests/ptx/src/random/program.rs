@@ -16,6 +16,8 @@ pub(super) const SLOTS: u32 = 4;
 pub(super) const INPUT_WORDS: u32 = 1 << 14;
 pub(super) const COUNTERS: u32 = 16;
 
+/// The registers `k0`..., which a sliceable program holds from start to end.
+const KEPT: u32 = 10;
 const MAX_DEPTH: u32 = 4;
 const BLOCKS: &[[u32; 3]] = &[
     [1, 1, 1],
@@ -58,6 +60,11 @@ pub(super) struct Generator {
     /// Whether the program may have barriers, warp operations and atomics. Without them a compiler
     /// takes simpler paths, which need testing too.
     pub cooperates: bool,
+    /// Whether it keeps many values, and no lane could see another's writes without a barrier.
+    /// The CPU device runs such a program's warps in slices.
+    pub sliceable: bool,
+    /// Whether a thread's slots lie side by side.
+    pub packed: bool,
     text: String,
     budget: u32,
     labels: u32,
@@ -65,15 +72,25 @@ pub(super) struct Generator {
     escapes: Vec<u32>,
 }
 
-pub fn case(seed: u64) -> Case {
+pub fn case(seed: u64, sliceable: bool) -> Case {
     let mut rng = Rng::with_seed(seed);
     let (block, blocks) = (pick(&mut rng, BLOCKS), rng.u32(1..4));
     let threads = block.iter().product();
-    let (budget, cooperates) = (rng.u32(8..60), rng.u32(..4) != 0);
+    let (budget, cooperates) = (rng.u32(8..60), rng.u32(..4) != 0 && !sliceable);
     let input: Vec<_> = (0..INPUT_WORDS).map(|_| rng.u32(..).into()).collect();
     let (text, escapes) = Default::default();
-    let generator =
-        Generator { rng, threads, depth: 0, cooperates, text, budget, labels: 0, escapes };
+    let generator = Generator {
+        rng,
+        threads,
+        depth: 0,
+        cooperates,
+        sliceable,
+        packed: false,
+        text,
+        budget,
+        labels: 0,
+        escapes,
+    };
 
     let mut case = Case::new(&generator.kernel(block, blocks));
     let outputs = [
@@ -102,8 +119,14 @@ impl Generator {
             self.statement(Company::Block);
         }
         emit!(self, "END:");
+        for n in 0..if self.sliceable { KEPT } else { 0 } {
+            emit!(self, "mad.lo.u32 hash, hash, 31, k{n};");
+        }
         for slot in 0..SLOTS {
             emit!(self, "ld.local.u32 t, [stack+{}]; mad.lo.u32 hash, hash, 31, t;", 4 * slot);
+            if self.sliceable {
+                continue;
+            }
             emit!(
                 self,
                 "mad.lo.u32 t, apart, {slot}, mine; mov.u32 s, tile; mad.lo.u32 s, t, 4, s;"
@@ -124,7 +147,7 @@ impl Generator {
 .visible .entry random(.param .u64 p_input, .param .u64 p_results, .param .u64 p_owned, .param .u64 p_counters)
 {{
     .reg .u32 x, y, z, block, thread, lane, warp, id, mine, apart, hash, s, t, e<4>, u<2>;
-    .reg .u32 v<{VARIABLES}>, c<{levels}>, n<{levels}>, m<{levels}>;
+    .reg .u32 v<{VARIABLES}>, k<{KEPT}>, c<{levels}>, n<{levels}>, m<{levels}>;
     .reg .u64 input, results, owned, counters, at, wide;
     .reg .f32 f;
     .reg .pred p, q;
@@ -150,7 +173,9 @@ impl Generator {
         emit!(self, "mov.u32 lane, %laneid; shr.u32 warp, thread, 5; mov.u32 block, %ctaid.x;");
         emit!(self, "mad.lo.u32 id, block, {threads}, thread; mov.u32 hash, 0;");
         emit!(self, "mad.wide.u32 owned, block, {}, owned;", 4 * SLOTS * threads);
-        match self.rng.u32(..4) {
+        let layout = self.rng.u32(..4);
+        self.packed = layout == 0;
+        match layout {
             0 => emit!(self, "mul.lo.u32 mine, thread, {SLOTS}; mov.u32 apart, 1;"),
             1 => emit!(self, "sub.u32 mine, {}, thread; mov.u32 apart, {threads};", threads - 1),
             _ => emit!(self, "mov.u32 mine, thread; mov.u32 apart, {threads};"),
@@ -161,6 +186,9 @@ impl Generator {
             emit!(self, "mov.u32 v{n}, {source};");
         }
         emit!(self, "mad.wide.u32 at, id, 4, input; ld.global.u32 v0, [at];");
+        for n in 0..if self.sliceable { KEPT } else { 0 } {
+            emit!(self, "ld.global.u32 k{n}, [at+{}];", 4 * n);
+        }
         for level in 0..=MAX_DEPTH {
             emit!(self, "mov.u32 c{level}, 0;");
         }
@@ -203,7 +231,9 @@ impl Generator {
                 emit!(self, "xor.b32 t, {value}, thread; and.b32 t, t, 7; setp.eq.u32 p, t, 5;");
                 emit!(self, "@p {exit};");
             }
-            12..14 if company == Company::Block && self.cooperates => self.barrier(),
+            12..14 if company == Company::Block && (self.cooperates || self.sliceable) => {
+                self.barrier()
+            }
             14..18 if company != Company::Unknown && self.cooperates => self.across_lanes(company),
             18 if company == Company::Block => emit!(self, "mad.lo.u32 u0, u0, 5, u1;"),
             19..25 => self.access(),

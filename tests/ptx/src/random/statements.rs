@@ -102,6 +102,7 @@ impl Generator {
                 emit!(self, "mad.wide.u32 at, t, 4, counters;");
                 emit!(self, "{guard}red.global.add.u32 [at], {};", self.register());
             }
+            4 if self.packed => self.write_all_slots(guard),
             _ => self.use_own_slot(guard),
         }
     }
@@ -127,13 +128,21 @@ impl Generator {
             emit!(self, "and.b32 t, t, {};", pick(&mut self.rng, &[7, 31, INPUT_WORDS / 4 - 1]));
         }
         emit!(self, "mad.wide.{}32 at, t, {size}, input;", pick(&mut self.rng, &["u", "s"]));
-        let (d, space) = (self.variable(), pick(&mut self.rng, &[".global", ".global.nc", ""]));
+        let spaces = &[".global", ".global.nc", ""][..if self.sliceable { 2 } else { 3 }];
+        let (d, space) = (self.variable(), pick(&mut self.rng, spaces));
         if space.is_empty() {
             emit!(self, "cvta.global.u64 at, at;");
         }
         emit!(self, "{guard}ld{space}.{ty} {targets}, [at];");
         emit!(self, "{guard}add.u32 {d}, e0, {last};");
         self.observe(&d);
+    }
+
+    fn write_all_slots(&mut self, guard: &str) {
+        let (space, start) = pick(&mut self.rng, &[("global", "owned"), ("shared", "tile")]);
+        let values = [(); SLOTS as usize].map(|()| self.register()).join(", ");
+        emit!(self, "mov.u64 at, {start}; mad.wide.u32 at, mine, 4, at;");
+        emit!(self, "{guard}st.{space}.v4.u32 [at], {{{values}}};");
     }
 
     fn use_own_slot(&mut self, guard: &str) {
@@ -146,7 +155,7 @@ impl Generator {
         }
         emit!(self, "mad.wide.u32 at, t, 4, at;");
         let qualifiers = match self.rng.u32(..12) {
-            0 | 1 => {
+            0 | 1 if !self.sliceable => {
                 emit!(self, "cvta.{space}.u64 at, at;");
                 String::new()
             }
@@ -154,7 +163,7 @@ impl Generator {
             _ => format!(".{space}"),
         };
         let (ty, offset) = pick(&mut self.rng, &[("u32", 0), ("u32", 0), ("s16", 2), ("u8", 1)]);
-        if self.rng.bool() {
+        if self.rng.bool() || (self.sliceable && space != "local") {
             emit!(self, "{guard}st{qualifiers}.{ty} [at+{offset}], {};", self.register());
         } else {
             let d = self.variable();
@@ -165,7 +174,7 @@ impl Generator {
 
     pub fn barrier(&mut self) {
         let d = self.variable();
-        if self.rng.u32(..4) == 0 {
+        if self.rng.u32(..4) == 0 && self.cooperates {
             self.condition(Company::Unknown);
             emit!(self, "barrier.red.popc.u32 {d}, 0, p;");
         } else {

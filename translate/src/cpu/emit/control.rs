@@ -50,12 +50,12 @@ impl<'a> Emitter<'a, '_> {
         self.current = id;
         let (b, others, waiting) = (self.b, self.others(), self.variables.waiting[id.index()]);
         let bits = match others.waiting[..] {
-            [] if others.none() => b.i32(u32::MAX),
+            [] if others.none() => b.i32(Mask::all(self.input.lanes)),
             [] => self.load_i32(self.variables.running),
             _ => self.load_i32(waiting),
         };
         self.store_i32(b.i32(0), waiting);
-        self.mask = Mask { bits, full: others.none() };
+        self.mask = Mask { bits, full: others.none(), lanes: self.input.lanes };
         if self.input.analysis.flow[id.index()].may_be_empty && !self.mask.full {
             let body = b.label();
             b.branch(b.ne(bits, 0), body, self.next(&[]));

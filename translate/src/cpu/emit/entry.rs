@@ -40,7 +40,7 @@ pub fn kernel(b: &Builder<'_>, input: &Input<'_>) {
             let (any, next) = (b.or(state[1], body(state[0])), b.add(state[0], 1));
             (
                 vec![next, any],
-                b.icmp(IntPredicate::ULT, next, u64::from(input.threads.div_ceil(LANES))),
+                b.icmp(IntPredicate::ULT, next, u64::from(input.threads.div_ceil(input.lanes))),
             )
         })[1]
     };
@@ -91,16 +91,19 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
         b.store(initial, variable, 4);
         variable
     };
-    let lanes = match input.threads % LANES {
-        0 => b.i32(u32::MAX),
+    let all = b.i32(Mask::all(input.lanes));
+    let lanes = match input.threads % input.lanes {
+        0 => all,
         last => {
-            b.select(b.eq(warp, u64::from(input.threads / LANES)), b.i32((1 << last) - 1), u64::MAX)
+            let is_last = b.eq(warp, u64::from(input.threads / input.lanes));
+            b.select(is_last, b.i32(Mask::all(last)), all)
         }
     };
     let variables = Variables {
         waiting: input.kernel.ids().map(|_| word(b.i32(0))).collect(),
         running: word(lanes),
         alive: word(b.load(Type::I32, b.field(frame, offset_of!(Warp, alive)), 4)),
+        paused_at: word(b.i32(FINISHED)),
         patience: word(b.i32(PATIENCE)),
         traded_values: b.variable(Type::I32.with_lanes(LANES)),
         traded_votes: b.variable(Type::I32),
@@ -110,6 +113,7 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
             super::memory::is_scattered(
                 access,
                 &input.analysis.shape(instruction.src[0], access.space.address_width()),
+                input,
             )
         }
         _ => false,
@@ -127,7 +131,7 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
         variables,
         registers: Registers::new(b, input),
         current: BlockId(0),
-        mask: Mask { bits: lanes, full: false },
+        mask: Mask { bits: lanes, full: false, lanes: input.lanes },
         inline_scattered: scattered.count() <= MAX_INLINE_SCATTERED,
         patterns: Default::default(),
         shuffled: Default::default(),
@@ -145,7 +149,7 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
         if target.0 == 0 { b.jump(emitter.labels[0]) } else { emitter.resume(target) }
     }
     b.move_to(emitter.finish);
-    b.ret(Some(b.i32(FINISHED)));
+    b.ret(Some(emitter.load_i32(emitter.variables.paused_at)));
     emitter.blocks();
     function
 }

@@ -1,9 +1,10 @@
 //! Loads, stores, atomics and fences: picks the cheapest way that an address's shape allows.
 
+use super::lanes::Mask;
 use super::registers::{Components, Held};
 use super::scattered::{self, Heat};
 use super::windows::{Guard, Vectors};
-use super::{Emitter, LANES, lanes};
+use super::{Emitter, Input, lanes};
 use crate::cpu::shape::{Affine, DIVISIONS, Shape, leader, leaders};
 use crate::cpu::window::{self, Window};
 use crate::llvm::{AtomicOrdering, Element, IntPredicate, Merge, Synchronisation, Type, Value};
@@ -11,6 +12,7 @@ use crate::lower;
 use anywarp_contract::cpu;
 use anywarp_ptx::ir::{Access, Atomic, Consistency, Ordering, Scope, Space};
 use smallvec::smallvec;
+use std::ops::Range;
 
 /// Keeps LLVM from moving accesses across it, and costs no instruction. x86 itself keeps loads
 /// and stores in the order that acquire and release need.
@@ -26,17 +28,18 @@ pub fn is_indivisible(access: Access) -> bool {
     is_observed(access) && access.count > 1
 }
 
-fn windows(access: Access, address: &Shape) -> Option<Vec<Window>> {
+fn windows(access: Access, address: &Shape, lanes: u32) -> Option<Vec<Window>> {
     window::plan(
         address.affine().filter(|_| !is_indivisible(access))?,
         access.width.bytes(),
         access.count.into(),
+        lanes,
     )
 }
 
-pub fn is_scattered(access: Access, address: &Shape) -> bool {
+pub fn is_scattered(access: Access, address: &Shape, input: &Input<'_>) -> bool {
     !address.affine().is_some_and(|affine| affine.is_uniform_in(DIVISIONS[DIVISIONS.len() - 1]))
-        && windows(access, address).is_none()
+        && windows(access, address, input.lanes).is_none()
 }
 
 impl Emitter<'_, '_> {
@@ -54,6 +57,7 @@ impl Emitter<'_, '_> {
             level: self.input.level,
             element: Type::of(access.width),
             count: access.count.into(),
+            lanes: self.input.lanes,
         }
     }
 
@@ -65,14 +69,14 @@ impl Emitter<'_, '_> {
         result
     }
 
-    /// `pointer` if a lane of the part that starts at `first` is on, else somewhere safe to read.
-    fn if_part_is_on(&self, pointer: Value, first: usize, parts: usize) -> Value {
-        if self.mask.full || parts == 1 {
+    /// `pointer` if one of `lanes` is on, else somewhere safe to read.
+    fn if_any_is_on(&self, pointer: Value, lanes: Range<usize>) -> Value {
+        if self.mask.full || lanes.len() >= self.mask.lanes as usize {
             return pointer;
         }
-        let part = u32::MAX >> (LANES - LANES / parts as u32) << first;
+        let set = Mask::all(lanes.len() as u32) << lanes.start;
         let safe = self.base(Space::Shared).expect("shared memory has a base");
-        self.b.select(self.b.ne(self.b.and(self.mask.bits, u64::from(part)), 0), pointer, safe)
+        self.b.select(self.b.ne(self.b.and(self.mask.bits, u64::from(set)), 0), pointer, safe)
     }
 
     pub(super) fn load(&self, access: Access, address: &Held, result: &Shape) -> Vec<Components> {
@@ -90,10 +94,9 @@ impl Emitter<'_, '_> {
         let b = self.b;
         let mut results = vec![Components::new(); access.count.into()];
         for first in leaders(parts) {
-            let pointer = self.if_part_is_on(
+            let pointer = self.if_any_is_on(
                 self.pointer(access.space, address.lane(b, first), access.offset),
-                first,
-                parts,
+                part_of(first, parts),
             );
             let fixed = matches!(access.space, Space::Param | Space::Const)
                 && parts == 1
@@ -123,7 +126,7 @@ impl Emitter<'_, '_> {
 
     fn load_vectors(&self, access: Access, address: &Held) -> Vec<Value> {
         let (b, vectors) = (self.b, self.vectors_of(access));
-        let Some(windows) = windows(access, &address.shape) else {
+        let Some(windows) = windows(access, &address.shape, address.lanes) else {
             return self.gather(access, address, Heat::Hot);
         };
         self.limit_shuffled_loads(&windows);
@@ -133,22 +136,34 @@ impl Emitter<'_, '_> {
         } else {
             vectors.load_guard(&windows, self.mask)
         };
-        let fast = || {
-            let pointer = |window: &Window| {
-                let pointer = self.window_pointer(access, address, window);
-                if guard == Guard::Slack {
-                    self.if_part_is_on(
-                        pointer,
-                        leader(window.lanes.start, affine.parts),
-                        affine.parts,
-                    )
-                } else {
-                    pointer
-                }
+        let starts =
+            Vec::from_iter(windows.iter().map(|it| self.window_pointer(access, address, it)));
+        let guarded = || {
+            let span = |(window, &start): (&Window, &Value)| {
+                let start = match guard {
+                    Guard::Slack => {
+                        self.if_any_is_on(start, part_of(window.lanes.start, affine.parts))
+                    }
+                    Guard::TestPage => self.if_any_is_on(start, window.lanes.clone()),
+                    _ => start,
+                };
+                (start, vectors.bytes_in(window))
             };
-            vectors.load(b, &windows, pointer, guard, self.mask)
+            let spans = Vec::from_iter(windows.iter().zip(&starts).map(span));
+            let condition = guard.condition(b, self.mask, &spans);
+            spans.into_iter().map(|(start, _)| start).chain(condition).collect()
         };
-        self.if_unwrapped(address, guard, fast, || self.gather(access, address, Heat::Cold))
+        // The starts, then the guard's condition if it has one.
+        let checked: Vec<Value> = if guard == Guard::TestPage && windows.len() > 1 {
+            let plain = || [&starts[..], &[b.int(Type::I1, 1)]].concat();
+            b.if_else(b.likely(self.mask.is_all(b)), plain, guarded)
+        } else {
+            guarded()
+        };
+        let start = |window: &Window| checked[window.lanes.start / window.lanes.len()];
+        let fast = || vectors.load(b, &windows, start, guard, self.mask);
+        let slow = || self.gather(access, address, Heat::Cold);
+        self.if_unwrapped(address, checked.get(windows.len()).copied(), fast, slow)
     }
 
     pub(super) fn store(&self, access: Access, operands: &[Held]) {
@@ -168,22 +183,27 @@ impl Emitter<'_, '_> {
                 );
             }
             let slow = |heat| self.scatter(access, address, heat, &data());
-            let Some((guard, windows)) = windows(access, &address.shape)
-                .and_then(|windows| Some((vectors.store_guard(&windows, self.mask)?, windows)))
-            else {
+            let Some(windows) = windows(access, &address.shape, address.lanes) else {
                 return slow(Heat::Hot);
             };
-            let fast = || {
-                vectors.store(
-                    b,
-                    &windows,
-                    |window| self.window_pointer(access, address, window),
-                    guard,
-                    self.mask,
-                    &data(),
-                )
+            let affine = address.affine();
+            let in_slack = access.space == Space::Shared && fits_in_slack(affine);
+            let Some(guard) = vectors.store_guard(&windows, self.mask, in_slack) else {
+                return slow(Heat::Hot);
             };
-            self.if_unwrapped(address, guard, fast, || slow(Heat::Cold));
+            let start = |window: &Window| {
+                let start = self.window_pointer(access, address, window);
+                match guard {
+                    Guard::Slack => {
+                        self.if_any_is_on(start, part_of(window.lanes.start, affine.parts))
+                    }
+                    _ => start,
+                }
+            };
+            let fast = || vectors.store(b, &windows, start, guard, self.mask, &data());
+            self.if_unwrapped(address, guard.condition(b, self.mask, &[]), fast, || {
+                slow(Heat::Cold)
+            });
         });
     }
 
@@ -199,12 +219,12 @@ impl Emitter<'_, '_> {
     fn if_unwrapped<T: Merge>(
         &self,
         address: &Held,
-        guard: Guard,
+        guard: Option<Value>,
         fast: impl FnOnce() -> T,
         slow: impl FnOnce() -> T,
     ) -> T {
         let (b, parts) = (self.b, address.affine().parts);
-        let mut conditions: Vec<Value> = guard.condition(b, self.mask).into_iter().collect();
+        let mut conditions: Vec<Value> = guard.into_iter().collect();
         for (wrap, indices) in address.wraps() {
             for (first, &index) in leaders(parts).zip(indices) {
                 let steps = || {
@@ -234,7 +254,7 @@ impl Emitter<'_, '_> {
         }
     }
 
-    pub(super) fn atomic(&self, atomic: Atomic, operands: &[Held]) -> Value {
+    pub(super) fn atomic(&self, atomic: Atomic, operands: &[Held], is_read: bool) -> Value {
         let (b, ty) = (self.b, Type::of(atomic.op.width()));
         let (base, addresses) =
             (self.pointer(atomic.space, b.int(Type::I64, 0), atomic.offset), operands[0].vector(b));
@@ -243,19 +263,19 @@ impl Emitter<'_, '_> {
             space => b.i32(if space == Space::Global { u32::MAX } else { 0 }),
         };
         let mut arguments = vec![base, self.mask.bits, flushing, addresses];
-        arguments.extend(operands[1..].iter().map(|operand| operand.vector(b)));
+        let value = |it: &Held| if it.shape.is_uniform() { it.lane(b, 0) } else { it.vector(b) };
+        arguments.extend(operands[1..].iter().map(value));
         // One thread runs a block, so nothing races on its own memory.
         let private = atomic.space.address_width().bits() == 32;
-        let name = format!("atomic.{:?}.{private}", atomic.op)
+        let name = format!("atomic.{:?}.{private}.{is_read}", atomic.op)
             .replace(|c: char| !c.is_alphanumeric(), ".");
-        b.call_outlined(&name, ty.with_lanes(LANES), &arguments, |params| {
-            b.flag(
-                b.current_function(),
-                None,
-                if self.inline_scattered { "alwaysinline" } else { "noinline" },
-            );
+        b.call_outlined(&name, ty.with_lanes(self.input.lanes), &arguments, |params| {
+            let inline = self.inline_scattered && !private;
+            b.flag(b.current_function(), None, if inline { "alwaysinline" } else { "noinline" });
             b.fence(COMPILER_ONLY);
-            let mut old = lanes::for_each(b, params[1], &params[3..], &[ty], |lane, values| {
+            let mask = Mask { bits: params[1], full: false, ..self.mask };
+            let outputs = &[ty][..is_read.into()];
+            let mut old = lanes::visit(b, mask, &params[3..], outputs, private, |lane, values| {
                 let pointer = scattered::pointer(b, params[0], values[0]);
                 let flush = b.resize(b.lshr(params[2], lane), 1, false);
                 if !private {
@@ -282,7 +302,7 @@ impl Emitter<'_, '_> {
                 vec![old]
             });
             b.fence(COMPILER_ONLY);
-            old.pop()
+            old.pop().or(Some(b.undefined(ty.with_lanes(mask.lanes))))
         })
     }
 
@@ -294,6 +314,10 @@ impl Emitter<'_, '_> {
             COMPILER_ONLY
         });
     }
+}
+
+fn part_of(lane: usize, parts: usize) -> Range<usize> {
+    leader(lane, parts)..leader(lane, parts) + cpu::LANES / parts
 }
 
 /// Whether one valid address in a part puts all its windows, padded, within the slack.

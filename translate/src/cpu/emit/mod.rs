@@ -6,8 +6,10 @@ mod lanes;
 mod matrix;
 mod memory;
 mod pause;
+mod quads;
 mod registers;
 mod scattered;
+mod shortcuts;
 mod special;
 mod warp;
 mod windows;
@@ -26,6 +28,7 @@ use anywarp_ptx::ir::{BlockId, ControlOp, Instruction, MemoryOp, Op, Program};
 use indexmap::IndexSet;
 use lanes::Mask;
 use registers::{Held, Registers};
+use shortcuts::Shortcut;
 use smallvec::{SmallVec, smallvec};
 use std::cell::{Cell, RefCell};
 
@@ -38,6 +41,8 @@ pub struct Input<'a> {
     pub frame: &'a Frame,
     pub level: CpuLevel,
     pub threads: u32,
+    /// How many run together. Warp and matrix operations only occur with all [`LANES`].
+    pub lanes: u32,
 }
 
 /// Writes the function that runs one warp until all of its lanes have paused or exited.
@@ -45,13 +50,14 @@ struct Emitter<'a, 'ctx> {
     b: &'a Builder<'ctx>,
     input: &'a Input<'a>,
     native: Native,
-    /// The `cpu::Block`, this warp's frame and local memory, and its index.
+    /// The `cpu::Block`, this warp's frame and local memory, and its index. With slices, each
+    /// has a frame and an index of its own.
     block: Value,
     frame: Value,
     local: Value,
     warp: Value,
     labels: Vec<Label>,
-    /// Returns, with nothing left to run.
+    /// The only return: inlining ends every variable's life at each, which would be quadratic.
     finish: Label,
     variables: Variables,
     registers: Registers,
@@ -74,6 +80,8 @@ struct Variables {
     running: Value,
     /// The lanes of the warp that have not exited.
     alive: Value,
+    /// What the function returns.
+    paused_at: Value,
     /// How many more chances to yield are passed up.
     patience: Value,
     /// What a shuffle or a ballot that may pause works on.
@@ -96,10 +104,17 @@ impl Emitter<'_, '_> {
         let single = |values: &[Value]| values.iter().map(|&value| smallvec![value]).collect();
         let traded = self.input.analysis.flow[self.current.index()].pause.is_some()
             && may_pause(instruction);
+        let mut shortcut = None;
         let results: Vec<SmallVec<[Value; 4]>> = match instruction.op {
-            Op::Memory(MemoryOp::Load(access)) => self.load(access, &operand(0), &shape(0)),
+            Op::Memory(MemoryOp::Load(access)) => {
+                shortcut = (shape(0) == Shape::Varying).then_some(Shortcut::Data);
+                self.load(access, &operand(0), &shape(0))
+            }
             Op::Memory(MemoryOp::Store(access)) => return self.store(access, &operands()),
-            Op::Memory(MemoryOp::Atomic(atomic)) => single(&[self.atomic(atomic, &operands())]),
+            Op::Memory(MemoryOp::Atomic(atomic)) => {
+                let is_read = self.registers.is_read[instruction.dst[0].index()];
+                single(&[self.atomic(atomic, &operands(), is_read)])
+            }
             Op::Memory(MemoryOp::Fence(ordering, scope)) => return self.fence(ordering, scope),
             Op::Warp(op) => single(self.warp_operation(op, traded, operand).as_slice()),
             Op::Matrix(op) => single(&self.matrix(op, &operands())),
@@ -108,10 +123,17 @@ impl Emitter<'_, '_> {
             Op::Control(ControlOp::Sleep) => return,
             Op::Control(ControlOp::Printf) => single(&[self.printf(&operands())]),
             Op::Control(ControlOp::AssertFail) => return self.assert_fail(&operands()),
-            op => self.pure(op, &operands(), &shape(0), instruction.dst.len()),
+            op => {
+                let (src, shape) = (operands(), shape(0));
+                if shape == Shape::Varying {
+                    shortcut = self.shortcut(instruction, &src);
+                }
+                self.pure(op, &src, &shape, instruction.dst.len())
+            }
         };
         for (&dst, values) in instruction.dst.iter().zip(results) {
             self.define(dst, values);
+            self.registers.shortcuts[dst.index()] = shortcut;
         }
     }
 

@@ -53,7 +53,8 @@ impl Emitter<'_, '_> {
                 if !self.mask.full {
                     self.store_i32(self.mask.bits, self.warp_field(offset_of!(Warp, resume_lanes)));
                 }
-                return b.ret(Some(point));
+                self.store_i32(point, self.variables.paused_at);
+                return b.jump(self.finish);
             }
             Pause::Barrier => self.announce_barrier(instruction),
             Pause::Turn => Wait::Yield,
@@ -156,7 +157,7 @@ impl Emitter<'_, '_> {
     pub(super) fn resume(&self, target: BlockId) {
         let (b, flow) = (self.b, &self.input.analysis.flow[target.index()]);
         let lanes = if flow.others.none() {
-            b.i32(u32::MAX)
+            b.i32(lanes::Mask::all(self.input.lanes))
         } else {
             self.load_i32(self.warp_field(offset_of!(Warp, resume_lanes)))
         };

@@ -1,6 +1,7 @@
 //! Where registers live, and how a shape's scalars become lanes.
 
-use super::{Emitter, Input, LANES, lanes};
+use super::shortcuts::Shortcut;
+use super::{Emitter, Input, lanes};
 use crate::cpu::frame::{ALIGNMENT, SCALAR_BYTES};
 use crate::cpu::shape::{Affine, Shape, Wrap, leader, leaders};
 use crate::llvm::{Builder, Type, Value};
@@ -15,15 +16,21 @@ pub struct Held {
     pub shape: Shape,
     /// One vector; or each part's first lane, followed by the same of each wrap's index.
     pub components: Components,
+    pub lanes: u32,
+    pub shortcut: Option<Shortcut>,
 }
 
-fn component_types(shape: &Shape, width: Width) -> SmallVec<[Type; 4]> {
+fn component_types(shape: &Shape, width: Width, lanes: u32) -> SmallVec<[Type; 4]> {
     match shape.affine() {
-        None => smallvec![Type::of(width).with_lanes(LANES)],
+        None => smallvec![Type::of(width).with_lanes(lanes)],
         Some(affine) => (0..affine.scalars())
             .map(|index| if index < affine.parts { Type::of(width) } else { Type::I32 })
             .collect(),
     }
+}
+
+fn frame_alignment(vector: Type) -> u32 {
+    (vector.bits() * vector.lanes / 8).min(ALIGNMENT / 2)
 }
 
 /// What to add where `index + step` has wrapped.
@@ -93,22 +100,25 @@ impl Held {
         let Some(affine) = self.shape.affine() else { return self.components[0] };
         let ty = Type::of(affine.width);
         if affine.is_constant() {
-            return b.ints(ty, affine.offsets);
+            return b.ints(ty, affine.offsets.into_iter().take(self.lanes as usize));
         }
         if affine.width == Width::Pred {
-            return lanes::any_of(b, self.bits(b), (0..LANES).map(|lane| 1 << lane));
+            return lanes::any_of(b, self.bits(b), (0..self.lanes).map(|lane| 1 << lane));
         }
         let spread = |firsts: &[Value]| {
             lanes::concatenate(
                 b,
                 &firsts
                     .iter()
-                    .map(|&first| b.splat(first, LANES / affine.parts as u32))
+                    .map(|&first| b.splat(first, self.lanes / affine.parts as u32))
                     .collect::<Vec<_>>(),
             )
         };
         let pattern = |ty, step: &dyn Fn(usize, usize) -> i64| {
-            b.ints(ty, (0..cpu::LANES).map(|lane| step(leader(lane, affine.parts), lane) as u64))
+            b.ints(
+                ty,
+                (0..self.lanes as usize).map(|lane| step(leader(lane, affine.parts), lane) as u64),
+            )
         };
         let mut vector = spread(&self.components[..affine.parts]);
         if !affine.is_uniform_in(affine.parts) {
@@ -125,7 +135,10 @@ impl Held {
     /// A predicate as a mask, with rubbish for the lanes that are off.
     pub fn bits(&self, b: &Builder<'_>) -> Value {
         let Some(affine) = self.shape.affine() else {
-            return lanes::to_bits(b, self.components[0]);
+            return match self.shortcut {
+                Some(Shortcut::Bits(bits)) => bits,
+                _ => lanes::to_bits(b, self.components[0]),
+            };
         };
         leaders(affine.parts).fold(b.i32(0), |bits, first| {
             let part = first..first + cpu::LANES / affine.parts;
@@ -171,7 +184,7 @@ impl Slots {
     fn new(b: &Builder<'_>, input: &Input<'_>, reg: Reg) -> Self {
         let width = input.kernel.width(reg);
         Self(
-            component_types(&input.analysis.shape(reg.into(), width), width)
+            component_types(&input.analysis.shape(reg.into(), width), width, input.lanes)
                 .into_iter()
                 .map(|ty| (b.variable(ty), ty))
                 .collect(),
@@ -201,6 +214,9 @@ pub struct Registers {
     /// For phis: where edges leave the next value.
     pub incoming: Vec<Slots>,
     defined: Vec<Option<(BlockId, Components)>>,
+    pub is_read: Vec<bool>,
+    /// Valid in the block that defines the register.
+    pub shortcuts: Vec<Option<Shortcut>>,
 }
 
 impl Registers {
@@ -210,8 +226,13 @@ impl Registers {
             slots: vec![Slots::default(); count],
             incoming: vec![Slots::default(); count],
             defined: vec![None; count],
+            is_read: vec![false; count],
+            shortcuts: vec![None; count],
         };
         for block in &input.kernel.blocks {
+            let carried = block.phis.iter().flat_map(|phi| &phi.incoming).map(|&(_, value)| value);
+            let sources = block.operands().chain(carried).filter_map(Operand::reg);
+            sources.for_each(|reg| this.is_read[reg.index()] = true);
             for reg in block.definitions().filter(|reg| {
                 input.frame.escapes_block[reg.index()] && input.frame.offsets[reg.index()].is_none()
             }) {
@@ -237,13 +258,18 @@ impl Emitter<'_, '_> {
             match (&self.registers.defined[reg.index()], self.input.frame.offsets[reg.index()]) {
                 (Some((home, components)), _) if *home == self.current => components.clone(),
                 (_, Some(offset)) => (0..)
-                    .zip(component_types(&shape, width))
+                    .zip(component_types(&shape, width, self.input.lanes))
                     .map(|(index, ty)| self.load_from_frame(ty, offset + index * SCALAR_BYTES))
                     .collect(),
                 (_, None) => self.registers.slots[reg.index()].load(self.b),
             }
         });
-        Held { shape, components }
+        let is_own = |reg: &Reg| {
+            self.registers.defined[reg.index()].as_ref().is_some_and(|it| it.0 == self.current)
+        };
+        let shortcut =
+            operand.reg().filter(is_own).and_then(|it| self.registers.shortcuts[it.index()]);
+        Held { shape, components, lanes: self.input.lanes, shortcut }
     }
 
     pub(super) fn define(&mut self, reg: Reg, components: Components) {
@@ -264,7 +290,7 @@ impl Emitter<'_, '_> {
         match (ty.lanes, ty.bits()) {
             (1, bits) => b.resize(b.load(Type::I64, slot, SCALAR_BYTES), bits, false),
             (_, 1) => self.mask_vector(self.load_i32(slot)),
-            _ => b.load(ty, slot, ALIGNMENT / 2),
+            _ => b.load(ty, slot, frame_alignment(ty)),
         }
     }
 
@@ -284,7 +310,7 @@ impl Emitter<'_, '_> {
         }
         match value.ty.bits() {
             1 => b.store(lanes::to_bits(b, value), slot, 4),
-            _ => b.store(value, slot, ALIGNMENT / 2),
+            _ => b.store(value, slot, frame_alignment(value.ty)),
         };
     }
 }

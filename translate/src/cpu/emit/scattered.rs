@@ -1,13 +1,14 @@
 //! Accesses at any addresses. Their code is long, so each kind is a function of its own.
 
+use super::Emitter;
 use super::lanes::{self, Mask};
 use super::memory::is_indivisible;
 use super::registers::Held;
 use super::windows::{Guard, Vectors};
-use super::{Emitter, LANES};
 use crate::cpu::shape::Affine;
 use crate::cpu::window::{self, Window};
-use crate::llvm::{Builder, Merge, Type, Value};
+use crate::llvm::{Builder, IntPredicate, Merge, Type, Value};
+use anywarp_contract::CpuLevel;
 use anywarp_ptx::ir::{Access, Width};
 
 /// An access, as its function sees it.
@@ -16,9 +17,13 @@ struct Scattered {
     vectors: Vectors,
     indivisible: bool,
     base: Value,
-    /// Signed bytes from `base`, for each lane.
+    /// Signed steps from `base`, for each lane.
     offsets: Value,
+    /// The bytes in a step.
+    scale: u64,
     mask: Mask,
+    /// The address's shape says that the lanes lie apart, or it is made of what they loaded.
+    never_contiguous: bool,
 }
 
 /// Whether an access is expected to run often.
@@ -41,8 +46,8 @@ pub fn pointer(b: &Builder<'_>, base: Value, offset: Value) -> Value {
 
 impl Emitter<'_, '_> {
     pub(super) fn gather(&self, access: Access, address: &Held, heat: Heat) -> Vec<Value> {
-        let (b, count) = (self.b, u32::from(access.count));
-        let result = Type::of(access.width).with_lanes(LANES * count);
+        let (b, count, lanes) = (self.b, u32::from(access.count), self.input.lanes);
+        let result = Type::of(access.width).with_lanes(lanes * count);
         let all = self.call_scattered(access, address, heat, result, &[], |this, _| {
             let guard = |windows: &[Window]| Some(this.vectors.load_guard(windows, this.mask));
             let fast = |windows: &[Window], start, guard| {
@@ -50,13 +55,13 @@ impl Emitter<'_, '_> {
             };
             Some(lanes::concatenate(b, &this.if_contiguous(b, guard, fast, || this.load_lanes(b))))
         });
-        (0..count).map(|index| b.permute(all, index * LANES..(index + 1) * LANES)).collect()
+        (0..count).map(|index| b.permute(all, index * lanes..(index + 1) * lanes)).collect()
     }
 
     pub(super) fn scatter(&self, access: Access, address: &Held, heat: Heat, values: &[Value]) {
         let b = self.b;
         self.call_scattered(access, address, heat, Type::VOID, values, |this, values| {
-            let guard = |windows: &[Window]| this.vectors.store_guard(windows, this.mask);
+            let guard = |windows: &[Window]| this.vectors.store_guard(windows, this.mask, false);
             let fast = |windows: &[Window], start, guard| {
                 this.vectors.store(b, windows, |_| start, guard, this.mask, values)
             };
@@ -75,8 +80,18 @@ impl Emitter<'_, '_> {
         body: impl FnOnce(Scattered, &[Value]) -> Option<Value>,
     ) -> Value {
         let (b, vectors, indivisible) = (self.b, self.vectors_of(access), is_indivisible(access));
-        let inline = heat == Heat::Hot && self.inline_scattered;
-        let name = format!("scattered.{}.{indivisible}.{inline}", result.mangled());
+        let never_contiguous =
+            heat == Heat::Hot && (address.shape.affine().is_some() || address.is_data());
+        let indexed = address.indexed().filter(|it| it.scale.is_power_of_two() && it.scale <= 16);
+        let scale = indexed.map_or(1, |it| it.scale);
+        let is_narrow = indexed.is_some() || access.space.address_width() == Width::B32;
+        let is_short =
+            never_contiguous && values.is_empty() && is_narrow && vectors.can_gather(scale);
+        let inline = heat == Heat::Hot && (self.inline_scattered || is_short);
+        let name = format!(
+            "scattered.{}.{indivisible}.{inline}.{scale}.{never_contiguous}",
+            result.mangled()
+        );
         let call = |common: &[Value], offsets: Value| {
             b.call_outlined(&name, result, &[&[offsets], common].concat(), |params| {
                 b.flag(
@@ -84,17 +99,25 @@ impl Emitter<'_, '_> {
                     None,
                     if inline { "alwaysinline" } else { "noinline" },
                 );
-                let mask = Mask { bits: params[2], full: false };
-                body(
-                    Scattered { vectors, indivisible, base: params[1], offsets: params[0], mask },
-                    &params[3..],
-                )
+                let (offsets, base) = (params[0], params[1]);
+                let mask = Mask { bits: params[2], full: false, ..self.mask };
+                let access = Scattered {
+                    vectors,
+                    indivisible,
+                    base,
+                    offsets,
+                    scale,
+                    mask,
+                    never_contiguous,
+                };
+                body(access, &params[3..])
             })
         };
-        let base = self.pointer(access.space, b.int(Type::I64, 0), access.offset);
+        let start = indexed.map_or(b.int(Type::I64, 0), |it| it.base);
+        let base = self.pointer(access.space, start, access.offset);
         let common = [&[base, self.mask.bits], values].concat();
         let Some(affine) = address.shape.affine().filter(|_| !inline) else {
-            return call(&common, address.vector(b));
+            return call(&common, indexed.map_or_else(|| address.vector(b), |it| it.indices));
         };
 
         // Spelling out 32 addresses takes more code than the access. Like patterns share it.
@@ -106,17 +129,30 @@ impl Emitter<'_, '_> {
             |params| {
                 b.flag(b.current_function(), None, "noinline");
                 let (common, components) = params.split_at(common.len());
-                let value = call(
-                    common,
-                    Held { shape: address.shape.clone(), components: components.into() }.vector(b),
-                );
+                let (shape, components) = (address.shape.clone(), components.into());
+                let value = call(common, Held { shape, components, ..*address }.vector(b));
                 (result != Type::VOID).then_some(value)
             },
         )
     }
 }
 
+impl Vectors {
+    /// AVX2's gather is as fast as plain loads on Zen 3, and takes a mask without a loop.
+    /// AVX-512's was no faster on Zen 5.
+    fn can_gather(self, scale: u64) -> bool {
+        self.level == CpuLevel::Avx2 && self.element == Type::I32 && self.count == 1 && scale <= 8
+    }
+}
+
 impl Scattered {
+    fn pointer(self, b: &Builder<'_>, offset: Value) -> Value {
+        match self.scale {
+            1 => pointer(b, self.base, offset),
+            scale => b.offset(self.base, b.mul(b.resize(offset, 64, true), scale)),
+        }
+    }
+
     /// Many addresses that the analysis gave up on turn out to be contiguous after all.
     fn if_contiguous<T: Merge>(
         self,
@@ -125,65 +161,89 @@ impl Scattered {
         fast: impl FnOnce(&[Window], Value, Guard) -> T,
         slow: impl FnOnce() -> T,
     ) -> T {
-        let size = self.vectors.element.bits() / 8;
-        let stride = u64::from(size * self.vectors.count);
+        let Vectors { element, count, lanes, .. } = self.vectors;
+        let stride = u64::from(element.bits() / 8 * count);
         let pattern = Affine::new(Width::B64, 1, 0, |lane| lane as u64 * stride);
-        let windows = window::plan(&pattern, size, self.vectors.count)
-            .filter(|windows| windows.len() == 1 && !self.indivisible);
+        let may_help = !(self.indivisible || self.never_contiguous);
+        let windows = window::plan(&pattern, element.bits() / 8, count, lanes)
+            .filter(|windows| windows.len() == 1 && may_help && stride.is_multiple_of(self.scale));
         let Some((guard, windows)) = windows.and_then(|windows| Some((guard(&windows)?, windows)))
         else {
             return slow();
         };
 
-        let starts =
-            b.sub(b.freeze(self.offsets), b.ints(self.offsets.ty.with_lanes(1), pattern.offsets));
+        let step = stride / self.scale;
+        let steps =
+            b.ints(self.offsets.ty.with_lanes(1), (0..lanes.into()).map(|it: u64| it * step));
+        let starts = b.sub(b.freeze(self.offsets), steps);
         let start = b.extract(starts, lanes::first(b, self.mask.bits));
-        let strays = b.and(lanes::to_bits(b, b.ne(starts, b.splat(start, LANES))), self.mask.bits);
-        let contiguous = guard
-            .condition(b, self.mask)
-            .into_iter()
-            .fold(b.eq(strays, 0), |all, condition| b.and(all, condition));
-        b.if_else(contiguous, || fast(&windows, pointer(b, self.base, start), guard), slow)
+        let strays = b.and(lanes::to_bits(b, b.ne(starts, b.splat(start, lanes))), self.mask.bits);
+        let last_start = i32::MAX as u64 - u64::from(lanes) * step;
+        let unwrapped =
+            (start.ty.bits() == 32).then(|| b.icmp(IntPredicate::SLE, start, last_start));
+        let span = [(self.pointer(b, start), self.vectors.bytes_in(&windows[0]))];
+        let conditions = guard.condition(b, self.mask, &span).into_iter().chain(unwrapped);
+        let contiguous = conditions.fold(b.eq(strays, 0), |all, condition| b.and(all, condition));
+        b.if_else(contiguous, || fast(&windows, span[0].0, guard), slow)
     }
 
-    /// Plain loads serve every level and width, and AVX-512's gather was no faster on Zen 5.
-    fn load_lanes(self, b: &Builder<'_>) -> Vec<Value> {
-        let Vectors { element, count, .. } = self.vectors;
-        let load =
-            |offset| self.vectors.load_lane(b, pointer(b, self.base, offset), self.indivisible);
-        let looped = || {
-            lanes::for_each(
-                b,
-                self.mask.bits,
-                &[self.offsets],
-                &vec![element; count as usize],
-                |_, lane| load(lane[0]),
-            )
+    fn gathered(self, b: &Builder<'_>) -> Option<Value> {
+        const EIGHT: Type = Type::I32.with_lanes(8);
+        let lanes = self.vectors.lanes;
+        if !self.vectors.can_gather(self.scale) || self.offsets.ty.bits() != 32 {
+            return None;
+        }
+        let eight = |first: u32| {
+            // The instruction looks at each lane's sign.
+            let shifts = b.ints(Type::I32, (first..first + 8).map(|lane| (31 - lane).into()));
+            let on = b.shl(b.splat(self.mask.bits, 8), shifts);
+            let indices = b.freeze(b.permute(self.offsets, first..first + 8));
+            let arguments =
+                [b.int(EIGHT, 0), self.base, indices, on, b.int(Type::int(8), self.scale)];
+            b.intrinsic("x86.avx2.gather.d.d.256", &[], EIGHT, &arguments)
         };
-        if count > 1 {
+        Some(lanes::concatenate(b, &Vec::from_iter((0..lanes).step_by(8).map(eight))))
+    }
+
+    fn load_lanes(self, b: &Builder<'_>) -> Vec<Value> {
+        if let Some(gathered) = self.gathered(b) {
+            return vec![gathered];
+        }
+        let Vectors { element, count, lanes, .. } = self.vectors;
+        let load = |offset| self.vectors.load_lane(b, self.pointer(b, offset), self.indivisible);
+        let outputs = vec![element; count as usize];
+        let looped =
+            || lanes::for_each(b, self.mask, &[self.offsets], &outputs, |_, it| load(it[0]));
+        let quads = self.vectors.are_quads() && !self.indivisible;
+        if count > 1 && !quads {
             return looped();
         }
         let unrolled = || {
-            let (offset, empty) =
-                (lanes::spill(b, self.offsets), b.undefined(element.with_lanes(LANES)));
-            vec![
-                (0..LANES)
-                    .map(|lane| b.i32(lane))
-                    .fold(empty, |vector, lane| b.insert(vector, lane, load(offset(lane))[0])),
-            ]
+            let offset = lanes::spill(b, self.offsets);
+            if quads {
+                return self.vectors.load_quads(b, |lane| self.pointer(b, offset(b.i32(lane))));
+            }
+            let insert = |vector, lane| b.insert(vector, lane, load(offset(lane))[0]);
+            let empty = b.undefined(element.with_lanes(lanes));
+            vec![(0..lanes).map(|lane| b.i32(lane)).fold(empty, insert)]
         };
-        b.if_else(b.eq(self.mask.bits, u64::MAX), unrolled, looped)
+        b.if_else(self.mask.is_all(b), unrolled, looped)
     }
 
     fn store_lanes(self, b: &Builder<'_>, values: &[Value]) {
-        lanes::for_each(b, self.mask.bits, &[&[self.offsets], values].concat(), &[], |_, lane| {
-            self.vectors.store_lane(
-                b,
-                &lane[1..],
-                pointer(b, self.base, lane[0]),
-                self.indivisible,
-            );
-            Vec::new()
-        });
+        let looped = || {
+            lanes::for_each(b, self.mask, &[&[self.offsets], values].concat(), &[], |_, lane| {
+                self.vectors.store_lane(b, &lane[1..], self.pointer(b, lane[0]), self.indivisible);
+                Vec::new()
+            });
+        };
+        if !self.vectors.are_quads() || self.indivisible {
+            return looped();
+        }
+        let unrolled = || {
+            let offset = lanes::spill(b, self.offsets);
+            self.vectors.store_quads(b, |lane| self.pointer(b, offset(b.i32(lane))), values)
+        };
+        b.if_else(self.mask.is_all(b), unrolled, looped)
     }
 }

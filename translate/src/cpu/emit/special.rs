@@ -30,6 +30,10 @@ impl Emitter<'_, '_> {
         )
     }
 
+    fn first_thread(&self) -> Value {
+        self.b.mul(self.warp, u64::from(self.input.lanes))
+    }
+
     pub(super) fn special(&self, special: Special) -> Value {
         match special {
             Special::BlockId(axis) => {
@@ -38,7 +42,10 @@ impl Emitter<'_, '_> {
             Special::GridSize(axis) => {
                 self.argument(Type::I32, offset_of!(Header, grid) + 4 * usize::from(axis))
             }
-            Special::WarpId => self.warp,
+            Special::WarpId => {
+                self.b.lshr(self.warp, u64::from((LANES / self.input.lanes).ilog2()))
+            }
+            Special::LaneId => self.b.and(self.first_thread(), u64::from(LANES - 1)),
             Special::MultiprocessorId => {
                 self.fixed(Type::I32, self.block, offset_of!(Block, worker))
             }
@@ -52,7 +59,7 @@ impl Emitter<'_, '_> {
             Special::Clock | Special::Timer => {
                 self.call_helper(offset_of!(Helpers, nanoseconds), Type::I64, &[])
             }
-            Special::ThreadId(_) | Special::BlockSize(_) | Special::LaneId => {
+            Special::ThreadId(_) | Special::BlockSize(_) => {
                 unreachable!("these are constants by now")
             }
         }
@@ -122,12 +129,12 @@ impl Emitter<'_, '_> {
                 &[self.block, lane[0], lane[1]],
             )]
         };
-        lanes::for_each(self.b, self.mask.bits, &self.vectors(operands), &[Type::I32], call)[0]
+        lanes::for_each(self.b, self.mask, &self.vectors(operands), &[Type::I32], call)[0]
     }
 
     pub(super) fn assert_fail(&self, operands: &[Held]) {
-        lanes::for_each(self.b, self.mask.bits, &self.vectors(operands), &[], |lane, values| {
-            let thread = self.b.add(self.b.mul(self.warp, u64::from(LANES)), lane);
+        lanes::for_each(self.b, self.mask, &self.vectors(operands), &[], |lane, values| {
+            let thread = self.b.add(self.first_thread(), lane);
             self.call_helper(
                 offset_of!(Helpers, assert_failed),
                 Type::VOID,

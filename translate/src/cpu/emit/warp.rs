@@ -1,5 +1,6 @@
 //! Reading another lane, and ballots.
 
+use super::lanes::Mask;
 use super::registers::Held;
 use super::{Emitter, LANES, lanes};
 use crate::llvm::{Type, Value};
@@ -60,10 +61,9 @@ impl Emitter<'_, '_> {
         }
         b.call_outlined("read_lanes", values.ty, &[values, sources], |params| {
             let fetch = lanes::spill(b, params[0]);
-            lanes::for_each(b, b.i32(u32::MAX), &params[1..], &[Type::I32], |_, source| {
-                vec![fetch(source[0])]
-            })
-            .pop()
+            let all = Mask { bits: b.i32(u32::MAX), full: true, lanes: LANES };
+            lanes::for_each(b, all, &params[1..], &[Type::I32], |_, source| vec![fetch(source[0])])
+                .pop()
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::lanes::{self, Mask};
 use crate::cpu::window::Window;
-use crate::llvm::{Builder, Type, Value};
+use crate::llvm::{Builder, IntPredicate, Type, Value};
 use anywarp_contract::CpuLevel;
 
 /// What keeps a window's access to the memory that its lanes may touch.
@@ -12,15 +12,30 @@ pub enum Guard {
     Full,
     /// The same, once a test at run time has said so.
     TestFull,
-    /// The processor's masked instructions.
+    /// Every lane is on, or each window lies in one page, which a lane that is on shows to be there.
+    TestPage,
+    /// AVX-512's masked instructions. AVX2's make a gather after them three times as slow on Zen 3.
     Masked,
-    /// Reading too much does no harm.
+    /// The memory is the block's own and has room around it, so too much can be read and put back.
     Slack,
 }
 
 impl Guard {
-    pub fn condition(self, b: &Builder<'_>, mask: Mask) -> Option<Value> {
-        (self == Self::TestFull).then(|| b.eq(mask.bits, u64::MAX))
+    /// `spans` are the windows' starts and sizes.
+    pub fn condition(self, b: &Builder<'_>, mask: Mask, spans: &[(Value, u64)]) -> Option<Value> {
+        const PAGE: u64 = 4096;
+        let in_one_page = |&(start, bytes): &(Value, u64)| {
+            let offset = b.and(b.pointer_to_int(start, Type::I64.element), PAGE - 1);
+            b.icmp(IntPredicate::ULE, offset, PAGE - bytes)
+        };
+        match self {
+            Self::TestFull => Some(mask.is_all(b)),
+            Self::TestPage => {
+                let all = spans.iter().map(in_one_page).reduce(|all, one| b.and(all, one))?;
+                Some(b.or(all, mask.is_all(b)))
+            }
+            Self::Full | Self::Masked | Self::Slack => None,
+        }
     }
 
     fn full(mask: Mask) -> Self {
@@ -34,26 +49,31 @@ pub struct Vectors {
     pub level: CpuLevel,
     pub element: Type,
     pub count: u32,
+    pub lanes: u32,
 }
 
 impl Vectors {
     pub fn load_guard(self, windows: &[Window], mask: Mask) -> Guard {
-        let can_mask = self.level == CpuLevel::Avx512
-            || (self.level == CpuLevel::Avx2 && self.element.bits() >= 32);
-        if can_mask && !mask.full && windows.iter().all(Window::is_dense) {
-            Guard::Masked
-        } else {
-            Guard::full(mask)
+        match self.level {
+            _ if mask.full => Guard::Full,
+            CpuLevel::Avx512 if windows.iter().all(Window::is_dense) => Guard::Masked,
+            _ => Guard::TestPage,
         }
     }
 
-    /// Loading, blending and storing would race with other blocks, so gaps need masked stores.
-    /// AVX2's are very slow on some processors.
-    pub fn store_guard(self, windows: &[Window], mask: Mask) -> Option<Guard> {
+    pub fn bytes_in(self, window: &Window) -> u64 {
+        window.users.len() as u64 * u64::from(self.element.bits() / 8)
+    }
+
+    /// Gaps need masked stores, and AVX2's are very slow on some processors. Loading, blending and
+    /// storing would race with other blocks, so that is only for windows `in_slack`.
+    pub fn store_guard(self, windows: &[Window], mask: Mask, in_slack: bool) -> Option<Guard> {
         let dense = windows.iter().all(Window::is_dense);
         match self.level {
+            _ if self.are_quads() => Some(Guard::full(mask)),
             _ if !windows.iter().all(Window::is_exclusive) => None,
             CpuLevel::Avx512 if !(dense && mask.full) => Some(Guard::Masked),
+            _ if in_slack && !(dense && mask.full) => Some(Guard::Slack),
             _ => dense.then(|| Guard::full(mask)),
         }
     }
@@ -71,6 +91,18 @@ impl Vectors {
         )
     }
 
+    fn quad_in(
+        self,
+        b: &Builder<'_>,
+        windows: &[Window],
+        start: impl Fn(&Window) -> Value,
+        lane: u32,
+    ) -> Value {
+        let size = windows[0].lanes.len();
+        let window = &windows[lane as usize / size];
+        b.field(start(window), 4 * window.positions[lane as usize % size] as usize)
+    }
+
     pub fn load(
         self,
         b: &Builder<'_>,
@@ -79,6 +111,9 @@ impl Vectors {
         guard: Guard,
         mask: Mask,
     ) -> Vec<Value> {
+        if self.are_quads() {
+            return self.load_quads(b, |lane| self.quad_in(b, windows, &pointer, lane));
+        }
         let contents = windows.iter().map(|window| {
             let (pointer, exact) = (pointer(window), (window.users.len() as u32).max(2));
             let padded = self.element.with_lanes(exact.next_power_of_two());
@@ -119,19 +154,22 @@ impl Vectors {
         mask: Mask,
         values: &[Value],
     ) {
+        if self.are_quads() {
+            return self.store_quads(b, |lane| self.quad_in(b, windows, &pointer, lane), values);
+        }
         let all = lanes::concatenate(b, values);
         for window in windows {
             let mut sources = vec![
                 0;
-                if guard == Guard::Masked {
-                    window.users.len().next_power_of_two()
+                if matches!(guard, Guard::Masked | Guard::Slack) {
+                    window.users.len().next_power_of_two().max(2)
                 } else {
                     window.users.len()
                 }
             ];
             for (lane, &position) in window.lanes.clone().zip(&window.positions) {
                 (0..self.count).for_each(|index| {
-                    sources[(position + index) as usize] = index * super::LANES + lane as u32
+                    sources[(position + index) as usize] = index * self.lanes + lane as u32
                 });
             }
             let contents = b.permute(all, sources);
@@ -143,6 +181,10 @@ impl Vectors {
                     Type::VOID,
                     &[contents, pointer(window), on],
                 );
+            } else if guard == Guard::Slack {
+                let on = self.element_mask(b, window, contents.ty.lanes, mask.bits);
+                let old = b.load(contents.ty, pointer(window), 1);
+                b.store(b.select(on, contents, old), pointer(window), 1);
             } else {
                 b.store(contents, pointer(window), 1);
             }

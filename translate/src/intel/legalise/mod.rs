@@ -10,9 +10,10 @@ use crate::llvm::{Builder, Machine};
 use anywarp_contract::CompileError;
 
 /// The driver optimises again. This only removes what would slow LLVM's SPIR-V target down, and
-/// uses what SPIR-V cannot say, such as the range of a thread's index.
+/// uses what SPIR-V cannot say, such as the range of a thread's index, by which many loops end after
+/// their first trip.
 const SIMPLIFY: &str = "always-inline,function(sroa,scalarizer,early-cse,\
-    instcombine<no-verify-fixpoint>,simplifycfg,lower-switch),globaldce";
+    instcombine<no-verify-fixpoint>,simplifycfg,loop(loop-deletion),simplifycfg,lower-switch),globaldce";
 
 /// None of these makes a new type or calls a new function.
 const TIDY: &str = "function(instsimplify,early-cse,adce,fix-irreducible),globaldce";

@@ -1,0 +1,224 @@
+//! Decides whether to run each warp as four slices of eight lanes, one after another.
+//!
+//! A whole warp's value fills four of AVX2's sixteen registers, so a kernel that keeps many values
+//! spends its time spilling them. Slices are only for kernels that cannot tell the difference.
+
+use super::analysis::Analysis;
+use crate::ssa::Kernel;
+use crate::ssa::cfg::{self, Loops};
+use anywarp_ptx::ir::{
+    Atomic, Consistency, ControlOp, Instruction, MemoryOp, Op, Operand, Reg, Space, Width,
+};
+
+pub const LANES: u32 = 8;
+
+/// With more words than this in use, slices win although each repeats the scalar work.
+const MAX_PRESSURE: f64 = 8.0;
+
+/// How many times as often a loop's body is taken to run as the code around it.
+const TRIPS: f64 = 8.0;
+
+pub fn are_better(kernel: &Kernel, analysis: &Analysis) -> bool {
+    !kernel.instructions().any(needs_whole_warp)
+        && (pressure(kernel, analysis) > MAX_PRESSURE || has_uneven_loop(kernel, analysis))
+        && !may_rely_on_lockstep(kernel)
+}
+
+fn needs_whole_warp(instruction: &Instruction) -> bool {
+    match instruction.op {
+        Op::Warp(_) | Op::Matrix(_) | Op::Control(ControlOp::Sleep | ControlOp::Printf) => true,
+        Op::Memory(MemoryOp::Fence(..)) => true,
+        Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
+            !matches!(access.consistency, Consistency::Weak | Consistency::ReadOnly)
+        }
+        _ => false,
+    }
+}
+
+/// Whether lanes leave a loop of pure arithmetic apart. Fewer of a slice's then wait for the last.
+fn has_uneven_loop(kernel: &Kernel, analysis: &Analysis) -> bool {
+    let loops = Loops::new(&cfg::predecessors(kernel));
+    let (mut uneven, mut pure) =
+        (vec![false; kernel.blocks.len()], vec![true; kernel.blocks.len()]);
+    for (id, block) in kernel.ids().zip(&kernel.blocks) {
+        let diverges =
+            block.condition().is_some_and(|it| !analysis.shape(it, Width::Pred).is_uniform());
+        let leaves = block.terminator.successors().iter().any(|&next| loops.leaves(id, next));
+        for header in loops.around(id) {
+            uneven[header.index()] |= diverges && leaves && loops.innermost(id) == Some(header);
+            pure[header.index()] &= block.instructions.iter().all(|it| it.op.is_arithmetic());
+        }
+    }
+    uneven.into_iter().zip(pure).any(|(uneven, pure)| uneven && pure)
+}
+
+/// The 32-bit words of vectors that are in use at the average vector instruction.
+fn pressure(kernel: &Kernel, analysis: &Analysis) -> f64 {
+    let is_vector = |reg: Reg| analysis.is_vector(reg) && kernel.width(reg) != Width::Pred;
+    let loops = Loops::new(&cfg::predecessors(kernel));
+    let mut spans: Vec<Option<(usize, usize)>> = vec![None; kernel.registers.len()];
+    let mut weights = Vec::new();
+    for (id, block) in kernel.ids().zip(&kernel.blocks) {
+        let mut touch = |reg: Reg, at: usize| spans[reg.index()].get_or_insert((at, at)).1 = at;
+        block.phis.iter().for_each(|phi| touch(phi.dst, weights.len()));
+        for instruction in &block.instructions {
+            let sources = instruction.src.iter().filter_map(|source| source.reg());
+            sources.chain(instruction.dst.iter().copied()).for_each(|it| touch(it, weights.len()));
+            let counts = instruction.dst.iter().any(|&reg| is_vector(reg));
+            weights.push(if counts { TRIPS.powi(loops.around(id).count() as i32) } else { 0.0 });
+        }
+        for next in block.terminator.successors() {
+            let carried = kernel.blocks[next.index()].phis.iter().map(|phi| phi.from(id));
+            carried.filter_map(Operand::reg).for_each(|reg| touch(reg, weights.len()));
+        }
+    }
+    let mut before = vec![0.0];
+    weights.iter().for_each(|weight| before.push(before[before.len() - 1] + weight));
+    let held = (0..).map(Reg).zip(spans).filter(|&(reg, _)| is_vector(reg)).map(|(reg, span)| {
+        let words = f64::from(kernel.width(reg).bits()) / 32.0;
+        span.map_or(0.0, |(first, last)| words * (before[last] - before[first]))
+    });
+    held.sum::<f64>() / before[weights.len()].max(1.0)
+}
+
+/// The buffers that an address may point into: a bit for each kernel parameter, and one for shared
+/// memory.
+type Buffers = u64;
+const SHARED: Buffers = 1 << 63;
+
+/// What has been accessed since the last barrier.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Touched {
+    read: Buffers,
+    written: Buffers,
+    updated: Buffers,
+}
+
+/// Whether a buffer is both read and written with no barrier between. By CUDA's rules lanes cannot
+/// trade values in that way, but on a GPU it works, and whole warps keep it working.
+fn may_rely_on_lockstep(kernel: &Kernel) -> bool {
+    let origins = origins(kernel);
+    let buffers = |space, address: Operand| match (space, address) {
+        (Space::Shared, _) => SHARED,
+        (Space::Global, Operand::Reg(reg)) if origins[reg.index()] != 0 => {
+            origins[reg.index()] & !SHARED
+        }
+        (Space::Global, _) => !SHARED,
+        (Space::Generic, _) => Buffers::MAX,
+        (Space::Local | Space::Const | Space::Param, _) => 0,
+    };
+    let mut at_start = vec![Touched::default(); kernel.blocks.len()];
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for (index, block) in kernel.blocks.iter().enumerate() {
+            let mut now = at_start[index];
+            for Instruction { op, src, .. } in &block.instructions {
+                match *op {
+                    Op::Control(ControlOp::Barrier(_)) => now = Touched::default(),
+                    Op::Memory(MemoryOp::Load(it)) if it.consistency != Consistency::ReadOnly => {
+                        now.read |= buffers(it.space, src[0])
+                    }
+                    Op::Memory(MemoryOp::Store(it)) => now.written |= buffers(it.space, src[0]),
+                    Op::Memory(MemoryOp::Atomic(Atomic { space, .. })) => {
+                        now.updated |= buffers(space, src[0])
+                    }
+                    _ => {}
+                }
+                if now.read & now.written | now.updated & (now.read | now.written) != 0 {
+                    return true;
+                }
+            }
+            for next in block.terminator.successors() {
+                let old = at_start[next.index()];
+                at_start[next.index()] = Touched {
+                    read: old.read | now.read,
+                    written: old.written | now.written,
+                    updated: old.updated | now.updated,
+                };
+                changed |= at_start[next.index()] != old;
+            }
+        }
+    }
+    false
+}
+
+/// For each register, the buffers from whose addresses it may have been computed.
+fn origins(kernel: &Kernel) -> Vec<Buffers> {
+    let mut origins: Vec<Buffers> = vec![0; kernel.registers.len()];
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for block in &kernel.blocks {
+            let mut note = |reg: Reg, own: Buffers, sources: &mut dyn Iterator<Item = Operand>| {
+                let sources = sources.filter_map(Operand::reg);
+                let all = sources.fold(own, |all, source| all | origins[source.index()]);
+                changed |= all & !origins[reg.index()] != 0;
+                origins[reg.index()] |= all;
+            };
+            for phi in &block.phis {
+                note(phi.dst, 0, &mut phi.incoming.iter().map(|&(_, value)| value));
+            }
+            for Instruction { op, src, dst, .. } in &block.instructions {
+                for &reg in dst.iter().filter(|&&reg| kernel.width(reg) == Width::B64) {
+                    let own = match (*op, src.first()) {
+                        (Op::Memory(MemoryOp::Load(access)), Some(&Operand::Imm(at)))
+                            if access.space == Space::Param && access.count == 1 =>
+                        {
+                            1 << (at.wrapping_add_signed(access.offset) / 8 % 63)
+                        }
+                        (Op::Memory(_), _) => Buffers::MAX,
+                        _ => 0,
+                    };
+                    note(reg, own, &mut src.iter().copied());
+                }
+            }
+        }
+    }
+    origins
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::passes::{self, structure};
+
+    /// `body` follows a loop that lanes leave apart, and has `a` and `b`, two addresses for each lane.
+    fn is_sliced(body: &str) -> bool {
+        let text = format!(
+            ".version 8.0\n.target sm_86\n.address_size 64\n\
+             .entry k(.param .u64 p_a, .param .u64 p_b) {{\n\
+             .reg .pred p; .reg .u32 t, v; .reg .u64 a, b; .shared .u32 tile[64];\n\
+             mov.u32 t, %tid.x; ld.param.u64 a, [p_a]; ld.param.u64 b, [p_b];\n\
+             mad.wide.u32 a, t, 4, a; mad.wide.u32 b, t, 4, b; mov.u32 v, t;\n\
+             AGAIN: mad.lo.u32 v, v, v, 3; setp.lt.u32 p, v, 999; @p bra AGAIN;\n\
+             {body} st.global.u32 [a], v; ret; }}"
+        );
+        let program = anywarp_ptx::Module::parse(vec![text]).unwrap().kernel("k").unwrap().program;
+        let mut kernel = passes::prepare(&program, Some([64, 1, 1])).unwrap();
+        structure::arrange(&mut kernel);
+        are_better(&kernel, &Analysis::new(&kernel, 64, 32))
+    }
+
+    #[test]
+    fn lanes_that_keep_apart_are_sliced() {
+        for body in [
+            "",
+            "ld.global.u32 t, [b+32]; add.u32 v, v, t;",
+            "st.shared.u32 [tile], v; bar.sync 0; ld.shared.u32 v, [tile];",
+        ] {
+            assert!(is_sliced(body), "{body}");
+        }
+    }
+
+    #[test]
+    fn lanes_that_could_see_each_other_stay_together() {
+        for body in [
+            "shfl.sync.bfly.b32 v, v, 8, 31, -1;",
+            "ld.global.u32 t, [a+32]; add.u32 v, v, t;",
+            "ld.volatile.global.u32 t, [b]; add.u32 v, v, t;",
+            "st.shared.u32 [tile], v; ld.shared.u32 v, [tile+4];",
+            "ld.global.u64 b, [b]; ld.global.u32 t, [b]; add.u32 v, v, t;",
+        ] {
+            assert!(!is_sliced(body), "{body}");
+        }
+    }
+}
