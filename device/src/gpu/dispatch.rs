@@ -8,6 +8,7 @@ use crate::{Error, Launch, MAX_SHARED_BYTES, Memory, MemoryKind, Monitor, Result
 use anywarp_contract::Variant;
 use anywarp_contract::gpu::{Dispatch, SLAB_ALIGNMENT};
 use anywarp_contract::launch::Header;
+use smallvec::SmallVec;
 use std::sync::Once;
 
 /// A stream's slab has room for this many of the largest blocks on each multiprocessor.
@@ -98,7 +99,7 @@ pub fn in_pieces(
     let row_stride = stride * piece[0] as u32;
     dispatch.slab_strides = [stride, row_stride, row_stride * piece[1] as u32];
 
-    let mut arguments = launch.arguments.clone();
+    let mut arguments = SmallVec::<[u128; 32]>::from_slice(&launch.arguments);
     arguments.resize(arguments.len() + size_of::<Dispatch>().div_ceil(size_of::<u128>()), 0);
     for (first, extent) in pieces::of(grid, piece) {
         let [first_block, groups] = [first, extent].map(|it| it.map(|number| number as u32));

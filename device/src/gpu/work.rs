@@ -6,7 +6,7 @@ use super::memory::{self, Allocation};
 use super::native::{Callback, NativeStream};
 use super::stream::Stream;
 use super::transfer::{self, Route};
-use crate::{Command, Event, Launch, Memory, MemoryKind, Monitor, Result, Transfer};
+use crate::{Code, Command, Event, Launch, Memory, MemoryKind, Monitor, Result, Transfer};
 use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::VecDeque;
@@ -17,6 +17,8 @@ const RELAY_BYTES: usize = 4 << 20;
 
 /// A queue that nobody waits for records an event after this many held things, to release them.
 const BATCH: usize = 256;
+/// How many of those are searched for a kernel that is launched again.
+const RECENT: usize = 8;
 
 /// Dropping one may call the driver or drop a queue, so it happens neither under a lock nor in a callback.
 pub type Held = Box<dyn Any + Send>;
@@ -148,11 +150,17 @@ impl Work {
     /// # Safety
     /// The kernel's accesses are valid.
     unsafe fn launch(&mut self, command: &Launch) -> Result<()> {
-        let (gpu, monitor, mut held) = (self.gpu, self.monitor.clone(), Vec::new());
+        self.next()?;
+        let stream = self.stream.as_mut().expect("`next` has taken one");
         // SAFETY: the caller vouches for the kernel's accesses.
-        let outcome = unsafe { gpu.launch(command, self.next()?, &monitor, &mut held) };
-        self.open.append(&mut held);
-        self.open.push(Box::new(command.code.clone()));
+        let outcome = unsafe { self.gpu.launch(command, stream, &self.monitor, &mut self.open) };
+        // A program's launches mostly repeat a few kernels, which need holding only once.
+        let is_same = |held: &Held| {
+            held.downcast_ref::<Arc<dyn Code>>().is_some_and(|it| Arc::ptr_eq(it, &command.code))
+        };
+        if !self.open.iter().rev().take(RECENT).any(is_same) {
+            self.open.push(Box::new(command.code.clone()));
+        }
         outcome
     }
 
