@@ -146,6 +146,9 @@ pub fn bench(options: &[OsString]) -> Result<()> {
     } else if !options.iter().any(|option| option == "--no-peers" || option == "--help") {
         command.arg("--pocl").arg(packages::pocl()?).arg("--intel").arg(packages::intel_opencl()?);
     }
+    if options.iter().any(|option| option == "--costs") {
+        command.arg("--gpusim").arg(gpusim::build()?).arg("--openblas").arg(packages::openblas()?);
+    }
     command.args(options).run()
 }
 

@@ -37,3 +37,12 @@ fn start() -> io::Result<(Child, UnixStream)> {
     protocol::read::<String>(&ours)?;
     Ok((child, ours))
 }
+
+impl Drop for Compiler {
+    fn drop(&mut self) {
+        if let Some((mut child, socket)) = self.running.take() {
+            drop(socket);
+            let _ = child.wait();
+        }
+    }
+}

@@ -1,76 +1,16 @@
-//! The CUDA side, through the driver API, and HIP's twin of that.
+//! Runs a problem through CUDA or HIP.
 
 use crate::{
+    driver::{Api, Driver, Handle, call},
     problem::{Problem, Variant},
     worker::Runtime,
 };
-use anyhow::{Result, ensure};
-use libloading::Library;
+use anyhow::Result;
 use std::{
-    ffi::{CString, c_char, c_void},
     fs,
     path::Path,
     ptr::{self, null_mut},
 };
-
-type Handle = *mut c_void;
-
-/// Calls a driver function, given each argument with its C type.
-macro_rules! call {
-    ($driver:expr, $name:ident($($value:expr => $type:ty),*)) => {{
-        let name = $driver.api.$name;
-        type Function = unsafe extern "C" fn($($type),*) -> u32;
-        // SAFETY: every use gives the types of `cuda.h`, and pointers that outlive the call.
-        let status = unsafe { $driver.library.get::<Function>(name.as_bytes())?($($value),*) };
-        ensure!(status == 0, "{name} failed with error {status}");
-    }};
-}
-
-/// The names of the functions, whose signatures are the same in both libraries.
-pub struct Api {
-    init: &'static str,
-    retain_context: &'static str,
-    set_context: &'static str,
-    load: &'static str,
-    function: &'static str,
-    allocate: &'static str,
-    upload: &'static str,
-    download: &'static str,
-    launch: &'static str,
-    synchronise: &'static str,
-}
-
-pub const CUDA: Api = Api {
-    init: "cuInit",
-    retain_context: "cuDevicePrimaryCtxRetain",
-    set_context: "cuCtxSetCurrent",
-    load: "cuModuleLoadData",
-    function: "cuModuleGetFunction",
-    allocate: "cuMemAlloc_v2",
-    upload: "cuMemcpyHtoD_v2",
-    download: "cuMemcpyDtoH_v2",
-    launch: "cuLaunchKernel",
-    synchronise: "cuCtxSynchronize",
-};
-
-pub const HIP: Api = Api {
-    init: "hipInit",
-    retain_context: "hipDevicePrimaryCtxRetain",
-    set_context: "hipCtxSetCurrent",
-    load: "hipModuleLoadData",
-    function: "hipModuleGetFunction",
-    allocate: "hipMalloc",
-    upload: "hipMemcpyHtoD",
-    download: "hipMemcpyDtoH",
-    launch: "hipModuleLaunchKernel",
-    synchronise: "hipDeviceSynchronize",
-};
-
-#[derive(Clone, Copy)]
-struct Driver {
-    library: &'static Library,
-    api: &'static Api,
-}
 
 pub struct Cuda {
     driver: Driver,
@@ -83,15 +23,8 @@ pub struct Cuda {
 
 impl Cuda {
     pub fn new(api: &'static Api, library: &Path, code: &Path, problem: &Problem) -> Result<Self> {
-        // SAFETY: a CUDA driver does nothing unsound on loading, and this one is never unloaded.
-        let library = unsafe { Library::new(library) }?;
-        let driver = Driver { library: Box::leak(Box::new(library)), api };
-        let (mut context, mut module, image) = (null_mut(), null_mut(), fs::read(code)?.leak());
-        call!(driver, init(0 => u32));
-        call!(driver, retain_context(&mut context => *mut Handle, 0 => i32));
-        call!(driver, set_context(context => Handle));
-        call!(driver, load(&mut module => *mut Handle, image.as_ptr() => *const u8));
-
+        let driver = Driver::open(api, library)?;
+        let module = driver.module(fs::read(code)?.leak())?;
         let mut arguments = Vec::new();
         let mut address = 0;
         for words in problem.inputs.iter().chain([&problem.output]) {
@@ -120,11 +53,7 @@ impl Runtime for Cuda {
     }
 
     fn build(&self, variant: &Variant) -> Result<Handle> {
-        let (mut function, name) = (null_mut(), CString::new(variant.code.as_str())?);
-        call!(self.driver, function(
-            &mut function => *mut Handle, self.module => Handle, name.as_ptr() => *const c_char
-        ));
-        Ok(function)
+        self.driver.function(self.module, &variant.code)
     }
 
     fn run(&self, &function: &Handle, variant: &Variant) -> Result<()> {

@@ -1,7 +1,10 @@
 //! `cargo xtask bench`. `docs/performance.md` describes the method.
 
 mod amd;
+mod chart;
+mod costs;
 mod cuda;
+mod driver;
 mod intel;
 mod offline;
 mod opencl;
@@ -28,6 +31,12 @@ struct Options {
     /// intel-cpu sets the code for Intel's GPUs, and the time on its CPU runtime, beside the twins'
     #[arg(long, value_parser = ["gfx1100", "gfx1201", "gfx942", intel::DEVICE], conflicts_with = "no_peers")]
     device: Option<String>,
+    /// Instead, measure what anywarp adds: launches, GEMMs, loading, memory and compile time
+    #[arg(long, conflicts_with_all = ["device", "no_peers", "kernels"])]
+    costs: bool,
+    /// Also draw the results, as SVG, in this file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["device", "no_peers", "costs"])]
+    chart: Option<PathBuf>,
     /// Time anywarp alone
     #[arg(long)]
     no_peers: bool,
@@ -42,9 +51,9 @@ struct Options {
     dist: PathBuf,
     #[arg(long, hide = true)]
     fatbin: PathBuf,
-    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker"])]
+    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker"])]
     pocl: Option<PathBuf>,
-    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker"])]
+    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker"])]
     intel: Option<PathBuf>,
     #[arg(long, hide = true)]
     worker: Option<Contender>,
@@ -56,6 +65,10 @@ struct Options {
     ocloc: Option<PathBuf>,
     #[arg(long, hide = true)]
     alike_fatbin: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    openblas: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    cost_worker: Option<costs::Job>,
 }
 
 fn main() -> ExitCode {
@@ -64,6 +77,8 @@ fn main() -> ExitCode {
         options.kernels.is_empty() || options.kernels.iter().any(|name| name == workload.name)
     });
     let outcome = match (options.worker, options.amd_worker, &options.device) {
+        _ if let Some(job) = options.cost_worker => costs::work(job, &options),
+        _ if options.costs => costs::measure(&options).and_then(|results| save(&results, &options)),
         (Some(contender), ..) => {
             work(contender, chosen.next().expect("clap checks names"), &options)
         }
@@ -91,7 +106,7 @@ fn work(contender: Contender, workload: &Workload, options: &Options) -> Result<
             let driver = options.dist.join("lib/libcuda.so.1");
             worker::serve(
                 &name,
-                cuda::Cuda::new(&cuda::CUDA, &driver, &options.fatbin, &problem)?,
+                cuda::Cuda::new(&driver::CUDA, &driver, &options.fatbin, &problem)?,
                 &problem,
             )
         }
@@ -115,6 +130,10 @@ fn compare(chosen: &[&'static Workload], options: &Options) -> Result<()> {
     let (rows, failures) = race::all(chosen, &contenders, options);
     report::print_table(&rows);
     save(&report::to_json(&rows), options)?;
+    if let Some(path) = &options.chart {
+        fs::write(path, chart::draw(&rows))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
     ensure!(failures == 0, "{failures} runs failed");
     Ok(())
 }

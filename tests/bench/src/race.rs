@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use std::{
     env,
     io::{BufRead, BufReader, Write},
+    path::Path,
     process::{Child, ChildStdout, Command, Stdio},
     thread,
     time::Duration,
@@ -75,6 +76,12 @@ fn run(kernel: &str, contenders: &[Contender], options: &Options) -> Vec<Result<
     workers.into_iter().map(|worker| worker?.finish()).collect()
 }
 
+pub fn use_opencl_in(prefix: &Path, command: &mut Command, options: &Options) {
+    command.env("OPENCL_DYLIB_PATH", prefix.join("lib/libOpenCL.so.1"));
+    command.env("OCL_ICD_VENDORS", prefix.join("etc/OpenCL/vendors"));
+    command.env("POCL_CACHE_DIR", options.fatbin.with_file_name("pocl-cache"));
+}
+
 struct Worker {
     child: Child,
     answers: BufReader<ChildStdout>,
@@ -92,9 +99,7 @@ impl Worker {
             Contender::Anywarp | Contender::AnywarpOneCore => None,
         };
         if let Some(prefix) = peer {
-            command.env("OPENCL_DYLIB_PATH", prefix.join("lib/libOpenCL.so.1"));
-            command.env("OCL_ICD_VENDORS", prefix.join("etc/OpenCL/vendors"));
-            command.env("POCL_CACHE_DIR", options.fatbin.with_file_name("pocl-cache"));
+            use_opencl_in(prefix, &mut command, options);
         }
         if contender == Contender::AnywarpOneCore {
             command.env("ANYWARP_CPU_THREADS", "1");

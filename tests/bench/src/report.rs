@@ -21,14 +21,14 @@ impl Row {
         Some(1e3 * self.timings.iter().find(|timing| timing.contender == contender)?.seconds)
     }
 
-    fn speed_up(&self, rival: Contender) -> Option<f64> {
+    pub fn speed_up(&self, rival: Contender) -> Option<f64> {
         Some(self.milliseconds(rival)? / self.milliseconds(Contender::Anywarp)?)
     }
 }
 
 /// Nothing if a time is missing: leaving a kernel out would flatter someone. Against one core,
 /// only the compute-bound kernels count.
-fn mean_speed_up(rows: &[Row], rival: Contender) -> Option<f64> {
+pub fn mean_speed_up(rows: &[Row], rival: Contender) -> Option<f64> {
     let counts = |row: &&Row| rival != Contender::AnywarpOneCore || row.workload.compute_bound;
     let speed_ups: Vec<f64> =
         rows.iter().filter(counts).map(|row| row.speed_up(rival)).collect::<Option<_>>()?;

@@ -4,7 +4,8 @@ mod resources;
 
 use crate::{
     Options,
-    cuda::{CUDA, Cuda, HIP},
+    cuda::Cuda,
+    driver::{CUDA, HIP},
     offline::{THREADS, chosen, succeed, translate},
     problem::Size,
     report::geometric_mean,
@@ -48,6 +49,26 @@ fn native_code(options: &Options) -> PathBuf {
     options.fatbin.with_file_name("native.hsaco")
 }
 
+pub fn hip_library() -> Result<PathBuf> {
+    let rocm = PathBuf::from(env::var_os("ROCM_PATH").context("ROCM_PATH is not set")?);
+    Ok(rocm.join("lib/libamdhip64.so.6"))
+}
+
+/// Compiles a file of `kernels/` as HIP.
+pub fn compile_natively(source: &str, device: &str, output: &Path) -> Result<()> {
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels");
+    succeed(
+        Command::new("clang-22")
+            .args(["-x", "hip", "-O3", "--offload-device-only", "--no-gpu-bundle-output"])
+            .args(["-nogpuinc", "-nogpulib", "-mcode-object-version=5"])
+            .arg(format!("--offload-arch={device}"))
+            .arg("-include")
+            .args([sources.join("hip.h"), sources.join(source)])
+            .arg("-o")
+            .arg(output),
+    )
+}
+
 /// Under the simulation: launches each kernel once, and checks its results.
 pub fn work(side: Side, workload: &Workload, options: &Options) -> Result<()> {
     let problem = (workload.problem)(Size::Small);
@@ -55,10 +76,7 @@ pub fn work(side: Side, workload: &Workload, options: &Options) -> Result<()> {
         Side::Anywarp => {
             Cuda::new(&CUDA, &options.dist.join("lib/libcuda.so.1"), &options.fatbin, &problem)?
         }
-        Side::Native => {
-            let rocm = PathBuf::from(env::var_os("ROCM_PATH").context("ROCM_PATH is not set")?);
-            Cuda::new(&HIP, &rocm.join("lib/libamdhip64.so.6"), &native_code(options), &problem)?
-        }
+        Side::Native => Cuda::new(&HIP, &hip_library()?, &native_code(options), &problem)?,
     };
     for variant in chosen(problem.cuda.clone()) {
         runtime.write_output(&problem.output)?;
@@ -73,17 +91,7 @@ pub fn compare(
     workloads: impl Iterator<Item = &'static Workload>,
     options: &Options,
 ) -> Result<Value> {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels");
-    succeed(
-        Command::new("clang-22")
-            .args(["-x", "hip", "-O3", "--offload-device-only", "--no-gpu-bundle-output"])
-            .args(["-nogpuinc", "-nogpulib", "-mcode-object-version=5"])
-            .arg(format!("--offload-arch={device}"))
-            .arg("-include")
-            .args([sources.join("hip.h"), sources.join("kernels.cu")])
-            .arg("-o")
-            .arg(native_code(options)),
-    )?;
+    compile_natively("kernels.cu", device, &native_code(options))?;
     let mut rows = Vec::new();
     for workload in workloads {
         eprintln!("{}", workload.name);

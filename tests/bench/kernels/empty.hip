@@ -1,0 +1,2 @@
+// For the cost of a launch.
+extern "C" __global__ void empty() {}

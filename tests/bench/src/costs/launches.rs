@@ -1,0 +1,160 @@
+//! Launches of an empty kernel, as one block of 32 threads.
+
+use super::{Figure, Job, best, outcome, seconds, worker};
+use crate::{
+    Options, amd,
+    driver::{CUDA, Driver, HIP, Handle, call},
+    race,
+};
+use anyhow::{Context as _, Result, anyhow};
+use opencl3::{
+    command_queue::CommandQueue,
+    context::Context,
+    device::{CL_DEVICE_TYPE_CPU, Device, get_all_devices},
+    kernel::Kernel,
+    program::Program,
+};
+use std::{
+    fs,
+    path::PathBuf,
+    ptr::{null, null_mut},
+};
+
+const EMPTY: &[u8] =
+    b".version 8.0\n.target sm_86\n.address_size 64\n.visible .entry empty() { ret; }\0";
+const GPU: &str = "gfx1100";
+const QUEUED: u32 = 10_000;
+/// Few enough that the simulated GPU's queue never fills.
+const QUEUED_ON_GPU: u32 = 100;
+const AWAITED: u32 = 500;
+
+pub fn figures(options: &Options) -> Result<Vec<Figure>> {
+    let mut pocl = worker(Job::PoclLaunches, &[], options)?;
+    race::use_opencl_in(options.pocl.as_ref().context("no PoCL is given")?, &mut pocl, options);
+    let [queued, awaited, pocl_queued, pocl_awaited] = best(3, || {
+        let (ours, theirs) =
+            (outcome(&mut worker(Job::CpuLaunches, &[], options)?)?.0, outcome(&mut pocl)?.0);
+        Ok([ours[0], ours[1], theirs[0], theirs[1]])
+    })?;
+    amd::compile_natively("empty.hip", GPU, &native_code(options))?;
+    let simulate = options.gpusim.as_ref().context("no simulation is given")?;
+    let mut on_gpu = worker(Job::AmdLaunches, &[simulate.as_ref(), GPU.as_ref()], options)?;
+    let (calls, _) = outcome(on_gpu.env("ANYWARP_DEVICE", "amd"))?;
+    let rate = |name, ours: f64, theirs: f64| {
+        Figure::new(name, "thousand a second", 1e-3 / ours).beside("PoCL", 1e-3 / theirs)
+    };
+    Ok(vec![
+        rate("Empty launches on the CPU, queued", queued, pocl_queued),
+        rate("Empty launches on the CPU, each awaited", awaited, pocl_awaited),
+        Figure::new("A launch call on the simulated gfx1100", "µs", 1e6 * calls[0])
+            .beside("HIP", 1e6 * calls[1]),
+    ])
+}
+
+fn native_code(options: &Options) -> PathBuf {
+    options.fatbin.with_file_name("empty.hsaco")
+}
+
+/// The seconds for each launch, when they are queued and when each is awaited.
+fn rates(launch: impl Fn() -> Result<()>, wait: impl Fn() -> Result<()>) -> Result<Vec<f64>> {
+    let times = best(5, || {
+        let queued = seconds(|| (0..QUEUED).try_for_each(|_| launch()).and_then(|()| wait()))?;
+        let awaited = seconds(|| (0..AWAITED).try_for_each(|_| launch().and_then(|()| wait())))?;
+        Ok([queued / f64::from(QUEUED), awaited / f64::from(AWAITED)])
+    });
+    Ok(times?.into())
+}
+
+struct Launcher {
+    driver: Driver,
+    /// Looked up once, since that takes longer than the call.
+    launch: unsafe extern "C" fn(
+        Handle,
+        u32,
+        u32,
+        u32,
+        u32,
+        u32,
+        u32,
+        u32,
+        Handle,
+        Handle,
+        Handle,
+    ) -> u32,
+    function: Handle,
+    stream: Handle,
+}
+
+impl Launcher {
+    fn new(driver: Driver, image: &'static [u8]) -> Result<Self> {
+        const NON_BLOCKING: u32 = 1;
+        let (function, mut stream) = (driver.function(driver.module(image)?, "empty")?, null_mut());
+        call!(driver, create_stream(&mut stream => *mut Handle, NON_BLOCKING => u32));
+        // SAFETY: this is the function's type, and the library stays loaded.
+        let launch = *unsafe { driver.library.get(driver.api.launch.as_bytes()) }?;
+        Ok(Self { driver, launch, function, stream })
+    }
+
+    fn anywarp(options: &Options) -> Result<Self> {
+        Self::new(Driver::open(&CUDA, &options.dist.join("lib/libcuda.so.1"))?, EMPTY)
+    }
+
+    fn launch(&self) -> Result<()> {
+        let Self { launch, function, stream, .. } = *self;
+        // SAFETY: the kernel takes no arguments.
+        let status =
+            unsafe { launch(function, 1, 1, 1, 32, 1, 1, 0, stream, null_mut(), null_mut()) };
+        anyhow::ensure!(status == 0, "a launch failed with error {status}");
+        Ok(())
+    }
+
+    fn wait(&self) -> Result<()> {
+        call!(self.driver, synchronise());
+        Ok(())
+    }
+}
+
+pub fn on_cpu(options: &Options) -> Result<Vec<f64>> {
+    let launcher = Launcher::anywarp(options)?;
+    rates(|| launcher.launch(), || launcher.wait())
+}
+
+/// The seconds in anywarp's call and in HIP's. Waiting for the GPU is not timed.
+pub fn on_amd(options: &Options) -> Result<Vec<f64>> {
+    let ours = Launcher::anywarp(options)?;
+    let hip = Driver::open(&HIP, &amd::hip_library()?)?;
+    let native = Launcher::new(hip, fs::read(native_code(options))?.leak())?;
+    let time = |side: &Launcher| {
+        let time = seconds(|| (0..QUEUED_ON_GPU).try_for_each(|_| side.launch()))?;
+        side.wait().map(|()| time / f64::from(QUEUED_ON_GPU))
+    };
+    Ok(best(200, || Ok([time(&ours)?, time(&native)?]))?.into())
+}
+
+pub fn on_pocl() -> Result<Vec<f64>> {
+    let device = *get_all_devices(CL_DEVICE_TYPE_CPU)?.first().context("no OpenCL device")?;
+    let context = Context::from_device(&Device::new(device))?;
+    let queue = CommandQueue::create_default(&context, 0)?;
+    let program = Program::create_and_build_from_source(&context, "kernel void empty() {}", "");
+    let kernel = Kernel::create(&program.map_err(|log| anyhow!(log))?, "empty")?;
+    let launch = || {
+        // Without an event, which the wrapper would ask for, PoCL has less to do.
+        let size = 32usize;
+        let runtime = cl3::load_library().as_ref().map_err(|error| anyhow!("{error}"))?;
+        let (queue, kernel) = (queue.get(), kernel.get());
+        let status = runtime.clEnqueueNDRangeKernel(
+            queue,
+            kernel,
+            1,
+            null(),
+            &size,
+            &size,
+            0,
+            null(),
+            null_mut(),
+        );
+        anyhow::ensure!(status == Some(0), "a launch failed with {status:?}");
+        Ok(())
+    };
+    rates(launch, || Ok(queue.finish()?))
+}
