@@ -1,5 +1,7 @@
 //! The `anywarp` command, and the compiler process.
 
+mod cache;
+mod check;
 mod compile;
 mod compiler_process;
 mod devices;
@@ -26,10 +28,12 @@ enum Command {
     Compile(compile::Options),
     /// Fill the kernel cache, so that a program's first run does not wait for the compiler
     Precompile(precompile::Options),
+    /// Show the kernel cache, or clear it
+    Cache(cache::Options),
     /// List the instructions of PTX, and whether anywarp implements each
     Instructions,
     #[command(name = protocol::SUBCOMMAND, hide = true)]
-    CompilerProcess,
+    CompilerProcess(compiler_process::Options),
     #[command(name = survey::SUBCOMMAND, hide = true)]
     SurveyProcess,
 }
@@ -41,7 +45,10 @@ fn main() -> ExitCode {
         Command::Compile(options) => compile::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Precompile(options) => precompile::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Instructions => instructions::run().map(|()| ExitCode::SUCCESS),
-        Command::CompilerProcess => compiler_process::serve().map(|()| ExitCode::SUCCESS),
+        Command::Cache(options) => cache::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::CompilerProcess(options) => {
+            compiler_process::serve(&options).map(|()| ExitCode::SUCCESS)
+        }
         Command::SurveyProcess => survey::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into),
     };
     outcome.unwrap_or_else(|error| {

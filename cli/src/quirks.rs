@@ -1,10 +1,8 @@
 //! What known applications need in order to run here. Other programs ignore it.
 
-use anywarp_runtime::settings;
+use anywarp_runtime::{cache, settings};
 use std::{
-    env,
-    fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
+    env, fs,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -56,8 +54,14 @@ pub fn set_variables(command: &mut Command) {
 
 /// PyTorch does not create the folder itself. Where we cannot, the usual cache is the better one.
 fn own_cache(name: &str) -> Option<PathBuf> {
-    let folder = settings::cache_folder()?.join(name);
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok().map(|()| folder)
+    cache::private_folder(&settings::cache_folder()?, name).ok()
+}
+
+pub fn cache_folders() -> impl Iterator<Item = &'static str> {
+    QUIRKS.iter().filter_map(|quirk| match *quirk {
+        Quirk::Cache(_, folder) => Some(folder),
+        _ => None,
+    })
 }
 
 /// The environment in whose `bin` the program lies, or else the active one, if it has `package`.

@@ -1,6 +1,6 @@
 //! `anywarp run`: points the dynamic loader at our libraries and becomes the program.
 
-use crate::quirks;
+use crate::{check, quirks};
 use anyhow::{Context, Result, ensure};
 use anywarp_runtime::settings;
 use std::{
@@ -33,6 +33,10 @@ pub struct Options {
     /// program's PTX needs]
     #[arg(long, value_name = "X.Y", value_parser = check_capability)]
     cc: Option<String>,
+    /// Check every access of every kernel, on the CPU device, and fail if one is out of bounds,
+    /// misaligned or to freed memory
+    #[arg(long)]
+    check: bool,
     /// Leave out the settings that work around faults of known applications
     #[arg(long)]
     no_quirks: bool,
@@ -44,9 +48,14 @@ pub struct Options {
     command: Vec<OsString>,
 }
 
-/// Returns only if the program could not be started.
+/// Returns only if the program could not be started, or was checked.
 pub fn run(options: Options) -> Result<ExitCode> {
-    for (variable, value) in [("ANYWARP_DEVICE", &options.device), ("ANYWARP_CC", &options.cc)] {
+    let check = options.check.then(|| "1".to_owned());
+    for (variable, value) in [
+        ("ANYWARP_DEVICE", &options.device),
+        ("ANYWARP_CC", &options.cc),
+        ("ANYWARP_CHECK", &check),
+    ] {
         if let Some(value) = value {
             // SAFETY: this is still the only thread.
             unsafe { env::set_var(variable, value) };
@@ -54,6 +63,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     }
     // A program that finds no device often goes on without one, so a mistake must stop it here.
     settings::capability()?;
+    settings::check_limits()?;
     anywarp_runtime::check_device_settings()?;
 
     let mut command = Command::new(&options.command[0]);
@@ -80,7 +90,11 @@ pub fn run(options: Options) -> Result<ExitCode> {
     command.env("LD_PRELOAD", preload.join(OsStr::new(":")));
     command.env("LD_LIBRARY_PATH", search.join(OsStr::new(":")));
 
-    let error = command.exec();
+    let error = match options.check.then(|| check::supervise(&mut command)) {
+        Some(Ok(status)) => return Ok(status),
+        Some(Err(error)) => error,
+        None => command.exec(),
+    };
     eprintln!("anywarp: cannot run {}: {error}", options.command[0].display());
     // The shell's statuses for "not found" and "cannot execute".
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))

@@ -172,7 +172,13 @@ fn the_compiler_process_outlives_a_bad_request_and_ends_with_its_input() {
     assert_eq!(protocol::read::<String>(&socket).unwrap(), protocol::BUILD_ID);
     let mut ask = |program: Vec<u8>| -> Response {
         let (target, variant) = (Target::Cpu(CpuLevel::Sse2), Default::default());
-        let request = Request { target, program, block: Some([1; 3]), variant };
+        let request = Request {
+            selectors: Default::default(),
+            target,
+            program,
+            block: Some([1; 3]),
+            variant,
+        };
         socket.write_all(&protocol::encode(&request)).unwrap();
         protocol::read(&socket).unwrap()
     };
@@ -193,4 +199,55 @@ fn the_compiler_process_outlives_a_bad_request_and_ends_with_its_input() {
 fn the_binary_has_a_build_id_for_the_kernel_cache() {
     let binary = fs::read(ANYWARP).unwrap();
     assert!(object::File::parse(&*binary).unwrap().build_id().unwrap().is_some());
+}
+
+#[test]
+fn a_kernels_name_is_never_a_path_or_a_command() {
+    let folder = Folder::with(&[kernel("$HOME$0", "", "")]);
+    folder.succeeds("in.ptx --target cpu -o out/");
+    assert!(folder.path("out/$HOME$0.bin").is_file());
+    for name in ["../up", "a/../../up", "a`touch up`", "a;touch up", "\"../up\""] {
+        let folder = Folder::with(&[kernel(name, "", "")]);
+        assert_eq!(folder.compile("in.ptx --target cpu -o out/deep/").code, 1, "{name}");
+        let found =
+            Command::new("find").arg(folder.0.path()).args(["-type", "f"]).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&found.stdout).lines().count(), 1, "{name}");
+    }
+}
+
+/// A fatbin with one entry that claims to decompress to `size` bytes.
+fn bomb(flags: u64, size: u64) -> Vec<u8> {
+    let entry = [1 | 64 << 32, 8, 8, 80 << 32, 0, flags, 0, size, u64::MAX];
+    [0x0010_0001_ba55_ed50, 72].into_iter().chain(entry).flat_map(u64::to_le_bytes).collect()
+}
+
+#[test]
+fn hostile_files_are_refused_under_a_memory_cap() {
+    const LZ4: u64 = 0x2000;
+    const ZSTD: u64 = 0x8000;
+    let text = |body: String| (HEADER.to_owned() + &kernel("k", "", &body)).into_bytes();
+    let jumps = format!(
+        "L: list: .branchtargets {}L; {}",
+        "L,".repeat(9000),
+        "brx.idx %r, list;".repeat(9000)
+    );
+    let folder = Folder::with(&[]);
+    for (bytes, megabytes, reason) in [
+        (bomb(ZSTD, 1 << 40), 400, "the limit is 512 MiB"),
+        (bomb(LZ4, u64::MAX), 400, "the limit is 512 MiB"),
+        (bomb(LZ4, 500 << 20), 400, "there is no memory"),
+        (bomb(LZ4, 100 << 20), 400, "damaged"),
+        (text("{".repeat(1 << 20) + &"}".repeat(1 << 20)), 400, "limit of 2048 levels"),
+        (text(jumps), 1000, "limit of 2000000 instructions"),
+    ] {
+        fs::write(folder.path("in"), bytes).unwrap();
+        let script = format!("ulimit -v {}; exec \"$0\" compile in --target cpu", megabytes << 10);
+        let done = Command::new("sh")
+            .current_dir(&folder.0)
+            .args(["-c", &script, ANYWARP])
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&done.stderr);
+        assert!(done.status.code() == Some(1) && said.contains(reason), "{reason}: {said}");
+    }
 }

@@ -1,8 +1,10 @@
 //! `anywarp run` and `anywarp devices`, from a built `target/dist`.
 
 use std::{
-    env, fs,
-    os::unix::fs::symlink,
+    env,
+    ffi::OsStr,
+    fs,
+    os::unix::{ffi::OsStrExt, fs::symlink},
     path::{Path, PathBuf},
     process::{Command, Output},
 };
@@ -93,7 +95,7 @@ fn our_libraries_beat_an_rpath_from_any_folder() {
     let program = program_with_decoys(decoys.path());
     let decoy_prefix = format!("{}/libcu", decoys.path().display());
     assert!(succeeds(Command::new(&program).env_clear()).contains(&decoy_prefix));
-    for name in ["plain", "with a space"] {
+    for name in ["plain", "with a space", "l'été\"日本\"", "a 'b' é"] {
         let (_parent, copy) = moved(&dist, name);
         let maps = succeeds(anywarp(&copy, &["run", "--"]).arg(&program));
         assert!(!maps.contains(&decoy_prefix), "{maps}");
@@ -124,6 +126,38 @@ fn options_override_the_environment_and_arguments_pass_through() {
 }
 
 #[test]
+fn arguments_of_any_kind_arrive_whole() {
+    let arguments: [&[u8]; 9] = [
+        b"",
+        b"--",
+        b"--help",
+        b"a  b",
+        b"'\"$(x)`y`*",
+        b"line\nbreak",
+        b"\xff\xfe",
+        "日本".as_bytes(),
+        &[b'x'; 100_000],
+    ];
+    for flags in [&["run", "--"][..], &["run"], &["run", "--check", "--"]] {
+        let mut command = anywarp(&dist!(), flags);
+        let output = command
+            .args(["printf", "%s\\0"])
+            .args(arguments.map(OsStr::from_bytes))
+            .output()
+            .unwrap();
+        assert!(output.stdout == arguments.map(|it| [it, b"\0"].concat()).concat(), "{flags:?}");
+    }
+}
+
+#[test]
+fn a_checked_run_passes_the_status_on() {
+    let (dist, check) = (dist!(), ["run", "--check", "--"]);
+    fails(anywarp(&dist, &check).args(["sh", "-c", "echo oh >&2; exit 42"]), 42, "oh");
+    fails(anywarp(&dist, &check).args(["sh", "-c", "kill -TERM $PPID; exec sleep 100"]), 143, "");
+    fails(anywarp(&dist, &check).arg("/no/such/program"), 127, "/no/such/program");
+}
+
+#[test]
 fn the_status_is_the_programs_or_the_shells() {
     let dist = dist!();
     fails(&mut anywarp(&dist, &["run", "--", "sh", "-c", "echo oh >&2; exit 42"]), 42, "oh");
@@ -139,6 +173,9 @@ fn bad_settings_stop_the_program_from_starting() {
     fails(&mut echo(&["--cc", "eight"]), 2, "eight");
     fails(echo(&["--device", "intel"]).env("ANYWARP_INTEL_TYPE", "fpga"), 1, "fpga");
     fails(echo(&[]).env("ANYWARP_CC", "eight"), 1, "eight");
+    for name in ["ANYWARP_CACHE_SIZE", "ANYWARP_COMPILE_MEMORY", "ANYWARP_COMPILE_SECONDS"] {
+        fails(echo(&[]).env(name, "plenty"), 1, name);
+    }
 }
 
 #[test]

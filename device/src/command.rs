@@ -1,6 +1,7 @@
 //! What a queue can be asked to do. Commands can be cloned, so that a list of them can be replayed.
 
 use crate::{Code, Event};
+use std::ops::Range;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -24,6 +25,27 @@ pub struct Launch {
     pub cooperative: bool,
     /// The block of `anywarp_contract::launch`, in units that give it its alignment.
     pub arguments: Vec<u128>,
+    /// For a kernel that was compiled with checks, which only the CPU runs.
+    pub checker: Option<Arc<dyn Checker>>,
+}
+
+/// Knows which memory a kernel may use.
+pub trait Checker: Send + Sync {
+    /// All that a block has, with so many dynamic bytes.
+    fn shared_bytes(&self, dynamic: u32) -> u32;
+
+    /// The allocation that holds these bytes, or what is wrong.
+    fn allocation(&self, address: u64, bytes: u64) -> Result<Range<u64>, String>;
+
+    /// Gets the first bad access of a launch.
+    fn report(&self, access: BadAccess);
+}
+
+pub struct BadAccess {
+    pub site: u32,
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+    pub cause: String,
 }
 
 /// The first byte of a box of rows and slices.

@@ -4,6 +4,7 @@ pub mod amd;
 pub mod blas;
 mod command;
 pub mod cpu;
+mod descriptor;
 mod gpu;
 pub mod intel;
 mod location;
@@ -11,7 +12,8 @@ mod mapping;
 mod monitor;
 pub mod printf;
 
-pub use command::{Command, Fill, Launch, Place, Transfer};
+pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Transfer};
+pub use descriptor::Descriptor;
 pub use gpu::{Found, Notify, Unavailable};
 pub use location::{mapped_file, own_file};
 pub use mapping::{Access, Mapping, Pages, VirtualMemory};

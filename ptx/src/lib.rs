@@ -2,11 +2,13 @@
 
 #![forbid(unsafe_code)]
 
+pub mod checks;
 mod error;
 pub mod heap;
 pub mod image;
 pub mod interpreter;
 pub mod ir;
+pub mod limits;
 pub mod link;
 mod module;
 mod parser;

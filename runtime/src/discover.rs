@@ -1,15 +1,25 @@
 //! Chooses the kind of device, as `ANYWARP_DEVICE` says.
 
 use crate::compile::DriverBinaries;
-use crate::{Result, fail, log, settings};
+use crate::{Result, check, fail, log, settings};
 use anywarp_device::cpu::Cpu;
 use anywarp_device::{Device, Found, Unavailable, amd, intel};
 
 type Devices = Vec<Box<dyn Device>>;
 
+fn wanted() -> Result<Option<String>> {
+    match settings::variable("ANYWARP_DEVICE") {
+        name if !check::is_on() => Ok(name),
+        Some(name) if name == "amd" || name == "intel" => {
+            fail!(NoDevice, "kernels can be checked only on the CPU device, not on `{name}`")
+        }
+        name => Ok(name.filter(|name| name != "auto").or(Some("cpu".into()))),
+    }
+}
+
 /// The devices, before `CUDA_VISIBLE_DEVICES` picks among them.
 pub(crate) fn devices() -> Result<Devices> {
-    match settings::variable("ANYWARP_DEVICE").as_deref() {
+    match wanted()?.as_deref() {
         None | Some("auto") => any_gpus().map_or_else(cpu, Ok),
         Some("cpu") => cpu(),
         Some("amd") => amd::discover(log::error).map(boxed).or_else(|why| fail!(NoDevice, "{why}")),
@@ -20,7 +30,7 @@ pub(crate) fn devices() -> Result<Devices> {
 
 /// Fails if a program would find no device because of the settings.
 pub fn check_device_settings() -> Result<()> {
-    match settings::variable("ANYWARP_DEVICE").as_deref() {
+    match wanted()?.as_deref() {
         // There is always the CPU, and the program itself will mention a GPU that it cannot use.
         None | Some("auto") => cpu().map(drop),
         Some("amd") => amd::discover(log::error).map(drop).or_else(|why| fail!(NoDevice, "{why}")),

@@ -1,7 +1,7 @@
 //! The process's one driver. It is never torn down, so exit handlers can use it.
 
 use crate::compile::Compiler;
-use crate::{Primary, Properties, Result, Status, capability, fail, settings};
+use crate::{Primary, Properties, Result, Status, capability, fail, log, settings};
 use anywarp_device::Device;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -27,6 +27,19 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
 
 pub fn init() -> Result<()> {
+    extern "C" fn note_fork() {
+        FORKED.store(true, Relaxed);
+    }
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    // First, since a child that is forked while another thread starts the driver would wait for it.
+    if !WATCHING.swap(true, Relaxed) {
+        log::start();
+        // SAFETY: the handler only sets a flag, and the library is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
+    }
+    if is_forked() {
+        return get().map(drop);
+    }
     let mut failure = None;
     DRIVER.get_or_init(|| Driver::start().map_err(|error| failure.insert(error).status));
     failure.map_or_else(|| get().map(drop), Err)
@@ -35,8 +48,8 @@ pub fn init() -> Result<()> {
 pub fn get() -> Result<&'static Driver> {
     match DRIVER.get() {
         // A forked child also runs its parent's exit handlers, and that is no mistake.
-        Some(Ok(_)) if FORKED.load(Relaxed) && is_exiting() => Err(Status::NotInitialized.into()),
-        Some(Ok(_)) if FORKED.load(Relaxed) => {
+        Some(Ok(_)) if is_forked() && is_exiting() => Err(Status::NotInitialized.into()),
+        Some(Ok(_)) | None if is_forked() => {
             fail!(NotInitialized, "a process that was forked after cuInit cannot use CUDA")
         }
         Some(Ok(driver)) => Ok(driver),
@@ -54,6 +67,11 @@ pub fn device(ordinal: i32) -> Result<&'static DeviceSlot> {
             fail!(InvalidDevice, "there is no device {ordinal}: the count is {}", devices.len())
         }
     }
+}
+
+/// Whether this process was forked after `cuInit`. Its locks may be held by threads that it lacks.
+pub(crate) fn is_forked() -> bool {
+    FORKED.load(Relaxed)
 }
 
 /// Whether `exit` has begun. From then on, tearing down must not wait for kernels.
@@ -89,9 +107,6 @@ fn uuid(index: usize, device: &dyn Device) -> [u8; 16] {
 
 impl Driver {
     fn start() -> Result<Self> {
-        extern "C" fn note_fork() {
-            FORKED.store(true, Relaxed);
-        }
         extern "C" fn note_exit() {
             EXITING.store(true, Relaxed);
         }
@@ -100,13 +115,10 @@ impl Driver {
             // The user hid them on purpose.
             return Err(Status::NoDevice.into());
         }
-        // SAFETY: both handlers only set a flag, and the library is never unloaded.
-        unsafe {
-            libc::pthread_atfork(None, None, Some(note_fork));
-            libc::atexit(note_exit);
-        }
-        let launch_blocking = settings::launch_blocking();
-        Ok(Self { devices, capability, launch_blocking, compiler: Compiler::beside_library() })
+        // SAFETY: the handler only sets a flag, and the library is never unloaded.
+        unsafe { libc::atexit(note_exit) };
+        let launch_blocking = settings::is_set("CUDA_LAUNCH_BLOCKING");
+        Ok(Self { devices, capability, launch_blocking, compiler: Compiler::beside_library()? })
     }
 }
 

@@ -2,7 +2,9 @@
 
 pub mod array;
 pub mod blas;
+pub mod cache;
 mod capability;
+mod check;
 mod compile;
 mod context;
 mod discover;

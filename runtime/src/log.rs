@@ -1,7 +1,8 @@
-//! Lines on standard error, as `ANYWARP_LOG` allows.
+//! Lines on standard error, as `ANYWARP_LOG` allows, and in the files that settings name.
 
 use std::fmt::Arguments;
 use std::io::Write;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -24,8 +25,14 @@ static LEVEL: LazyLock<Level> =
         }
     });
 
+pub(crate) fn start() {
+    LazyLock::force(&LEVEL);
+}
+
 pub fn error(message: Arguments) {
-    crate::journal::record(&one_line(message));
+    if !crate::driver::is_forked() {
+        crate::journal::record(&one_line(message));
+    }
     if *LEVEL >= Level::Error {
         write(message);
     }
@@ -49,7 +56,33 @@ pub fn is_debug() -> bool {
 
 fn write(message: Arguments) {
     let line = format!("anywarp: {}\n", one_line(message));
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    // Rust's `stderr` takes a lock, which a forked child may find held.
+    // SAFETY: the buffer is valid for its length.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}
+
+/// A file that several processes add lines to. It is opened for each line, since the program may
+/// close descriptors that it does not know.
+pub struct File(Option<PathBuf>);
+
+impl File {
+    pub fn named_by(variable: &str) -> Self {
+        // The program may change its folder.
+        Self(std::env::var_os(variable).and_then(|path| std::path::absolute(path).ok()))
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn append(&self, line: &str) {
+        let Some(path) = &self.0 else { return };
+        let file = std::fs::File::options().create(true).append(true).open(path);
+        let line = one_line(format_args!("{line}")) + "\n";
+        if let Err(cause) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+            error(format_args!("cannot write {}: {cause}", path.display()));
+        }
+    }
 }
 
 /// Messages quote the program's own strings.

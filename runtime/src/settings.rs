@@ -1,12 +1,15 @@
 //! The environment variables. An empty one counts as not set, except `CUDA_VISIBLE_DEVICES`.
 
+use crate::compile::Caps;
 use crate::{Result, fail};
 use anywarp_contract::{CpuLevel, Target};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 const DEFAULT_CAPABILITY: u32 = 86;
 const MAX_CPU_THREADS: u32 = 4096;
+pub(crate) const DEFAULT_CACHE_BYTES: u64 = 4 << 30;
 
 pub(crate) fn variable(name: &str) -> Option<String> {
     Some(std::env::var_os(name)?.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
@@ -62,8 +65,43 @@ pub(crate) fn cpu_threads() -> Result<NonZeroU32> {
     }
 }
 
-pub(crate) fn launch_blocking() -> bool {
-    variable("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value != "0")
+pub fn is_set(name: &str) -> bool {
+    variable(name).is_some_and(|value| value != "0")
+}
+
+/// A number of bytes, with an optional K, M, G or T for a power of 1,024.
+fn parse_size(text: &str) -> Option<u64> {
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = unit.trim_start().to_ascii_uppercase();
+    let is_unit =
+        |letter: &&str| ["", "B", "IB"].iter().any(|tail| unit == [letter, *tail].concat());
+    let power = ["", "K", "M", "G", "T"].iter().position(is_unit)?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
+fn size(name: &str, default: u64) -> Result<u64> {
+    let Some(text) = variable(name) else { return Ok(default) };
+    parse_size(&text)
+        .map_or_else(|| fail!(InvalidValue, "{name} is `{text}`, not a size like 500M or 4G"), Ok)
+}
+
+pub fn cache_bytes() -> Result<u64> {
+    size("ANYWARP_CACHE_SIZE", DEFAULT_CACHE_BYTES)
+}
+
+pub(crate) fn compiler_caps() -> Result<Caps> {
+    let text = variable("ANYWARP_COMPILE_SECONDS").unwrap_or("600".into());
+    let Ok(seconds) = text.parse::<NonZeroU32>() else {
+        fail!(InvalidValue, "ANYWARP_COMPILE_SECONDS is `{text}`, not a number above 0");
+    };
+    let time = Duration::from_secs(seconds.get().into());
+    Ok(Caps { time, memory_bytes: size("ANYWARP_COMPILE_MEMORY", 8 << 30)? })
+}
+
+/// Fails if one of the limits is misspelt.
+pub fn check_limits() -> Result<()> {
+    cache_bytes().and(compiler_caps()).map(drop)
 }
 
 /// Where compiled kernels are kept; `None` for a user without a home.
@@ -102,6 +140,13 @@ mod tests {
     fn capabilities() {
         assert_eq!(["8.6", "12.0"].map(parse_capability), [Some(86), Some(120)]);
         assert_eq!(["86", "8.", "8.10", "0.5", "sm_86"].map(parse_capability), [None; 5]);
+    }
+
+    #[test]
+    fn sizes() {
+        let good = ["0", "1500", "2k", "500M", "4 GiB", "1TB"].map(parse_size);
+        assert_eq!(good, [0, 1500, 2048, 500 << 20, 4 << 30, 1 << 40].map(Some));
+        assert_eq!(["G", "-1", "1.5G", "4X", "99999999999T"].map(parse_size), [None; 5]);
     }
 
     #[test]

@@ -11,14 +11,24 @@ pub mod passes;
 pub mod ssa;
 
 use anywarp_contract::{CompileError, CpuLevel, Request, Response, Target};
-use anywarp_ptx::ir::{MatrixOp, Program};
+use anywarp_ptx::Selectors;
+use anywarp_ptx::ir::{ControlOp, Instruction, MatrixOp, Op, Program};
 use passes::matrix;
 
 pub fn compile(request: &Request) -> Response {
-    let program = Program::from_bytes(&request.program)
+    let mut program = Program::from_bytes(&request.program)
         .map_err(|error| CompileError::Bug(format!("unreadable program: {error}")))?;
     anywarp_ptx::verify(&program).map_err(|error| CompileError::Bug(error.to_string()))?;
+    if !request.selectors.is_empty() {
+        let selectors = Selectors::find(&program);
+        selectors.build_in(selectors.select(&request.selectors), &mut program);
+    }
     let mut kernel = passes::prepare(&program, request.block)?;
+    if !matches!(request.target, Target::Cpu(_)) {
+        // A GPU reports only that it trapped.
+        let is_kept = |it: &Instruction| it.op != Op::Control(ControlOp::StackOverflow);
+        kernel.blocks.iter_mut().for_each(|block| block.instructions.retain(is_kept));
+    }
     // AVX-512 rounds any way, and SSE2 has no fma to spare.
     if !matches!(request.target, Target::Cpu(CpuLevel::Avx512 | CpuLevel::Sse2)) {
         passes::rounding::simplify(&mut kernel);

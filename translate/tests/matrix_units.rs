@@ -32,7 +32,13 @@ fn count(after: &str, processor: &str, opcodes: [u32; 2]) -> [usize; 2] {
     let text = KERNEL.replace("AFTER", after).replace("SUMS", "{c0,c1,c2,c3,c4,c5,c6,c7}");
     let program = Module::parse(vec![text]).unwrap().kernel("tile").unwrap().program.to_bytes();
     let target = Target::Amd(processor.into());
-    let request = Request { target, program, block: Some([64, 1, 1]), variant: Default::default() };
+    let request = Request {
+        selectors: Default::default(),
+        target,
+        program,
+        block: Some([64, 1, 1]),
+        variant: Default::default(),
+    };
     let Ok(CompiledKernel::Amd(image)) = anywarp_translate::compile(&request) else { panic!() };
     let file = object::File::parse(&image.code[..]).unwrap();
     let (words, _) = file.section_by_name(".text").unwrap().data().unwrap().as_chunks();

@@ -1,6 +1,7 @@
 //! Set-up, tests, benchmarks and packaging. See `docs/testing.md`.
 
 mod dist;
+mod fuzz;
 mod gpusim;
 mod process;
 mod setup;
@@ -29,6 +30,7 @@ Each command installs what it needs.
                              Run applications under anywarp and check their results; DEVICE is cpu,
                              amd, intel, intel-cpu or a simulated GPU. `--list` names the checks
   install APPLICATION        Install what a check of `apps` uses, and print where it lies
+  fuzz TARGET MINUTES        Fuzz a reader with cargo-fuzz; TARGET is ptx, fatbin, cubin or cache
   coverage                   Rewrite docs/coverage.md, the list of what is implemented
   bindings                   Regenerate the declarations of NVIDIA's C interfaces";
 
@@ -63,6 +65,7 @@ fn dispatch(arguments: &[OsString]) -> Result<()> {
         (Some("apps"), options) => tasks::apps("cpu".as_ref(), options),
         (Some("install"), [name]) => setup::applications::install(&name.to_string_lossy())
             .map(|path| println!("{}", path.display())),
+        (Some("fuzz"), [target, minutes]) => fuzz::run(target, minutes),
         (Some("coverage"), []) => tasks::coverage(),
         (Some("bindings"), []) => tasks::bindings(),
         (Some("help" | "--help" | "-h"), []) => {

@@ -75,7 +75,13 @@ fn compile(compiler: &mut Compiler, program: &Program, options: &Options) -> Res
     let target = options.target.clone();
     let block = target.specialises_on_block().then(|| block_for(program, options.block));
     let (block, variant) = (block.transpose()?, Default::default());
-    let request = Request { target, program: program.to_bytes(), block, variant };
+    let request = Request {
+        selectors: Default::default(),
+        target,
+        program: program.to_bytes(),
+        block,
+        variant,
+    };
     Ok(match compiler.compile(&request)? {
         CompiledKernel::Cpu(image) => image.code,
         CompiledKernel::Amd(image) => image.code,

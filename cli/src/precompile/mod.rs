@@ -90,17 +90,17 @@ fn compile_all(work: &[(&Job, &Destination)], options: &Options) -> Result<Vec<O
 }
 
 fn request(job: &Job, target: &Target, block: Option<[u32; 3]>) -> Result<Request> {
-    let mut program = job.input.program(&job.kernel)?;
+    let program = job.input.program(&job.kernel)?;
     let block = block_for(&program, job.launched.map(|it| it.block).or(block))?;
-    if let Some(launched) = job.launched {
-        let selectors = Selectors::find(&program);
-        selectors.build_in(selectors.select(&launched.parameters), &mut program);
-    }
+    // A value that a damaged record gives is dropped here, as it would be in a run.
+    let known = Selectors::find(&program);
+    let selectors = job.launched.map(|it| known.values(known.select(&it.parameters)));
     // The CPU has no limits that a variant would work around.
     let variant = job.launched.filter(|_| !matches!(target, Target::Cpu(_))).map(|it| it.variant);
     Ok(Request {
         target: target.clone(),
         program: program.to_bytes(),
+        selectors: selectors.unwrap_or_default(),
         block: target.specialises_on_block().then_some(block),
         variant: variant.unwrap_or_default(),
     })

@@ -21,11 +21,14 @@ pub unsafe fn run(launch: &Launch, pool: &Pool, monitor: &Monitor) {
     let kernel: &Kernel = code.downcast_ref().expect("code runs on the device that loaded it");
     let blocks = launch.grid.iter().map(|&size| u64::from(size)).product();
     let fail = |fault| monitor.fail(KernelFault { kernel: launch.name.clone(), fault });
+    let reported = false.into();
     let work = |worker, blocks| {
         let shared = kernel::Launch {
             arguments: launch.arguments.as_ptr().cast(),
             reporter: monitor,
             cancelled: &monitor.cancelled,
+            checker: launch.checker.as_deref(),
+            reported: &reported,
         };
         let outcome = SCRATCH.with_borrow_mut(|scratch| {
             let scratch = scratch.get_or_insert_with(|| Scratch::new(worker));

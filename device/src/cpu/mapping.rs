@@ -1,7 +1,7 @@
 //! Virtual memory on the CPU: pages are a file in memory, and addresses are mapped with no access.
 
 use super::memory::{Budget, Charge, HUGE_PAGE};
-use crate::{Access, Error, Mapping, Memory, Pages, Result, VirtualMemory};
+use crate::{Access, Descriptor, Error, Mapping, Memory, Pages, Result, VirtualMemory};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -18,7 +18,7 @@ struct Reservation {
 }
 
 struct MemoryFile {
-    file: File,
+    file: Descriptor,
     bytes: usize,
     /// `None` for imported pages, which their maker counts.
     _charge: Option<Charge>,
@@ -89,7 +89,9 @@ impl VirtualMemory for Arc<Budget> {
 
     fn create(&self, bytes: usize) -> Result<Arc<dyn Pages>> {
         let charge = self.charge(bytes)?;
-        let file = memory_file(bytes).map_err(|cause| refusal("allocate", bytes, cause))?;
+        let file = memory_file(bytes)
+            .and_then(Descriptor::new)
+            .map_err(|cause| refusal("allocate", bytes, cause))?;
         Ok(Arc::new(MemoryFile { file, bytes, _charge: Some(charge) }))
     }
 
@@ -98,7 +100,7 @@ impl VirtualMemory for Arc<Budget> {
         let seals = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GET_SEALS) };
         let file = (seals >= 0 && seals & SEALS == SEALS).then(|| File::from(file))?;
         let bytes = file.metadata().ok()?.len() as usize;
-        Some(Arc::new(MemoryFile { file, bytes, _charge: None }))
+        Some(Arc::new(MemoryFile { file: Descriptor::new(file).ok()?, bytes, _charge: None }))
     }
 }
 
@@ -126,7 +128,8 @@ impl Pages for MemoryFile {
         offset: usize,
         bytes: usize,
     ) -> Result<Arc<dyn Mapping>> {
-        let (flags, file) = (libc::MAP_SHARED | libc::MAP_FIXED, self.file.as_raw_fd());
+        let file = self.file.get().map_err(|cause| refusal("map", bytes, cause))?.as_raw_fd();
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
         // SAFETY: the caller has reserved the addresses.
         let start = unsafe { map(address as usize, bytes, flags, file, offset) }
             .map_err(|cause| refusal("map", bytes, cause))?;
@@ -136,7 +139,11 @@ impl Pages for MemoryFile {
     }
 
     fn export(&self) -> Result<OwnedFd> {
-        let copy = self.file.try_clone().map_err(|cause| refusal("export", self.bytes, cause))?;
+        let copy = self
+            .file
+            .get()
+            .and_then(File::try_clone)
+            .map_err(|cause| refusal("export", self.bytes, cause))?;
         Ok(copy.into())
     }
 }

@@ -1,14 +1,12 @@
-//! The CPU device's memory: the heap for small allocations, huge pages for large ones.
+//! The CPU device's memory: slabs for small allocations, huge pages for large ones.
 
-use crate::{ALLOCATION_ALIGNMENT, Error, Memory, Result};
-use std::alloc::{self, Layout};
+use super::pages::Pages;
+use super::slabs::{SLACK, Slot};
+use crate::{Error, Memory, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 pub const HUGE_PAGE: usize = 2 << 20;
-
-/// Kernels often read a little past an array's end, which a GPU's large pages forgive.
-const SLACK: usize = 4096;
 
 /// Counts what is allocated, since Linux would promise more than the machine has.
 pub struct Budget {
@@ -19,7 +17,7 @@ pub struct Budget {
 
 pub struct Allocation {
     address: usize,
-    backing: Backing,
+    _backing: Backing,
     _charge: Charge,
 }
 
@@ -29,10 +27,8 @@ pub struct Charge {
     bytes: u64,
 }
 
-enum Backing {
-    Heap(Layout),
-    Pages { start: usize, len: usize },
-}
+/// Released on drop.
+type Backing = Box<dyn Send + Sync>;
 
 impl Budget {
     pub fn new(total: u64) -> Self {
@@ -58,55 +54,35 @@ impl Budget {
 
     pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Allocation> {
         let charge = self.charge(bytes)?;
-        let obtained = if bytes < HUGE_PAGE { heap(bytes) } else { self.pages(bytes) };
+        let obtained = if bytes < HUGE_PAGE { slot(bytes) } else { self.pages(bytes) };
         let Some((address, backing)) = obtained else {
             drop(charge);
             return Err(self.refusal(bytes));
         };
-        Ok(Allocation { address, backing, _charge: charge })
+        Ok(Allocation { address, _backing: backing, _charge: charge })
     }
 
     fn pages(&self, bytes: usize) -> Option<(usize, Backing)> {
         // Arrays that all began on a huge page would compete for the same cache sets.
         let colour = self.large_allocations.fetch_add(1, Relaxed) % 16 * (4096 + 512);
         let len = SLACK + HUGE_PAGE + colour + bytes + SLACK;
-        let (protection, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: a new anonymous mapping touches no existing memory.
-        let start = unsafe { libc::mmap(std::ptr::null_mut(), len, protection, flags, -1, 0) };
-        if start == libc::MAP_FAILED {
-            return None;
-        }
+        let pages = Pages::zeroed(len).ok()?;
         // SAFETY: the pages are ours. Advice that is not taken costs only speed.
-        unsafe { libc::madvise(start, len, libc::MADV_HUGEPAGE) };
-        let start = start as usize;
-        Some(((start + SLACK).next_multiple_of(HUGE_PAGE) + colour, Backing::Pages { start, len }))
+        unsafe { libc::madvise(pages.start().cast(), len, libc::MADV_HUGEPAGE) };
+        Some((
+            (pages.start() as usize + SLACK).next_multiple_of(HUGE_PAGE) + colour,
+            Box::new(pages),
+        ))
     }
 }
 
-fn heap(bytes: usize) -> Option<(usize, Backing)> {
-    let size = bytes.next_multiple_of(ALLOCATION_ALIGNMENT) + bytes.min(SLACK);
-    let layout = Layout::from_size_align(size, ALLOCATION_ALIGNMENT).ok().filter(|_| size != 0)?;
-    // SAFETY: the size is not zero.
-    let start = unsafe { alloc::alloc_zeroed(layout) };
-    (!start.is_null()).then_some((start as usize, Backing::Heap(layout)))
+fn slot(bytes: usize) -> Option<(usize, Backing)> {
+    Slot::new(bytes).map(|slot| (slot.address, Box::new(slot) as _))
 }
 
 impl Memory for Allocation {
     fn address(&self) -> u64 {
         self.address as u64
-    }
-}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        // SAFETY: the memory is ours, and was obtained in this way.
-        unsafe {
-            match self.backing {
-                Backing::Heap(layout) => alloc::dealloc(self.address as *mut u8, layout),
-                Backing::Pages { start, len } => _ = libc::munmap(start as *mut _, len),
-            }
-        }
     }
 }
 

@@ -6,9 +6,11 @@ pub mod kernel;
 mod launch;
 mod mapping;
 mod memory;
+mod pages;
 mod pool;
 mod queue;
 mod signal;
+mod slabs;
 mod transfer;
 
 pub(crate) use pool::{reset_float_mode, spawn};

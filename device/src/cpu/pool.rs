@@ -1,6 +1,6 @@
 //! Helper threads that join whichever queue has work to share.
 
-use super::kernel::STACK_BYTES;
+use super::kernel::{STACK_BYTES, signals};
 use super::signal::Signal;
 use parking_lot::Mutex;
 use std::io;
@@ -147,6 +147,7 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()>
     let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
     let body = move || {
         reset_float_mode();
+        signals::block_the_programs();
         // Whoever waits for this thread's work would otherwise wait for ever.
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err() {
             std::process::abort();

@@ -1,5 +1,6 @@
 //! A queue is a thread that runs its commands in order.
 
+use super::kernel::signals;
 use super::pool::{self, Pool};
 use super::signal::Signal;
 use super::{launch, transfer};
@@ -73,6 +74,10 @@ impl Shared {
         loop {
             self.submitted.wait_for(self.completed.count() + 1);
             std::mem::swap(&mut batch, &mut self.pending.lock().items);
+            // The program may have replaced the handlers since the last batch.
+            if batch.iter().any(|item| matches!(item, Item::Command(Command::Launch(_)))) {
+                signals::install();
+            }
             for item in batch.drain(..) {
                 match item {
                     Item::Command(command) => self.run(command),

@@ -99,5 +99,11 @@ fn sections<'a>(
         let (start, size) = section.file_range(LittleEndian)?;
         wanted(name.split(|&byte| byte == 0).next()?).then(|| start..start.saturating_add(size))
     };
-    Ok(all.iter().filter_map(place).collect())
+    let found: Vec<Range<u64>> = all.iter().filter_map(place).collect();
+    // Sections that overlap could make a small file yield any amount of text.
+    let total = found.iter().fold(0, |total: u64, it| total.saturating_add(it.end - it.start));
+    if total > data.len().unwrap_or(0) {
+        return Err(invalid("its sections are larger than the file"));
+    }
+    Ok(found)
 }

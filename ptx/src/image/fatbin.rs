@@ -1,6 +1,6 @@
 //! A fatbin holds one source file's code for several targets, as PTX or as cubins.
 
-use super::{Error, elf, field, invalid, slice, text};
+use super::{Error, elf, field, invalid, room_for, slice, text};
 use object::ReadRef;
 use std::io::Read;
 use std::ops::Range;
@@ -12,8 +12,8 @@ const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
 /// The target has the suffix `a` or `f`.
 const FLAGS_SPECIFIC: u64 = 0x30_0000;
-/// The most that one entry may decompress to.
-const MAX_ENTRY_BYTES: u64 = 1 << 30;
+/// No LZ4 block expands further.
+const LZ4_RATIO: u64 = 255;
 
 /// The whole size of the fatbin that starts with `header`, or `None` if it is not one.
 pub fn fatbin_size(header: &[u8; 16]) -> Option<usize> {
@@ -92,20 +92,21 @@ impl Entry<'_> {
     fn contents(&self, bytes: &[u8]) -> Result<Vec<u8>, Error> {
         let payload = slice(bytes, self.payload.start, self.payload.end - self.payload.start)?;
         if self.flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
-            return Ok(payload.to_vec());
+            let mut bytes = room_for(payload.len() as u64)?;
+            bytes.extend(payload);
+            return Ok(bytes);
         }
         let packed = slice(payload, 0, field(self.header, 16, 4)?)?;
         let size = field(self.header, 56, 8)?;
-        if size > MAX_ENTRY_BYTES {
-            return Err(invalid(format!("its PTX claims {size} bytes, and the limit is 1 GiB")));
-        }
+        let mut bytes = room_for(size)?;
         let damaged = |cause: String| invalid(format!("its compressed PTX is damaged: {cause}"));
-        let bytes = if self.flags & FLAG_ZSTD != 0 {
-            unzstd(packed, size).map_err(|error| damaged(error.to_string()))?
-        } else {
-            lz4_flex::block::decompress(packed, size as usize)
-                .map_err(|error| damaged(error.to_string()))?
-        };
+        if self.flags & FLAG_ZSTD != 0 {
+            unzstd(packed, size, &mut bytes).map_err(|error| damaged(error.to_string()))?;
+        } else if size <= LZ4_RATIO * packed.len() as u64 {
+            bytes.resize(size as usize, 0);
+            let length = lz4_flex::block::decompress_into(packed, &mut bytes);
+            bytes.truncate(length.map_err(|error| damaged(error.to_string()))?);
+        }
         if bytes.len() as u64 != size {
             return Err(damaged(format!("it is not the {size} bytes that its header says")));
         }
@@ -113,10 +114,6 @@ impl Entry<'_> {
     }
 }
 
-fn unzstd(packed: &[u8], size: u64) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size as usize + 1)?;
-    let decoder = zstd::Decoder::with_buffer(packed)?.single_frame();
-    decoder.take(size + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+fn unzstd(packed: &[u8], size: u64, bytes: &mut Vec<u8>) -> std::io::Result<usize> {
+    zstd::Decoder::with_buffer(packed)?.single_frame().take(size + 1).read_to_end(bytes)
 }

@@ -8,6 +8,7 @@ pub mod linked;
 pub use elf::{archive_members, lowest_capability};
 pub use fatbin::{fatbin_size, ptx_targets};
 
+use crate::limits::UNIT_BYTES;
 use object::ReadRef;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,7 +37,9 @@ pub fn find_ptx(bytes: &[u8], capability: u32) -> Result<Vec<String>, Error> {
     } else if bytes.starts_with(&linked::MAGIC) {
         linked::read(bytes)?
     } else {
-        let text = text(bytes.to_vec());
+        let mut copy = room_for(bytes.len() as u64)?;
+        copy.extend(bytes);
+        let text = text(copy);
         if !text.contains(".version") {
             return Err(invalid("it is not a fatbin, an ELF file or PTX (it has no `.version`)"));
         }
@@ -49,6 +52,21 @@ fn slice<'a>(data: impl ReadRef<'a>, offset: u64, size: u64) -> Result<&'a [u8],
     data.read_bytes_at(offset, size).map_err(|()| invalid("it is cut short"))
 }
 
+/// An empty buffer for `size` bytes of text, and one more.
+fn room_for(size: u64) -> Result<Vec<u8>, Error> {
+    if size > UNIT_BYTES {
+        return Err(invalid(format!(
+            "its PTX has {size} bytes, and the limit is {} MiB",
+            UNIT_BYTES >> 20
+        )));
+    }
+    let mut bytes = Vec::new();
+    bytes
+        .try_reserve_exact(size as usize + 1)
+        .map_err(|_| invalid(format!("there is no memory for its {size} bytes of PTX")))?;
+    Ok(bytes)
+}
+
 /// A little-endian number.
 fn field<'a>(data: impl ReadRef<'a>, offset: u64, size: u64) -> Result<u64, Error> {
     Ok(slice(data, offset, size)?.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
@@ -57,6 +75,10 @@ fn field<'a>(data: impl ReadRef<'a>, offset: u64, size: u64) -> Result<u64, Erro
 /// PTX ends at its first NUL. Bytes outside UTF-8 can only be in comments and file names.
 fn text(mut bytes: Vec<u8>) -> String {
     bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
-    String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    // In place, since a replacement character would take three times the room.
+    String::from_utf8(bytes).unwrap_or_else(|error| {
+        let mut bytes = error.into_bytes();
+        bytes.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
+        String::from_utf8(bytes).expect("it is ASCII")
+    })
 }

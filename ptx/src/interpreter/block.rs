@@ -146,6 +146,8 @@ impl<'a> Block<'a> {
                 smallvec![identity.special(special)]
             }
             Op::Control(ControlOp::Sleep) => smallvec![],
+            // The interpreter makes its own checks.
+            Op::Control(ControlOp::Check { .. } | ControlOp::StackOverflow) => smallvec![],
             Op::Control(ControlOp::Printf) => {
                 let count = printf::print(&mut spaces, src[0], src[1], &mut interpreter.printed)?;
                 smallvec![count as u64]

@@ -1,6 +1,6 @@
 //! Control flow, block barriers, special registers and calls to the host.
 
-use super::{BlockId, Operand, Signature, Width};
+use super::{BlockId, Operand, Signature, Space, Width};
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
@@ -41,6 +41,14 @@ pub enum ControlOp {
     Printf,
     /// `__assertfail(message, file, line, function)`. The thread ends, and the launch fails.
     AssertFail,
+    /// `check(address)`, from [`crate::checks`]. The launch fails if the access would be invalid.
+    Check {
+        site: u32,
+        space: Space,
+        bytes: u8,
+    },
+    /// Only the compiler makes this. It says why the trap that follows is reached.
+    StackOverflow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -95,6 +103,8 @@ impl ControlOp {
                 Signature::new(&[Pred], &[B32, B32, Pred])
             }
             Self::Sleep => Signature::new(&[], &[B32]),
+            Self::Check { space, .. } => Signature::new(&[], &[space.address_width()]),
+            Self::StackOverflow => Signature::new(&[], &[]),
             Self::Printf => Signature::new(&[B32], &[B64, B64]),
             Self::AssertFail => Signature::new(&[], &[B64, B64, B32, B64]),
         }

@@ -209,7 +209,8 @@ pub struct Signature {
 }
 
 impl Signature {
+    #[inline(always)]
     fn new(dst: &[Width], src: &[Width]) -> Self {
-        Self { dst: dst.into(), src: src.into() }
+        Self { dst: SmallVec::from_slice(dst), src: SmallVec::from_slice(src) }
     }
 }

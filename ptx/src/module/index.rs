@@ -1,7 +1,8 @@
 //! The scan of a unit's top level, which skips bodies and initialisers.
 
-use crate::error::{Error, Result, ensure, invalid, unsupported};
+use crate::error::{Error, ErrorKind, Result, ensure, invalid, unsupported};
 use crate::ir::Space;
+use crate::limits;
 use crate::syntax::{Attributes, Declaration, Lexer, Mark, Storage};
 use std::sync::Arc;
 
@@ -67,9 +68,12 @@ impl Items {
             target(lexer)
         })?);
         let mut after_body = false;
+        let mut broken = 0;
         while !lexer.at_end() {
-            let (start, functions) = (lexer.mark(), self.functions.len());
+            let (start, functions, variables) =
+                (lexer.mark(), self.functions.len(), self.variables.len());
             if let Err(error) = lexer.statement(|lexer| self.item(lexer, unit)) {
+                broken += 1;
                 // After a body, stray text is most likely the rest of it, behind a `}` too many.
                 let Some(function) = self.functions.last_mut().filter(|_| after_body) else {
                     return Err(error);
@@ -79,7 +83,23 @@ impl Items {
                 skip_to_next_item(&mut lexer);
             }
             after_body = self.functions.get(functions).is_some_and(|added| added.end.is_some());
+            let faults = self.functions[functions..].iter().filter_map(|it| it.fault.as_ref());
+            let faults = faults
+                .chain(self.variables[variables..].iter().filter_map(|it| it.shape.as_ref().err()));
+            broken += faults.filter(|fault| fault.kind == ErrorKind::Invalid).count();
+            self.check_limits(broken).map_err(|error| lexer.place(error, start))?;
         }
+        Ok(())
+    }
+
+    fn check_limits(&self, broken: usize) -> Result<()> {
+        use limits::{BROKEN_ITEMS, ITEMS};
+        let items = self.functions.len() + self.variables.len() + self.aliases.len();
+        ensure!(items <= ITEMS, "the module is over the limit of {ITEMS} functions and variables");
+        ensure!(
+            broken <= BROKEN_ITEMS,
+            "the module is over the limit of {BROKEN_ITEMS} broken declarations"
+        );
         Ok(())
     }
 

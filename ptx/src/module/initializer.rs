@@ -5,6 +5,7 @@ use super::symbols::{Symbol, Symbols};
 use super::{Relocation, Variable, function_address};
 use crate::error::{Result, ensure, invalid};
 use crate::ir::Width;
+use crate::limits::RELOCATIONS;
 use crate::syntax::{Lexer, MAX_VARIABLE_BYTES, Type};
 use std::collections::BTreeSet;
 
@@ -14,6 +15,8 @@ pub struct Initializer<'a> {
     pub unit: usize,
     /// Collects the functions that the initialiser names.
     pub functions: &'a mut BTreeSet<usize>,
+    /// Counts those of the whole module.
+    pub relocations: &'a mut usize,
     pub variable: &'a mut Variable,
 }
 
@@ -107,6 +110,11 @@ impl Initializer<'_> {
                 Ok(function_address(id).wrapping_add_signed(addend))
             }
             Symbol::Variable(variable) => {
+                ensure!(
+                    *self.relocations < RELOCATIONS,
+                    "the module's initialisers are over the limit of {RELOCATIONS} addresses"
+                );
+                *self.relocations += if byte.is_none() && ty.width == Width::B32 { 4 } else { 1 };
                 let whole = Relocation { offset, variable, addend, generic, byte };
                 if byte.is_none() && ty.width == Width::B32 {
                     let part = |n: u8| Relocation {

@@ -62,6 +62,8 @@ pub enum SharedKey {
 /// What the parser asks while it reads a body. Whatever it names joins the program.
 pub struct Linker<'a> {
     module: &'a Module,
+    /// Of the functions that have been read.
+    pub size: parser::Size,
     functions: Numbering<usize>,
     globals: Numbering<Global>,
     shared: FxHashMap<SharedKey, u32>,
@@ -108,6 +110,7 @@ impl<'a> Linker<'a> {
     fn new(module: &'a Module, assumed_offset: u32) -> Self {
         Self {
             module,
+            size: Default::default(),
             functions: Numbering::new(),
             globals: Numbering::new(),
             shared: FxHashMap::default(),

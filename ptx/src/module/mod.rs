@@ -5,13 +5,14 @@ mod index;
 mod initializer;
 pub(crate) mod link;
 pub(crate) mod scoped;
+mod source;
 mod symbols;
 mod variables;
 
 use crate::error::{Error, ErrorKind, Result, ensure};
-use crate::heap;
 use crate::ir::{Program, Space};
 use crate::syntax::Lexer;
+use crate::{heap, limits};
 use index::{FunctionItem, Items};
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
@@ -80,6 +81,8 @@ impl Module {
         let mut items = Items::default();
         for (unit, text) in units.iter_mut().enumerate() {
             text.truncate(memchr::memchr(0, text.as_bytes()).unwrap_or(text.len()));
+            let most = limits::UNIT_BYTES;
+            ensure!(text.len() as u64 <= most, "it is over the limit of {} MiB", most >> 20);
             items.scan(unit, text)?;
         }
         if items.functions.iter().any(|it| it.end.is_none() && heap::defines(&it.item.name)) {

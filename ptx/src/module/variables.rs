@@ -17,6 +17,7 @@ pub struct Variables {
     pub const_bytes: u32,
     /// The functions whose addresses initialisers hold.
     pub functions: BTreeSet<usize>,
+    relocations: usize,
 }
 
 impl Variables {
@@ -72,8 +73,9 @@ impl Variables {
         };
         if let Some(mark) = shape.initializer {
             let lexer = Lexer::resume(text, mark);
-            let functions = &mut self.functions;
-            Initializer { lexer, symbols, unit, functions, variable: &mut variable }.read(shape)?;
+            let (functions, relocations) = (&mut self.functions, &mut self.relocations);
+            Initializer { lexer, symbols, unit, functions, relocations, variable: &mut variable }
+                .read(shape)?;
         }
         if space == Space::Const {
             let offset = u64::from(self.const_bytes).next_multiple_of(variable.align.into());

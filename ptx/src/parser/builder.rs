@@ -2,6 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::ir::*;
+use crate::limits::{INSTRUCTIONS, REGISTERS};
 use crate::syntax::Mark;
 use crate::verify::exists;
 
@@ -11,6 +12,14 @@ pub struct Builder {
     pub statement: Mark,
     /// The instructions of the block that is still open.
     open: Vec<Instruction>,
+    /// Counts the kernel's other functions too.
+    size: Size,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    instructions: usize,
+    registers: usize,
 }
 
 /// One way out of a block whose target is not known yet.
@@ -21,16 +30,28 @@ pub struct Edge {
 }
 
 impl Builder {
-    pub fn new(statement: Mark) -> Self {
-        Self { function: Function::default(), statement, open: Vec::new() }
+    pub fn new(statement: Mark, size: Size) -> Self {
+        Self { function: Function::default(), statement, open: Vec::new(), size }
+    }
+
+    pub fn size(&self) -> Result<Size> {
+        let Size { instructions, registers } = self.size;
+        ensure!(
+            instructions <= INSTRUCTIONS,
+            "the kernel is over the limit of {INSTRUCTIONS} instructions"
+        );
+        ensure!(registers <= REGISTERS, "the kernel is over the limit of {REGISTERS} registers");
+        Ok(self.size)
     }
 
     pub fn register(&mut self, width: Width) -> Reg {
+        self.size.registers += 1;
         self.function.registers.push(width);
         Reg(self.function.registers.len() as u32 - 1)
     }
 
     pub fn local(&mut self, variable: LocalVariable) -> u32 {
+        self.size.registers += 1;
         self.function.locals.push(variable);
         self.function.locals.len() as u32 - 1
     }
@@ -38,6 +59,9 @@ impl Builder {
     pub fn emit(&mut self, op: impl Into<Op>, dst: &[Reg], src: &[Operand]) -> Result<()> {
         let op = op.into();
         ensure!(exists(op), "these types and modifiers do not go together");
+        // A call's operands have no fixed number.
+        self.size.instructions += 1 + (dst.len() + src.len()) / 32;
+        self.size()?;
         let (dst, src) = (smallvec::SmallVec::from_slice(dst), smallvec::SmallVec::from_slice(src));
         self.open.push(Instruction { op, dst, src, position: self.statement.position() });
         Ok(())
@@ -138,6 +162,7 @@ impl Builder {
 
     /// Ends the open block, and opens the next.
     pub fn terminate(&mut self, terminator: Terminator) {
+        self.size.instructions += 1;
         let mut instructions = Vec::with_capacity(self.open.len());
         instructions.append(&mut self.open);
         self.function.blocks.push(Block { instructions, terminator });

@@ -33,6 +33,7 @@ use crate::module::link::{Linker, Place, SharedKey};
 use crate::module::scoped;
 use crate::syntax::{Attributes, Declaration, Header, Lexer, Mark, Storage, Type};
 use builder::Builder;
+pub use builder::Size;
 use modifiers::Modifiers;
 use operands::Widening;
 use scopes::{Binding, Scopes};
@@ -66,10 +67,10 @@ pub fn parse<'a>(
 ) -> Result<Function> {
     let mut parser = Parser {
         lexer,
+        code: Builder::new(lexer.mark(), linker.size),
         linker,
         unit,
         is_kernel: kernel_offsets.is_some(),
-        code: Builder::new(lexer.mark()),
         scopes: Scopes::new(),
         returned: Vec::new(),
         carry: None,
@@ -94,13 +95,16 @@ pub fn parse<'a>(
 impl<'a> Parser<'a, '_> {
     fn body(mut self) -> Result<Function> {
         self.lexer.expect(b'{')?;
-        self.scopes.open();
+        self.scopes.open()?;
         while self.scopes.in_body() {
             let start = self.lexer.mark();
             self.code.statement = start;
-            self.statement().map_err(|error| self.lexer.place(error, start))?;
+            self.statement()
+                .and_then(|()| self.code.size())
+                .map_err(|error| self.lexer.place(error, start))?;
         }
         self.ret()?;
+        self.linker.size = self.code.size()?;
         for jump in &self.scopes.jumps {
             let target = self.scopes.target(jump);
             self.code
@@ -116,8 +120,7 @@ impl<'a> Parser<'a, '_> {
         if self.lexer.eat(b'@') {
             self.guarded()
         } else if self.lexer.eat(b'{') {
-            self.scopes.open();
-            Ok(())
+            self.scopes.open()
         } else if self.lexer.eat(b'}') {
             self.scopes.close();
             Ok(())
@@ -233,6 +236,7 @@ impl<'a> Parser<'a, '_> {
                 self.scopes.declare_range(declaration.name, count, attributes)?;
             } else {
                 self.declare(&declaration)?;
+                self.code.size()?;
             }
             if !self.lexer.eat(b',') {
                 return self.lexer.expect(b';');

@@ -3,6 +3,7 @@
 use super::builder::{Builder, Edge};
 use crate::error::{Result, ensure, invalid};
 use crate::ir::{BlockId, Reg};
+use crate::limits::{INSTRUCTIONS, NESTING, RANGES, REGISTERS};
 use crate::module::link::{Place, SharedKey};
 use crate::syntax::{Attributes, Mark, Type};
 use rustc_hash::FxHashMap;
@@ -41,19 +42,31 @@ impl Binding {
     }
 }
 
+/// How far ahead of a range's other members one may be listed. It bounds the list's memory.
+const MAX_GAP: usize = 64;
+
 /// `%r<N>`. A member gets its register when it is first named.
 struct Range<'a> {
     prefix: &'a str,
     count: u64,
     attributes: Attributes,
+    /// The first register of each member. Those far beyond the rest are among the scope's names.
+    members: Vec<Option<Reg>>,
 }
 
 impl Range<'_> {
-    fn contains(&self, name: &str) -> bool {
-        name.strip_prefix(self.prefix).is_some_and(|digits| {
-            (digits.len() == 1 || !digits.starts_with('0'))
-                && digits.parse().is_ok_and(|index: u64| index < self.count)
-        })
+    #[inline]
+    fn index_of(&self, name: &str) -> Option<u64> {
+        let (start, digits) = name.as_bytes().split_at_checked(self.prefix.len())?;
+        let is_plain = matches!(digits, [b'0'..=b'9'] | [b'1'..=b'9', ..]);
+        // For two or three bytes this beats a call of `memcmp`.
+        if !is_plain || !start.iter().zip(self.prefix.as_bytes()).all(|(a, b)| a == b) {
+            return None;
+        }
+        let append = |sum: u64, &digit: &u8| {
+            sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
+        };
+        digits.iter().try_fold(0, append).filter(|&index| index < self.count)
     }
 }
 
@@ -95,10 +108,14 @@ impl<'a> Scopes<'a> {
         self.open.last_mut().expect("the parameters' scope is never closed")
     }
 
-    pub fn open(&mut self) {
+    pub fn open(&mut self) -> Result<()> {
+        ensure!(self.open.len() <= NESTING, "the braces are over the limit of {NESTING} levels");
+        let scopes = self.parents.len();
+        ensure!(scopes <= INSTRUCTIONS, "the function is over the limit of {INSTRUCTIONS} scopes");
         let parent = self.innermost().id;
         self.open.push(Scope { id: self.parents.len(), ..Scope::default() });
         self.parents.push(Some(parent));
+        Ok(())
     }
 
     pub fn close(&mut self) {
@@ -111,7 +128,7 @@ impl<'a> Scopes<'a> {
 
     pub fn declare(&mut self, name: &'a str, binding: Binding) -> Result<()> {
         let scope = self.innermost();
-        let taken = scope.ranges.iter().any(|range| range.contains(name));
+        let taken = scope.ranges.iter().any(|range| range.index_of(name).is_some());
         ensure!(
             !taken && scope.names.insert(name, binding).is_none(),
             "`{name}` is declared twice"
@@ -125,9 +142,11 @@ impl<'a> Scopes<'a> {
         count: u64,
         attributes: Attributes,
     ) -> Result<()> {
+        let visible: usize = self.open.iter().map(|scope| scope.ranges.len()).sum();
+        ensure!(visible < RANGES, "the scopes are over the limit of {RANGES} ranges of registers");
         let ranges = &mut self.innermost().ranges;
         ensure!(ranges.iter().all(|range| range.prefix != prefix), "`{prefix}` is declared twice");
-        ranges.push(Range { prefix, count, attributes });
+        ranges.push(Range { prefix, count, attributes, members: Vec::new() });
         Ok(())
     }
 
@@ -136,17 +155,39 @@ impl<'a> Scopes<'a> {
             if let Some(&binding) = scope.names.get(name) {
                 return Some(binding);
             }
-            if let Some(range) = scope.ranges.iter().find(|range| range.contains(name)) {
-                let binding = Binding::registers(code, range.attributes);
-                scope.names.insert(name, binding);
-                return Some(binding);
+            let mut ranges = scope.ranges.iter_mut();
+            let Some((index, range)) =
+                ranges.find_map(|it| Some((it.index_of(name)? as usize, it)))
+            else {
+                continue;
+            };
+            let Range {
+                attributes: attributes @ Attributes { lanes, ty, .. },
+                ref mut members,
+                ..
+            } = *range;
+            if let Some(&Some(first)) = members.get(index) {
+                return Some(Binding::Register { first, lanes, ty });
             }
+            let binding = Binding::registers(code, attributes);
+            match binding {
+                Binding::Register { first, .. }
+                    if index < (members.len() + MAX_GAP).min(REGISTERS) =>
+                {
+                    members.resize(members.len().max(index + 1), None);
+                    members[index] = Some(first);
+                }
+                _ => _ = scope.names.insert(name, binding),
+            }
+            return Some(binding);
         }
         None
     }
 
     pub fn define_label(&mut self, name: &'a str, block: BlockId) -> Result<()> {
         let key = (self.innermost().id, name);
+        let labels = self.labels.len();
+        ensure!(labels < INSTRUCTIONS, "the function is over the limit of {INSTRUCTIONS} labels");
         ensure!(self.labels.insert(key, block).is_none(), "the label `{name}` is defined twice");
         Ok(())
     }

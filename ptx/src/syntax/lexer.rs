@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result, ensure, invalid};
 use crate::ir::Position;
+use crate::limits::ITEMS;
 use memchr::{memchr, memchr_iter, memchr2, memchr3, memmem, memrchr};
 
 /// A place in a unit's text from which a [`Lexer`] can go on.
@@ -13,6 +14,7 @@ pub struct Mark {
 }
 
 impl Mark {
+    #[inline]
     pub fn position(self) -> Position {
         Position { line: self.line + 1, column: (self.offset - self.line_start + 1) as u32 }
     }
@@ -51,6 +53,7 @@ impl<'a> Lexer<'a> {
         Self { at, ..*self }
     }
 
+    #[inline]
     pub fn mark(&self) -> Mark {
         self.at
     }
@@ -66,6 +69,7 @@ impl<'a> Lexer<'a> {
         read(self).map_err(|error| self.place(error, start))
     }
 
+    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at.offset..]
     }
@@ -75,15 +79,18 @@ impl<'a> Lexer<'a> {
     }
 
     /// The next token's first byte; 0 at the end.
+    #[inline]
     pub fn peek(&self) -> u8 {
         self.byte(0)
     }
 
+    #[inline]
     pub fn byte(&self, ahead: usize) -> u8 {
         self.text.as_bytes().get(self.at.offset + ahead).copied().unwrap_or(0)
     }
 
     /// Takes the next `length` bytes, which hold no line break, as a token.
+    #[inline]
     pub fn advance(&mut self, length: usize) -> &'a str {
         let token = &self.text[self.at.offset..self.at.offset + length];
         self.at.offset += length;
@@ -119,6 +126,7 @@ impl<'a> Lexer<'a> {
         self.at.offset += length;
     }
 
+    #[inline]
     pub fn eat(&mut self, punctuation: u8) -> bool {
         let found = self.peek() == punctuation;
         if found {
@@ -128,6 +136,7 @@ impl<'a> Lexer<'a> {
         found
     }
 
+    #[inline]
     pub fn expect(&mut self, punctuation: u8) -> Result<()> {
         if self.eat(punctuation) {
             return Ok(());
@@ -148,11 +157,13 @@ impl<'a> Lexer<'a> {
     }
 
     /// How far ahead the letters and digits that start `ahead` bytes from here end.
+    #[inline]
     pub fn word_end(&self, ahead: usize) -> usize {
         let rest = &self.rest()[ahead..];
         ahead + rest.iter().position(|&byte| !IN_WORD[usize::from(byte)]).unwrap_or(rest.len())
     }
 
+    #[inline]
     pub fn identifier(&mut self) -> Option<&'a str> {
         let starts = match self.peek() {
             b'%' => IN_WORD[usize::from(self.byte(1))],
@@ -161,11 +172,13 @@ impl<'a> Lexer<'a> {
         starts.then(|| self.advance(self.word_end(1)))
     }
 
+    #[inline]
     pub fn name(&mut self) -> Result<&'a str> {
         self.identifier().ok_or_else(|| self.expected("a name"))
     }
 
     /// A directive or modifier such as `.reg` or `.shared::cta`, without its dot.
+    #[inline]
     pub fn dotted(&mut self) -> Option<&'a str> {
         if self.peek() != b'.' || !IN_WORD[usize::from(self.byte(1))] {
             return None;
@@ -190,6 +203,7 @@ impl<'a> Lexer<'a> {
     pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.eat(b',') {
+            ensure!(items.len() < ITEMS, "the list is over the limit of {ITEMS} entries");
             items.push(item(self)?);
         }
         Ok(items)

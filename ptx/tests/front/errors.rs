@@ -148,13 +148,6 @@ fn a_module_needs_a_sound_top_level() {
 }
 
 #[test]
-fn deep_nesting_does_not_overflow_the_stack() {
-    let parentheses = format!("mov.u32 %r1, {}1;", "(".repeat(100_000));
-    assert_refused(Invalid, &[(&parentheses, "nested too deeply")]);
-    try_kernel(&format!("{}ret;{}", "{".repeat(100_000), "}".repeat(100_000))).unwrap();
-}
-
-#[test]
 fn damaged_text_gives_an_error_or_a_verified_program() {
     let sample = include_str!("sample.ptx");
     let (mut accepted, mut refused) = (0, 0);

@@ -4,6 +4,7 @@ mod catalogue;
 mod errors;
 mod expansions;
 mod images;
+mod limits;
 mod linking;
 mod narrow;
 mod selectors;

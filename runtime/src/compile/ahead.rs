@@ -1,7 +1,7 @@
 //! Fills the cache ahead of a run.
 
-use super::{Compiler, Source, TIME_CAP};
-use crate::{DeviceSlot, Result, driver, fail, settings};
+use super::{Compiler, Source};
+use crate::{DeviceSlot, Result, cache, driver, fail, settings};
 use anywarp_contract::{Request, Target};
 use std::path::PathBuf;
 
@@ -44,7 +44,10 @@ impl Precompiler {
         let Some(folder) = settings::cache_folder() else {
             fail!(InvalidValue, "there is no folder for the cache: set ANYWARP_CACHE_DIR or HOME")
         };
-        Ok(Self(Compiler::new(executable, Some(folder), TIME_CAP)))
+        if let Err(cause) = cache::check_private(&folder) {
+            fail!(InvalidValue, "the cache cannot be used, as {cause}")
+        }
+        Compiler::as_set_up(executable).map(Self)
     }
 
     pub fn compile(&self, request: &Request, destination: &Destination) -> Result<Source> {

@@ -2,27 +2,24 @@
 
 mod ahead;
 mod binaries;
-mod cache;
 pub(crate) mod locate;
 mod process;
 
 pub use ahead::{Destination, Precompiler};
 pub(crate) use binaries::DriverBinaries;
+pub(crate) use process::Caps;
 
+use crate::cache::{Cache, KERNELS};
 use crate::{Result, fail, settings};
 use anywarp_contract::{CompileError, Request, Response, protocol};
-use cache::Cache;
 use parking_lot::Mutex;
 use process::Process;
 use std::path::PathBuf;
-use std::time::Duration;
-
-const TIME_CAP: Duration = Duration::from_secs(600);
 
 pub struct Compiler {
     executable: PathBuf,
     cache: Option<Cache>,
-    time_cap: Duration,
+    caps: Caps,
     /// The process, and the identity that its executable had when it started.
     running: Mutex<Option<(Process, Vec<u8>)>>,
 }
@@ -34,12 +31,21 @@ pub enum Source {
 }
 
 impl Compiler {
-    pub fn beside_library() -> Self {
-        Self::new(locate::executable(), settings::cache_folder(), TIME_CAP)
+    pub fn beside_library() -> Result<Self> {
+        Self::as_set_up(locate::executable())
     }
 
-    fn new(executable: PathBuf, cache: Option<PathBuf>, time_cap: Duration) -> Self {
-        Self { executable, cache: cache.map(Cache::new), time_cap, running: Mutex::default() }
+    fn as_set_up(executable: PathBuf) -> Result<Self> {
+        settings::check_limits()?;
+        Ok(Self::new(executable, Cache::of_user(), settings::compiler_caps()?))
+    }
+
+    fn new(executable: PathBuf, cache: Option<Cache>, caps: Caps) -> Self {
+        Self { executable, cache, caps, running: Mutex::default() }
+    }
+
+    fn cached(&self, key: &blake3::Hash) -> Option<Response> {
+        self.cache.as_ref()?.load(KERNELS, key)
     }
 
     /// An encoded request's name in the cache, and the identity of the executable.
@@ -58,27 +64,31 @@ impl Compiler {
 
     fn has_cached(&self, request: &Request) -> Result<bool> {
         let (key, _) = self.key(&protocol::encode(request))?;
-        Ok(self.cache.as_ref().is_some_and(|cache| cache.load(&key).is_some()))
+        Ok(self.cached(&key).is_some())
     }
 
     pub fn compile(&self, request: &Request) -> Result<(Response, Source)> {
         let request = protocol::encode(request);
         let (key, identity) = self.key(&request)?;
-        if let Some(response) = self.cache.as_ref().and_then(|cache| cache.load(&key)) {
+        if let Some(response) = self.cached(&key) {
             return Ok((response, Source::Cached));
         }
 
         let mut running = self.running.lock();
+        // Another thread may have compiled the same kernel meanwhile, from its own copy of the module.
+        if let Some(response) = self.cached(&key) {
+            return Ok((response, Source::Cached));
+        }
         running.take_if(|(process, started_as)| *started_as != identity || !process.is_running());
-        let mut process = match running.take() {
+        let process = match running.take() {
             Some((process, _)) => process,
-            None => Process::start(&self.executable, self.time_cap)?,
+            None => Process::start(&self.executable, self.caps)?,
         };
         let response = process.ask(&request)?;
         // A compiler that met a bug may be in any state, and another try might succeed.
         if !matches!(response, Err(CompileError::Bug(_))) {
             *running = Some((process, identity));
-            self.cache.iter().for_each(|cache| cache.store(&key, &response));
+            self.cache.iter().for_each(|cache| cache.store(KERNELS, &key, &response));
         }
         Ok((response, Source::Compiled))
     }

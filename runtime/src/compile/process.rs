@@ -1,34 +1,42 @@
-//! The compiler's child process, which keeps LLVM and its crashes out of the application.
+//! The compiler's process, which keeps LLVM and its crashes out of the application.
+//!
+//! It detaches itself, so the application has no child that its own `wait` would meet. It ends when
+//! its socket is shut or the application is gone.
 
 use crate::{Error, Result, Status, fail, log};
 use anywarp_contract::{Response, protocol};
+use anywarp_device::Descriptor;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
-const MEMORY_CAP: u64 = 8 << 30;
 const LOADER_VARIABLES: [&str; 3] = ["LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT"];
 
+/// What one kernel's compilation may take.
+#[derive(Clone, Copy)]
+pub struct Caps {
+    pub time: Duration,
+    pub memory_bytes: u64,
+}
+
 pub struct Process {
-    child: Child,
-    socket: UnixStream,
-    time_cap: Duration,
+    socket: Descriptor,
+    caps: Caps,
 }
 
 impl Process {
-    pub fn start(executable: &Path, time_cap: Duration) -> Result<Self> {
+    pub fn start(executable: &Path, caps: Caps) -> Result<Self> {
         let unusable = |cause: String| {
             let message = format!("cannot use the compiler {}: {cause}", executable.display());
             Error::new(Status::JitCompilerNotFound, message)
         };
-        let mut process =
-            Self::spawn(executable, time_cap).map_err(|error| unusable(error.to_string()))?;
-        let build: String =
-            protocol::read(&process.socket).map_err(|error| unusable(process.explain(error)))?;
+        let process = Self::spawn(executable, caps).map_err(|error| unusable(error.to_string()))?;
+        let greeting = process.socket.get().and_then(protocol::read::<String>);
+        let build = greeting.map_err(|error| unusable(process.explain(error)))?;
         if build != protocol::BUILD_ID {
             let ours = protocol::BUILD_ID;
             return Err(unusable(format!("it is build {build}, but this library is {ours}")));
@@ -36,35 +44,41 @@ impl Process {
         Ok(process)
     }
 
-    fn spawn(executable: &Path, time_cap: Duration) -> io::Result<Self> {
+    fn spawn(executable: &Path, caps: Caps) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(time_cap))?;
-        socket.set_write_timeout(Some(time_cap))?;
+        socket.set_read_timeout(Some(caps.time))?;
+        socket.set_write_timeout(Some(caps.time))?;
+        let socket = Descriptor::new(socket)?;
         // Without a `pre_exec` this is `posix_spawn`, which is safe in a threaded application.
         let mut command = Command::new(executable);
         command.arg(protocol::SUBCOMMAND).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
+        command.arg(format!("--detach-from={}", std::process::id()));
+        command.arg(format!("--memory-cap={}", caps.memory_bytes));
         command.stderr(if log::is_debug() { Stdio::inherit() } else { Stdio::null() });
         // An application that handles Ctrl-C must not lose its compiler to it.
         command.process_group(0);
         for name in LOADER_VARIABLES {
             command.env_remove(name);
         }
-        let child = command.spawn()?;
-        for (resource, cap) in [(libc::RLIMIT_AS, MEMORY_CAP), (libc::RLIMIT_CORE, 0)] {
-            let limit = libc::rlimit { rlim_cur: cap, rlim_max: cap };
-            // SAFETY: the pointers are valid. It fails only if the child's limit is already lower.
-            unsafe { libc::prlimit(child.id() as _, resource, &limit, std::ptr::null_mut()) };
-        }
-        Ok(Self { child, socket, time_cap })
+        // The application may ignore SIGCHLD, or reap the child first.
+        let _ = command.spawn()?.wait();
+        Ok(Self { socket, caps })
     }
 
-    pub fn is_running(&mut self) -> bool {
-        matches!(self.child.try_wait(), Ok(None))
+    /// An idle compiler says nothing, so anything to read is the end.
+    pub fn is_running(&self) -> bool {
+        self.socket.get().is_ok_and(|socket| {
+            let mut request =
+                libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+            // SAFETY: there is one request.
+            unsafe { libc::poll(&mut request, 1, 0) };
+            request.revents == 0
+        })
     }
 
     /// After an error the process is of no further use.
-    pub fn ask(&mut self, request: &[u8]) -> Result<Response> {
-        match self.send(request).and_then(|()| protocol::read(&self.socket)) {
+    pub fn ask(&self, request: &[u8]) -> Result<Response> {
+        match self.send(request).and_then(|()| protocol::read(self.socket.get()?)) {
             Ok(response) => Ok(response),
             Err(error) => fail!(Unknown, "the compiler failed: {}", self.explain(error)),
         }
@@ -72,7 +86,7 @@ impl Process {
 
     fn send(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            let (socket, start) = (self.socket.as_raw_fd(), bytes.as_ptr().cast());
+            let (socket, start) = (self.socket.get()?.as_raw_fd(), bytes.as_ptr().cast());
             // SAFETY: the buffer is valid for its length.
             let sent = unsafe { libc::send(socket, start, bytes.len(), libc::MSG_NOSIGNAL) };
             match usize::try_from(sent).map_err(|_| io::Error::last_os_error()) {
@@ -84,30 +98,31 @@ impl Process {
         Ok(())
     }
 
-    fn explain(&mut self, error: io::Error) -> String {
+    fn explain(&self, error: io::Error) -> String {
         match error.kind() {
             ErrorKind::WouldBlock | ErrorKind::TimedOut => {
-                format!("it gave no answer in {} s", self.time_cap.as_secs())
+                format!(
+                    "it gave no answer in {} s (ANYWARP_COMPILE_SECONDS)",
+                    self.caps.time.as_secs()
+                )
             }
-            ErrorKind::InvalidData => format!("its answer is unreadable ({error})"),
-            _ => {
-                let status = self.stop().map_or(error.to_string(), |status| status.to_string());
-                format!("it crashed, or needed over {} GiB ({status})", MEMORY_CAP >> 30)
+            ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => {
+                format!(
+                    "it crashed, was killed, or needed over {} MiB (ANYWARP_COMPILE_MEMORY)",
+                    self.caps.memory_bytes >> 20
+                )
             }
+            _ => format!("its answer is unreadable ({error})"),
         }
-    }
-
-    fn stop(&mut self) -> io::Result<std::process::ExitStatus> {
-        // If the application has reaped the child, its id may be another process's by now.
-        if self.is_running() {
-            self.child.kill()?;
-        }
-        self.child.wait()
     }
 }
 
 impl Drop for Process {
+    /// Closing would not do, as a forked child may hold a copy.
     fn drop(&mut self) {
-        let _ = self.stop();
+        if let Ok(socket) = self.socket.get() {
+            // SAFETY: the call takes only numbers.
+            unsafe { libc::shutdown(socket.as_raw_fd(), libc::SHUT_RDWR) };
+        }
     }
 }

@@ -1,6 +1,10 @@
 #!/bin/sh
-# Plays the compiler process in tests.rs: greets, awaits a request, then does as the test says.
+# Plays the compiler process in tests.rs: detaches, greets, awaits a request, then does as told.
 cd "$(dirname "$0")" || exit
-cat greeting >&0
-head -c 1 >/dev/null
-. ./action
+exec 3<&0
+(
+    exec <&3
+    cat greeting >&0
+    head -c 1 >/dev/null
+    . ./action
+) &

@@ -5,6 +5,9 @@ use crate::Status;
 use anywarp_contract::{CompiledKernel, Target};
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::Duration;
+
+const TIME_CAP: Duration = Duration::from_secs(600);
 
 struct Fixture {
     folder: tempfile::TempDir,
@@ -13,7 +16,13 @@ struct Fixture {
 
 fn request() -> Request {
     let target = Target::Amd("gfx1100".into());
-    Request { target, program: vec![7], block: None, variant: Default::default() }
+    Request {
+        selectors: Default::default(),
+        target,
+        program: vec![7],
+        block: None,
+        variant: Default::default(),
+    }
 }
 
 impl Fixture {
@@ -23,7 +32,11 @@ impl Fixture {
         fs::write(path("greeting"), protocol::encode(&protocol::BUILD_ID)).unwrap();
         symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/src/compile/stand-in.sh"), path("anywarp"))
             .unwrap();
-        let compiler = Compiler::new(path("anywarp"), Some(path("cache")), time_cap);
+        let compiler = Compiler::new(
+            path("anywarp"),
+            Some(Cache::new(path("cache"), 1 << 20)),
+            Caps { time: time_cap, memory_bytes: 1 << 30 },
+        );
         Self { folder, compiler }
     }
 
@@ -60,14 +73,14 @@ fn code_and_refusals_are_cached_but_bugs_are_not() {
 #[test]
 fn a_crash_is_reported_and_the_compiler_restarted() {
     let fixture = Fixture::new(TIME_CAP);
-    assert!(fixture.fail("kill -SEGV $$").to_string().contains("SIGSEGV"));
+    assert!(fixture.fail("exit 1").to_string().contains("crashed"));
     let code = Ok(CompiledKernel::Amd(Default::default()));
     assert_eq!(fixture.answer(&code), Ok((code, Source::Compiled)));
 }
 
 #[test]
 fn a_compiler_that_hangs_is_stopped() {
-    let error = Fixture::new(Duration::from_secs(1)).fail("exec sleep 1000");
+    let error = Fixture::new(Duration::from_secs(1)).fail("exec cat >/dev/null");
     assert!(error.to_string().contains("no answer in 1 s"), "{error}");
 }
 

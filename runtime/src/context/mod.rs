@@ -210,6 +210,8 @@ impl Context {
     pub(crate) fn fault_status(&self) -> Option<Status> {
         Some(match self.monitor.fault()?.fault {
             Fault::Assert => Status::Assert,
+            Fault::IllegalAddress(_) | Fault::StackOverflow => Status::IllegalAddress,
+            Fault::MisalignedAddress => Status::MisalignedAddress,
             Fault::OutOfMemory => Status::LaunchOutOfResources,
             _ => Status::LaunchFailed,
         })

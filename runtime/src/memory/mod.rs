@@ -15,11 +15,13 @@ pub use hints::{Hints, Managed, Site, Topic};
 pub use ordered::{Block, allocate_in_order, free_in_order};
 pub(crate) use pool::shrink_pools;
 pub use pool::{Gauge, Home, Pool};
+pub(crate) use spare::Users;
 
-use crate::{Context, Handle, Result, driver, fail, handle};
+use crate::{Context, Handle, Result, check, driver, fail, handle};
 use anywarp_device::Memory;
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -123,6 +125,10 @@ impl Allocation {
         self.start + self.bytes as u64
     }
 
+    pub(crate) fn range(&self) -> Range<u64> {
+        self.start..self.end()
+    }
+
     /// A range that starts in a mapping may go on through its neighbours.
     pub(crate) fn check_holds(&self, address: u64, bytes: usize, needed: Access) -> Result<()> {
         if let Source::Mapped(_) = self.source {
@@ -145,6 +151,13 @@ pub fn find(address: u64) -> Option<Allocation> {
     let ranges = RANGES.read();
     let (_, allocation) = ranges.range(..=address).next_back()?;
     (address < allocation.end()).then(|| allocation.clone())
+}
+
+/// The last allocation that starts at or before `address`, and the first after it.
+pub(crate) fn around(address: u64) -> [Option<Range<u64>>; 2] {
+    let ranges = RANGES.read();
+    let above = ranges.range(address..).find(|(start, _)| **start != address);
+    [ranges.range(..=address).next_back(), above].map(|found| Some(found?.1.range()))
 }
 
 /// The host's address for registered memory that a GPU sees at a different `address`.
@@ -184,7 +197,10 @@ pub fn allocate(bytes: usize, kind: Kind) -> Result<u64> {
     if bytes == 0 {
         return Ok(0);
     }
-    Ok(Allocation::of(&context, pool::obtain(context.device, bytes, kind)?, bytes, kind).list())
+    let obtain = || pool::obtain(context.device, bytes, kind);
+    let memory =
+        obtain().or_else(|error| if check::release_held() { obtain() } else { Err(error) })?;
+    Ok(Allocation::of(&context, memory, bytes, kind).list())
 }
 
 pub fn register(start: u64, bytes: usize, flags: u32) -> Result<()> {
@@ -262,6 +278,7 @@ fn release(allocation: Allocation) -> Result<()> {
             outcome = context.after_waiting();
         }
     }
+    check::note_free(&allocation, &Users::default());
     RANGES.write().remove(&allocation.start);
     outcome
 }

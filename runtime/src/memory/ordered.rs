@@ -3,7 +3,7 @@
 use super::spare::Users;
 use super::{Allocation, Home, Kind, Pool, RANGES, Source, starting_at};
 use crate::graph::Work;
-use crate::{Context, Result, Stream, fail};
+use crate::{Context, Result, Stream, check, fail};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -65,6 +65,7 @@ fn give_up(allocation: Allocation, users: Users) -> Result<()> {
     if let Source::Graph = allocation.source {
         return Block::at(start)?.free(users);
     }
+    check::note_free(&allocation, &users);
     if RANGES.write().remove(&start).is_none() {
         fail!(InvalidValue, "{start:#x} was freed twice");
     }

@@ -2,13 +2,14 @@
 
 use super::Library;
 use super::record::{self, Launched};
+use crate::check::{self, Checker};
 use crate::compile::Source;
 use crate::handle::{self, Handle, Table};
 use crate::{DeviceSlot, Error, Result, Status, driver, fail, log};
 use anywarp_contract::launch::Header;
 use anywarp_contract::{CompileError, Request, Variant};
 use anywarp_device::{Code, MAX_SHARED_BYTES};
-use anywarp_ptx::ir::{Param, Program};
+use anywarp_ptx::ir::Param;
 use anywarp_ptx::{Selection, Selectors};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -51,19 +52,9 @@ pub struct Description {
     pub(super) param_bytes: u32,
     pub(super) required_block: Option<[u32; 3]>,
     pub(super) globals: Vec<anywarp_ptx::Global>,
+    pub(super) checker: Option<Arc<dyn anywarp_device::Checker>>,
     selectors: Selectors,
     program: Vec<u8>,
-}
-
-impl Description {
-    fn program_for(&self, selection: Selection) -> Vec<u8> {
-        if selection == Selection::default() {
-            return self.program.clone();
-        }
-        let mut program = Program::from_bytes(&self.program).expect("this build wrote it");
-        self.selectors.build_in(selection, &mut program);
-        program.to_bytes()
-    }
 }
 
 /// The attributes that a program has set.
@@ -109,7 +100,9 @@ impl Kernel {
 
     fn parse(&self) -> Result<Arc<Description>> {
         let module = self.library.ptx()?;
-        let anywarp_ptx::Kernel { program, globals } = module.kernel(&self.name)?;
+        let anywarp_ptx::Kernel { mut program, globals } = module.kernel(&self.name)?;
+        let checker = (check::is_on() && !self.library.is_own)
+            .then(|| Arc::new(Checker::new(self.name.clone(), module.clone(), &mut program)) as _);
         let locals = program.functions.iter().flat_map(|function| &function.locals);
         let required = program.required_block.map(|it| it.into_iter().fold(1, u32::saturating_mul));
         let bounds = program.max_threads.into_iter().chain(required);
@@ -122,6 +115,7 @@ impl Kernel {
             param_bytes: program.param_bytes(),
             required_block: program.required_block,
             globals,
+            checker,
             selectors: Selectors::find(&program),
             program: program.to_bytes(),
             params: program.params,
@@ -182,8 +176,9 @@ impl Kernel {
         let (start, name) = (Instant::now(), &self.name);
         let target = device.properties().target.clone();
         let description = self.description()?;
-        let program = description.program_for(selection);
-        let request = Request { target, program, block: shape, variant };
+        let (program, selectors) =
+            (description.program.clone(), description.selectors.values(selection));
+        let request = Request { target, program, selectors, block: shape, variant };
         let about =
             |status, cause: &dyn Display| Error::new(status, format!("kernel {name}: {cause}"));
         let compiled = driver::get()?.compiler.compile(&request);
@@ -206,7 +201,7 @@ impl Kernel {
                 file: self.library.file.as_ref().map(|file| file.to_string_lossy().into_owned()),
                 capability: driver::get()?.capability,
                 block: [x, y, z],
-                parameters: description.selectors.values(selection),
+                parameters: request.selectors,
                 variant,
             };
             launched.append();

@@ -138,7 +138,8 @@ pub unsafe fn prepare(
 
     let code = kernel.code(context.device, &header, &bytes[params..])?;
     let Shape { grid, cooperative, .. } = shape;
-    let launch = Launch { code, name: kernel.name.clone(), grid, cooperative, arguments: block };
+    let (name, checker) = (kernel.name.clone(), description.checker.clone());
+    let launch = Launch { code, name, grid, cooperative, arguments: block, checker };
     Ok(Prepared { function, shape, was_packed, launch: Arc::new(launch), params: params..size })
 }
 

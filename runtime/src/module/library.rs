@@ -17,6 +17,8 @@ pub struct Library {
     code: Mutex<Code>,
     /// Where the image came from. It is looked up only while launches are recorded.
     pub(super) file: Option<PathBuf>,
+    /// The runtime's own kernels use memory that no program allocated, so they are not checked.
+    pub(super) is_own: bool,
     kernels: Mutex<FxHashMap<String, Arc<Kernel>>>,
     /// One for each context that has used the library.
     pub(super) modules: Mutex<Vec<Arc<Module>>>,
@@ -62,7 +64,7 @@ impl Library {
         let file = record::is_on().then(|| image.file()).flatten();
         let units = match image {
             Image::Preserved(start) if !start.is_null() => {
-                return Ok(Self::new(Code::Unread(start as usize), file));
+                return Ok(Self::new(Code::Unread(start as usize), file, false));
             }
             // SAFETY: the caller vouches for the image.
             Image::Borrowed(start) | Image::Preserved(start) => unsafe { image::units(start) }?,
@@ -71,15 +73,16 @@ impl Library {
                 Err(error) => fail!(FileNotFound, "cannot read {}: {error}", path.display()),
             },
         };
-        Ok(Self::new(Code::Read(Ok(index(units)?)), file))
+        Ok(Self::new(Code::Read(Ok(index(units)?)), file, false))
     }
 
-    fn new(code: Code, file: Option<PathBuf>) -> Arc<Self> {
+    fn new(code: Code, file: Option<PathBuf>, is_own: bool) -> Arc<Self> {
         let (kernels, modules, managed) = Default::default();
         Arc::new(Self {
             handle: handle::fresh(),
             code: code.into(),
             file,
+            is_own,
             kernels,
             modules,
             managed,
@@ -97,7 +100,7 @@ impl Library {
 
     /// The runtime's own PTX, which outlives every context.
     pub(crate) fn permanent(text: String) -> Result<Arc<Self>> {
-        let library = Self::new(Code::Read(Ok(index(vec![text])?)), None);
+        let library = Self::new(Code::Read(Ok(index(vec![text])?)), None, true);
         LIBRARIES.insert(library.handle, library.clone());
         Ok(library)
     }

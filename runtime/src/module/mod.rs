@@ -8,7 +8,7 @@ mod library;
 mod linker;
 mod no_ptx;
 mod own;
-mod provided;
+pub(crate) mod provided;
 pub mod record;
 mod staged;
 mod variables;

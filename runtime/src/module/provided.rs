@@ -6,14 +6,15 @@ use anywarp_device::{Command, Fill, Memory, MemoryKind, Place, Transfer};
 use anywarp_ptx::{Global, heap};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 /// Cooperative Groups' headers expect the size, and then a barrier that every launch leaves as good
 /// as new. One serves a context, since cooperative launches run one at a time.
 const WORKSPACE_BYTES: u32 = 8;
 
-/// By the context's id.
-type Provided = FxHashMap<(usize, Global), Box<dyn Memory>>;
+/// By the context's id, each with its size.
+type Provided = FxHashMap<(usize, Global), (Box<dyn Memory>, usize)>;
 
 static PROVIDED: LazyLock<Mutex<Provided>> = LazyLock::new(Mutex::default);
 
@@ -32,6 +33,12 @@ pub(crate) fn has_heap(context: &Context) -> bool {
     PROVIDED.lock().contains_key(&(context.id, Global::Heap))
 }
 
+pub(crate) fn containing(address: u64) -> Option<Range<u64>> {
+    let all = PROVIDED.lock();
+    let mut ranges = all.values().map(|(it, bytes)| it.address()..it.address() + *bytes as u64);
+    ranges.find(|range| range.contains(&address))
+}
+
 pub(super) fn forget_context(context: &Context) {
     let freed: Vec<_> = PROVIDED.lock().extract_if(|(id, _), _| *id == context.id).collect();
     drop(freed);
@@ -46,7 +53,7 @@ fn provide(
     bytes: usize,
 ) -> Result<u64> {
     let key = (context.id, what);
-    if let Some(memory) = PROVIDED.lock().get(&key) {
+    if let Some((memory, _)) = PROVIDED.lock().get(&key) {
         return Ok(memory.address());
     }
     let memory = context.device.backend.allocate(bytes, MemoryKind::Device)?;
@@ -59,5 +66,5 @@ fn provide(
         queue.submit(Command::Fill(fill))?;
         queue.transfer_now(Transfer { to, from, extent: [header.len(), 1, 1] })?;
     }
-    Ok(PROVIDED.lock().entry(key).or_insert(memory).address())
+    Ok(PROVIDED.lock().entry(key).or_insert((memory, bytes)).0.address())
 }

@@ -5,8 +5,6 @@ use crate::log;
 use anywarp_contract::Variant;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Write;
 use std::sync::LazyLock;
 
 pub const FORMAT: u32 = 1;
@@ -26,23 +24,14 @@ pub struct Launched {
     pub variant: Variant,
 }
 
-static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
-    let path = std::env::var_os("ANYWARP_RECORD").filter(|path| !path.is_empty())?;
-    let file = File::options().create(true).append(true).open(&path);
-    file.map_err(|error| log::error(format_args!("cannot write {}: {error}", path.display()))).ok()
-});
+static FILE: LazyLock<log::File> = LazyLock::new(|| log::File::named_by("ANYWARP_RECORD"));
 
 pub(super) fn is_on() -> bool {
-    FILE.is_some()
+    FILE.is_wanted()
 }
 
 impl Launched {
-    /// One write for a line, so that processes can share the file.
     pub(super) fn append(&self) {
-        let Some(mut file) = FILE.as_ref() else { return };
-        let line = serde_json::to_string(self).expect("it is plain data") + "\n";
-        if let Err(error) = file.write_all(line.as_bytes()) {
-            log::error(format_args!("cannot record the kernel {}: {error}", self.kernel));
-        }
+        FILE.append(&serde_json::to_string(self).expect("it is plain data"));
     }
 }

@@ -1,8 +1,6 @@
 //! `ANYWARP_CALL_LOG`: which entry points a program has used.
 
 use anywarp_runtime::log;
-use std::fs::File;
-use std::io::Write;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,14 +13,6 @@ pub fn note(symbol: &str, noted: &AtomicBool) {
 
 #[cold]
 fn append(symbol: &str) {
-    static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
-        let path = std::env::var_os("ANYWARP_CALL_LOG").filter(|path| !path.is_empty())?;
-        let file = File::options().create(true).append(true).open(&path);
-        file.map_err(|error| log::error(format_args!("cannot write {}: {error}", path.display())))
-            .ok()
-    });
-    // One write for a line, so that processes can share the file.
-    if let Some(mut file) = FILE.as_ref() {
-        let _ = file.write_all(format!("{symbol}\n").as_bytes());
-    }
+    static FILE: LazyLock<log::File> = LazyLock::new(|| log::File::named_by("ANYWARP_CALL_LOG"));
+    FILE.append(symbol);
 }

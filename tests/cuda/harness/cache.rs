@@ -2,21 +2,34 @@
 
 use crate::build::CUDA_12;
 use crate::loading::{copy_folder, preloaded};
-use crate::{portability, programs, run, trial};
-use anyhow::{Result, ensure};
+use crate::{Skipped, portability, programs, run, trial};
+use anyhow::{Context, Result, ensure};
 use libtest_mimic::Trial;
-use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::{fs, thread};
 use tempfile::TempDir;
 
 pub fn trials() -> Vec<Trial> {
     vec![
         trial("cache::second_run_compiles_nothing", second_run_compiles_nothing),
         trial("cache::refusal_is_cached", refusal_is_cached),
+        trial("cache::compiler_is_found_from_any_folder", compiler_is_found_from_any_folder),
         trial("cache::damaged_entries_are_compiled_again", damaged_entries_are_compiled_again),
         trial("cache::unusable_folder_is_no_error", unusable_folder_is_no_error),
+        trial(
+            "cache::another_builds_entries_are_compiled_again",
+            another_builds_entries_are_compiled_again,
+        ),
+        trial("cache::eight_processes_share_it", eight_processes_share_it),
+        trial("cache::full_or_read_only_disk_is_no_error", full_or_read_only_disk_is_no_error),
+        trial(
+            "cache::folder_that_others_can_write_is_not_used",
+            folder_that_others_can_write_is_not_used,
+        ),
+        trial("cache::command_shows_and_clears_it", command_shows_and_clears_it),
     ]
 }
 
@@ -62,6 +75,16 @@ fn second_run_compiles_nothing() -> Result<()> {
     Ok(())
 }
 
+fn compiler_is_found_from_any_folder() -> Result<()> {
+    let parent = run::scratch_folder()?;
+    let folder = parent.path().join("it's \"größer\" als `日本` & -x");
+    copy_folder(&run::dist()?, &folder)?;
+    let mut command = run::launched(&folder, &portability::recipe(CUDA_12).build()?);
+    portability::check(command.env("ANYWARP_CACHE_DIR", folder.join("the cache")))?;
+    ensure!(entries(&folder.join("the cache")) > 0, "nothing was cached");
+    Ok(())
+}
+
 fn refusal_is_cached() -> Result<()> {
     let anywarp = Installation::new()?;
     let program = programs::driver_api(CUDA_12, "bad_input.cpp").build()?;
@@ -97,7 +120,126 @@ fn damage(path: &Path) -> Result<usize> {
     Ok(1)
 }
 
+fn portable() -> Result<Command> {
+    Ok(run::launched(&run::dist()?, &portability::recipe(CUDA_12).build()?))
+}
+
+fn entries(cache: &Path) -> usize {
+    fs::read_dir(cache.join("kernels")).map_or(0, Iterator::count)
+}
+
 fn unusable_folder_is_no_error() -> Result<()> {
-    let mut command = run::launched(&run::dist()?, &portability::recipe(CUDA_12).build()?);
-    portability::check(command.env("ANYWARP_CACHE_DIR", "/dev/null/cache"))
+    portability::check(portable()?.env("ANYWARP_CACHE_DIR", "/dev/null/cache"))?;
+    for home in ["", "/proc/no/such/home"] {
+        let unset = [("ANYWARP_CACHE_DIR", ""), ("XDG_CACHE_HOME", "")];
+        portability::check(portable()?.envs(unset).env("HOME", home))?;
+    }
+    Ok(())
+}
+
+fn another_builds_entries_are_compiled_again() -> Result<()> {
+    let anywarp = Installation::new()?;
+    let (cache, compiler) =
+        (anywarp.0.path().join("cache"), anywarp.0.path().join("dist/bin/anywarp"));
+    anywarp.run_portable()?;
+    let (before, mut bytes) = (entries(&cache), fs::read(&compiler)?);
+    // The build id follows its note's type and owner.
+    let note = bytes.windows(8).position(|it| it == b"\x03\0\0\0GNU\0").context("no build id")?;
+    bytes[note + 8] ^= 1;
+    fs::remove_file(&compiler)?;
+    // Another test's child could inherit a file that this process had open for writing.
+    let mut writer =
+        Command::new("install").arg("/dev/stdin").arg(&compiler).stdin(Stdio::piped()).spawn()?;
+    writer.stdin.take().context("it is piped")?.write_all(&bytes)?;
+    ensure!(writer.wait()?.success());
+    anywarp.run_portable()?;
+    ensure!(before > 0 && entries(&cache) == 2 * before, "entries of another build were used");
+    Ok(())
+}
+
+/// With a limit of about one entry, they also evict what the others are reading.
+fn eight_processes_share_it() -> Result<()> {
+    for limit in ["4G", "12K"] {
+        let anywarp = Installation::new()?;
+        let program = portability::recipe(CUDA_12).build()?;
+        let run =
+            || portability::check(anywarp.command(&program)?.env("ANYWARP_CACHE_SIZE", limit));
+        thread::scope(|scope| {
+            [(); 8]
+                .map(|()| scope.spawn(run))
+                .into_iter()
+                .try_for_each(|it| it.join().expect("it does not panic"))
+        })?;
+        if limit == "4G" {
+            anywarp.disable_compiler()?;
+            run()?;
+        }
+    }
+    Ok(())
+}
+
+fn full_or_read_only_disk_is_no_error() -> Result<()> {
+    let (cache, program) = (run::scratch_folder()?, portable()?);
+    let under = |wrapper: &[&str], script: &str| {
+        let mut command = Command::new(wrapper[0]);
+        command.args(&wrapper[1..]).args(["-c", &format!("{script} && exec \"$@\""), "sh"]);
+        command.env("ANYWARP_CACHE_DIR", cache.path());
+        command
+    };
+    let check = |mut command: Command| {
+        portability::check(command.arg(program.get_program()).args(program.get_args()))
+    };
+    // The program's own output fits, and a larger file would kill it.
+    check(under(&["bash"], "ulimit -f 4; export ANYWARP_CALL_LOG="))?;
+    let (private, mount) = (
+        ["unshare", "--map-root-user", "--mount", "sh"],
+        "mount -t tmpfs disk \"$ANYWARP_CACHE_DIR\" -o mode=700",
+    );
+    let can_mount = under(&private, mount).arg("true").output().is_ok_and(|it| it.status.success());
+    ensure!(can_mount, Skipped("this user cannot mount a file system of its own".into()));
+    check(under(
+        &private,
+        &format!("{mount},size=4k && head -c 4096 /dev/zero >\"$ANYWARP_CACHE_DIR/ballast\""),
+    ))?;
+    check(under(&private, &format!("{mount},ro")))
+}
+
+fn folder_that_others_can_write_is_not_used() -> Result<()> {
+    let anywarp = Installation::new()?;
+    anywarp.run_portable()?;
+    fs::set_permissions(anywarp.0.path().join("cache"), fs::Permissions::from_mode(0o777))?;
+    let mut command = anywarp.command(&portability::recipe(CUDA_12).build()?)?;
+    let log = run::succeed(command.arg("pipeline").env("ANYWARP_LOG", "info"))?.stderr;
+    ensure!(
+        log.matches("the kernel cache is not used").count() == 1 && log.contains("chmod"),
+        "{log}"
+    );
+    ensure!(log.contains(" compiled ") && !log.contains(" cached "), "{log}");
+    Ok(())
+}
+
+fn command_shows_and_clears_it() -> Result<()> {
+    let (cache, anywarp) = (run::scratch_folder()?, run::dist()?.join("bin/anywarp"));
+    let settings =
+        [("ANYWARP_CACHE_DIR", cache.path().as_os_str()), ("ANYWARP_CACHE_SIZE", "5M".as_ref())];
+    let ask = |words: &[&str]| {
+        run::succeed_quietly(Command::new(&anywarp).arg("cache").args(words).envs(settings))
+    };
+    portability::check(portable()?.envs(settings))?;
+    let (own, frameworks) = (cache.path().join("notes"), cache.path().join("cupy/kernel.cubin"));
+    fs::write(&own, "the user's").and(fs::write(&frameworks, "12345"))?;
+
+    let (count, text, json) = (entries(cache.path()), ask(&[])?, ask(&["--json"])?);
+    ensure!(
+        count > 0 && text.contains(&format!("{count} entries")) && text.contains("of 5.00 MiB"),
+        "{text}"
+    );
+    ensure!(
+        json.contains(&format!("\"entries\": {count},"))
+            && json.contains("\"framework_bytes\": 5,"),
+        "{json}"
+    );
+    ensure!(ask(&["clear"])?.contains("0 entries") && entries(cache.path()) == 0);
+    ensure!(own.exists() && !frameworks.exists(), "clearing took too much, or too little");
+    Ok(())
 }

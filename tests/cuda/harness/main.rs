@@ -2,6 +2,7 @@
 
 mod build;
 mod cache;
+mod checking;
 mod coverage;
 mod elf;
 mod images;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         redirection::trials(),
         jit::trials(),
         cache::trials(),
+        checking::trials(),
         precompile::trials(),
         coverage::trials(),
         images::trials(),
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         onemkl::trials(),
     ];
     let arguments = Arguments::from_args();
+    let _ = std::fs::remove_dir_all(run::shared_binaries());
     coverage::forget_calls(&arguments);
     let first = libtest_mimic::run(&arguments, trials.into_iter().flatten().collect());
     let last = coverage::last_trial(&arguments).map(|it| libtest_mimic::run(&arguments, vec![it]));

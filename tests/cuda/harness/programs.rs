@@ -74,6 +74,8 @@ fn programs() -> Vec<(&'static str, Recipe)> {
             kernels(CUDA_13, "streams.cu").compile(&["--default-stream=per-thread"]),
         ),
         ("diagnostics", kernels(CUDA_13, "diagnostics.cu")),
+        ("lifetime", driver_api(CUDA_12, "lifetime.cpp")),
+        ("churn", driver_api(CUDA_12, "churn.cpp")),
         ("limits", kernels(CUDA_12, "limits.cu")),
         ("language", kernels(CUDA_13, "language.cu")),
         ("language_debug", kernels(CUDA_12, "language.cu").compile(&["-G"])),
@@ -119,6 +121,7 @@ pub fn trials_of(
 pub fn trials() -> Vec<Trial> {
     let products = cublas(CUDA_12, "products.cpp");
     let mut groups = vec![
+        trials_of("faults", &kernels(CUDA_12, "faults.cu"), |it, case| plainly(None, it, case)),
         trials_of("products_builtin", &products, products_on_builtin),
         trials_of("products_ptx", &products, products_on_ptx),
         trials_of("products_openblas", &products, products_on_openblas),
@@ -135,6 +138,10 @@ pub fn trials() -> Vec<Trial> {
             groups.push(trials_of("amd::products_auto", &products, products_on_own_rocblas));
         }
         let mut programs = programs();
+        // The second toolkit's build differs only in its entry points, which one GPU is enough for.
+        if gpu.is_some() && gpu != Gpu::selected().first().copied() {
+            programs.retain(|(group, _)| !group.ends_with("_13"));
+        }
         programs.extend(gpu.map(|_| ("products", cublas(CUDA_12, "products.cpp"))));
         groups.extend(programs.iter().map(|(group, recipe)| {
             trials_of(&format!("{prefix}{group}"), recipe, move |recipe, case| {

@@ -5,10 +5,11 @@ use anyhow::{Result, anyhow, bail, ensure};
 use anywarp_ocloc::Ocloc;
 use anywarp_test_gpus::Gpu;
 use std::io::{Read, Seek};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{env, fs::File, thread};
+use std::{env, fs, fs::File, thread};
 use tempfile::TempDir;
 
 /// Only a hang takes this long.
@@ -53,6 +54,11 @@ pub fn launched(dist: &Path, program: &Path) -> Command {
     command
 }
 
+/// What the OpenCL driver has compiled in this run of the suite.
+pub fn shared_binaries() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("opencl")
+}
+
 pub struct Output {
     pub code: Option<i32>,
     pub stdout: String,
@@ -63,6 +69,10 @@ pub struct Output {
 /// What SPIR-V it leaves in that cache must compile for Intel's GPUs.
 pub fn output(command: &mut Command) -> Result<Output> {
     let cache = scratch_folder()?;
+    // Intel's runtime is slow to compile, and many cases give it the same SPIR-V.
+    let binaries = shared_binaries();
+    fs::create_dir_all(&binaries)?;
+    symlink(binaries, cache.path().join("opencl"))?;
     for (name, value) in [
         ("ANYWARP_DEVICE", "cpu".as_ref()),
         ("ANYWARP_CACHE_DIR", cache.path().as_os_str()),

@@ -63,7 +63,13 @@ impl Tools {
         );
         let module = anywarp_ptx::Module::parse(vec![text]).unwrap();
         let program = module.kernel("kernel").unwrap().program.to_bytes();
-        let request = Request { target: Target::Spirv, program, block: Some([256, 1, 1]), variant };
+        let request = Request {
+            selectors: Default::default(),
+            target: Target::Spirv,
+            program,
+            block: Some([256, 1, 1]),
+            variant,
+        };
         let (mut socket, theirs) = UnixStream::pair().unwrap();
         let mut compiler = Command::new(&self.anywarp)
             .arg(protocol::SUBCOMMAND)

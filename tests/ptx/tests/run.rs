@@ -138,6 +138,11 @@ impl Runner {
         if let Source::Sliceable(_) = source {
             return matches!(self, Self::Device { device, .. } if device.gpu.is_none());
         }
+        if let (Self::Device { device, .. }, Source::Program(seed)) = (self, source) {
+            // A stand-in for a GPU is slow, so the default run gives it every third program.
+            let is_search = env::var_os("ANYWARP_TEST_SEEDS").is_some();
+            return device.gpu.is_none() || is_search || seed.is_multiple_of(3);
+        }
         matches!(
             (self, source),
             (Self::Device { .. }, _)

@@ -37,6 +37,7 @@ pub const MAX_WORK_ITEMS: u32 = 1024;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
     /// A code object that runs with SRAM ECC and XNACK on or off.
+    #[serde(with = "serde_bytes")]
     pub code: Vec<u8>,
     /// The kernel's name in the code object's metadata.
     pub symbol: String,

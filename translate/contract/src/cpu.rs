@@ -17,6 +17,7 @@ pub const SHARED_SLACK: usize = 4096;
 /// Position-independent code and constants, to be mapped at a page boundary.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
+    #[serde(with = "serde_bytes")]
     pub code: Vec<u8>,
     /// The offset of the kernel's function in `code`.
     pub entry: u32,
@@ -52,7 +53,7 @@ pub struct Block {
     pub worker: u32,
     /// The warp to run, under [`Schedule::Parking`].
     pub warp: u32,
-    /// Set to 1 by the code, which then returns at once, when a lane reaches `trap`.
+    /// Set by the code, which then returns at once: to 1 at `trap`, with [`STACK_OVERFLOW`] if that is why.
     pub trapped: u32,
     pub helpers: Helpers,
 }
@@ -74,6 +75,40 @@ pub struct Helpers {
         function: *const c_char,
     ),
     pub nanoseconds: extern "C" fn() -> u64,
+    /// The code traps if this returns anything but 0.
+    pub check: unsafe extern "C" fn(*mut Block, *const Accesses) -> u32,
+}
+
+pub const STACK_OVERFLOW: u32 = 2;
+
+/// What a checked kernel's lanes are about to access.
+#[repr(C)]
+pub struct Accesses {
+    /// Offsets are extended by their sign.
+    pub addresses: [u64; LANES],
+    /// Where the warp's local memory and the kernel's parameters start.
+    pub local: u64,
+    pub parameters: u64,
+    /// For each lane.
+    pub local_bytes: u32,
+    pub parameter_bytes: u32,
+    pub lanes: u32,
+    /// The linear index in the block of lane 0.
+    pub first_thread: u32,
+    pub site: u32,
+    pub bytes: u32,
+    pub region: Region,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum Region {
+    Generic,
+    Global,
+    Shared,
+    Local,
+    Constant,
+    Parameters,
 }
 
 /// Why lanes park.

@@ -36,6 +36,7 @@ pub const BARRIER_BYTES: u32 = 1024;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
     /// A SPIR-V module of version 1.4 or less.
+    #[serde(with = "serde_bytes")]
     pub code: Vec<u8>,
     pub variant: crate::Variant,
     /// The size of the work-group, which may exceed the block's.

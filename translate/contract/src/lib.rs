@@ -13,13 +13,17 @@ mod target;
 pub use target::{CpuLevel, Target};
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// One kernel to compile.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub target: Target,
     /// The kernel and what it reaches, from `anywarp_ptx::ir::Program::to_bytes`.
+    #[serde(with = "serde_bytes")]
     pub program: Vec<u8>,
+    /// The values to build in, from `anywarp_ptx::Selectors::values`.
+    pub selectors: BTreeMap<usize, u8>,
     /// The only block shape that the code will run with. See [`Target::specialises_on_block`].
     pub block: Option<[u32; 3]>,
     pub variant: Variant,

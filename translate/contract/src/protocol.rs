@@ -2,7 +2,7 @@
 //!
 //! The compiler is `anywarp compiler-process`, with a socket as its standard input. On that socket
 //! it sends its [`BUILD_ID`] as a `String`, then answers each `Request` with a `Response`, and it
-//! exits at the end of its input.
+//! exits once the socket is shut, even in the middle of a kernel.
 
 use serde::{Serialize, de::DeserializeOwned};
 use std::io::{self, Read};

@@ -15,6 +15,9 @@ impl Emitter<'_, '_> {
         match op {
             ControlOp::Special(special) => smallvec![self.special(special)],
             ControlOp::Barrier(kind) => self.barrier(kind, src),
+            ControlOp::Check { .. } | ControlOp::StackOverflow => {
+                unreachable!("only the CPU gets {op:?}")
+            }
             ControlOp::Printf => smallvec![self.print(src[0], src[1])],
             ControlOp::AssertFail => {
                 self.fail(src);

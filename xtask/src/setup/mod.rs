@@ -10,6 +10,7 @@ mod pypi;
 mod pytorch;
 pub mod system;
 
+use crate::process::{Run, cargo};
 use anyhow::{Context, Result, ensure};
 use std::{
     env,
@@ -25,6 +26,14 @@ fn cache_folder() -> Result<PathBuf> {
         .context("there is no home folder: set ANYWARP_DEV_DIR")?;
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     Ok(path::absolute(folder)?)
+}
+
+pub fn cargo_fuzz() -> Result<PathBuf> {
+    const CRATE: &str = "cargo-fuzz@0.13.1";
+    let install = |folder: &Path| {
+        cargo(&["install", "--debug", "--locked", CRATE, "--root"])?.arg(folder).run_aside()
+    };
+    Ok(installed("cargo-fuzz", &[CRATE], install)?.join("bin/cargo-fuzz"))
 }
 
 /// The cache's folder `name`, which `install` creates unless it already holds `pins`.

@@ -1,11 +1,13 @@
 //! Runs the blocks of a compiled kernel on the calling thread.
 
-mod mapping;
+mod checks;
 mod parking;
+pub(super) mod signals;
 
+use super::pages::Pages;
+use crate::Checker;
 use anywarp_contract::cpu::{self, Block, Helpers, Image, Schedule};
 use anywarp_contract::launch::Header;
-use mapping::Mapping;
 use parking::Scheduler;
 use std::ffi::c_char;
 use std::io;
@@ -42,6 +44,12 @@ pub struct Assertion {
 pub enum Fault {
     #[error("it executed `trap`")]
     Trap,
+    #[error("it accessed an illegal address{}", .0.map(|it| format!(", {it:#x}")).unwrap_or_default())]
+    IllegalAddress(Option<u64>),
+    #[error("it accessed a misaligned address")]
+    MisalignedAddress,
+    #[error("a thread's stack overflowed")]
+    StackOverflow,
     #[error("an assertion failed")]
     Assert,
     #[error("its threads wait at barriers that can never complete")]
@@ -59,12 +67,15 @@ pub struct Launch<'a> {
     pub reporter: &'a dyn Reporter,
     /// Once set, workers give up, even in a block that waits for another.
     pub cancelled: &'a AtomicBool,
+    pub checker: Option<&'a dyn Checker>,
+    /// Whether a worker has given the checker a bad access.
+    pub reported: &'a AtomicBool,
 }
 
 /// One worker's memory for the block that it runs, kept between launches.
 pub struct Scratch {
     worker: u32,
-    memory: Option<Mapping>,
+    memory: Option<Pages>,
     scheduler: Scheduler,
 }
 
@@ -79,7 +90,7 @@ impl Scratch {
     fn reserve(&mut self, bytes: usize) -> io::Result<*mut u8> {
         match &self.memory {
             Some(memory) if memory.len() >= bytes => Ok(memory.start()),
-            _ => Ok(self.memory.insert(Mapping::zeroed(bytes)?).start()),
+            _ => Ok(self.memory.insert(Pages::zeroed(bytes)?).start()),
         }
     }
 }
@@ -88,7 +99,7 @@ type Entry = unsafe extern "C" fn(*mut Block);
 
 /// A kernel's code, mapped into this process.
 pub struct Kernel {
-    code: Mapping,
+    code: Pages,
     entry: usize,
     threads: u32,
     frame_bytes: usize,
@@ -103,13 +114,20 @@ struct Running<'a> {
     launch: &'a Launch<'a>,
     scheduler: &'a mut Scheduler,
     shape: [u32; 3],
-    assert_failed: bool,
+    /// What a helper found, which counts for more than the trap that follows it.
+    fault: Option<Fault>,
+    /// The block stopped at a bad access, which this worker or another has reported.
+    is_abandoned: bool,
+    recent: checks::Recent,
 }
 
 impl Kernel {
     pub fn load(image: &Image) -> io::Result<Self> {
+        if image.entry as usize >= image.code.len() {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
         Ok(Self {
-            code: Mapping::executable(&image.code)?,
+            code: Pages::executable(&image.code)?,
             entry: image.entry as usize,
             threads: image.threads,
             frame_bytes: image.frame_bytes as usize,
@@ -121,16 +139,15 @@ impl Kernel {
     ///
     /// # Safety
     /// `launch.arguments` is this kernel's argument block, with the block shape that it was
-    /// compiled for, and the kernel's memory accesses are valid.
+    /// compiled for, and the kernel's accesses are valid or else fault.
     pub unsafe fn run(
         &self,
         launch: &Launch<'_>,
         blocks: Range<u64>,
         scratch: &mut Scratch,
     ) -> Result<(), Fault> {
-        let warps = (self.threads as usize).div_ceil(cpu::LANES);
         let memory = scratch
-            .reserve(FRAMES_OFFSET + warps * self.frame_bytes)
+            .reserve(FRAMES_OFFSET + self.all_frames_bytes())
             .map_err(|_| Fault::OutOfMemory)?;
         // SAFETY: an argument block starts with a header.
         let header = unsafe { launch.arguments.cast::<Header>().read_unaligned() };
@@ -143,37 +160,67 @@ impl Kernel {
                 worker: scratch.worker,
                 warp: 0,
                 trapped: 0,
-                helpers: Helpers { park: parking::park, printf, assert_failed, nanoseconds },
+                helpers: Helpers {
+                    park: parking::park,
+                    printf,
+                    assert_failed,
+                    nanoseconds,
+                    check: checks::check,
+                },
             },
             kernel: self,
             launch,
             scheduler: &mut scratch.scheduler,
             shape: header.block,
-            assert_failed: false,
+            fault: None,
+            is_abandoned: false,
+            recent: Default::default(),
         };
-        for _ in blocks {
-            if launch.cancelled.load(Ordering::Relaxed) {
+        let mut outcome = Ok(());
+        // SAFETY: the caller vouches for the arguments. Only the kernel's code and the reading of
+        // its strings can fault, and neither holds a lock.
+        unsafe {
+            signals::catch(&mut || {
+                outcome = self.run_blocks(&mut running, blocks.end - blocks.start)
+            })
+        }?;
+        outcome
+    }
+
+    /// # Safety
+    /// As for [`Self::run`].
+    unsafe fn run_blocks(&self, running: &mut Running<'_>, count: u64) -> Result<(), Fault> {
+        // SAFETY: an argument block starts with a header.
+        let grid = unsafe { running.block.arguments.cast::<Header>().read_unaligned() }.grid;
+        for _ in 0..count {
+            if running.launch.cancelled.load(Ordering::Relaxed) {
                 break;
             }
             let outcome = match self.schedule {
                 // SAFETY: the block is set up as the code expects; the caller vouches for the rest.
                 Schedule::Rounds => unsafe {
-                    self.entry()((&raw mut running).cast());
+                    self.entry()((&raw mut *running).cast());
                     Ok(())
                 },
                 // SAFETY: as above.
-                Schedule::Parking { .. } => unsafe { parking::run_block(&raw mut running) },
+                Schedule::Parking { .. } => unsafe { parking::run_block(running) },
             };
-            if running.assert_failed {
-                return Err(Fault::Assert);
+            match (running.fault, running.block.trapped) {
+                (Some(fault), _) => return Err(fault),
+                _ if running.is_abandoned => break,
+                (None, 0) => outcome?,
+                (None, bits) if bits & cpu::STACK_OVERFLOW != 0 => {
+                    return Err(Fault::StackOverflow);
+                }
+                (None, _) => return Err(Fault::Trap),
             }
-            if running.block.trapped != 0 {
-                return Err(Fault::Trap);
-            }
-            outcome?;
-            advance(&mut running.block.id, header.grid);
+            advance(&mut running.block.id, grid);
         }
         Ok(())
+    }
+
+    fn all_frames_bytes(&self) -> usize {
+        (self.threads as usize).div_ceil(cpu::LANES) * self.frame_bytes
     }
 
     fn entry(&self) -> Entry {
@@ -212,7 +259,7 @@ unsafe extern "C" fn assert_failed(
 ) {
     // SAFETY: every `Block` is the start of a `Running`.
     let running = unsafe { &mut *block.cast::<Running<'_>>() };
-    running.assert_failed = true;
+    running.fault = Some(Fault::Assert);
     let thread = coordinates(thread.into(), running.shape);
     let assertion = Assertion { block: running.block.id, thread, message, file, line, function };
     // SAFETY: the kernel vouches for its strings.

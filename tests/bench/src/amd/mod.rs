@@ -54,8 +54,7 @@ pub fn hip_library() -> Result<PathBuf> {
     Ok(rocm.join("lib/libamdhip64.so.6"))
 }
 
-/// Compiles a file of `kernels/` as HIP.
-pub fn compile_natively(source: &str, device: &str, output: &Path) -> Result<()> {
+fn compile_natively(device: &str, output: &Path) -> Result<()> {
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels");
     succeed(
         Command::new("clang-22")
@@ -63,7 +62,7 @@ pub fn compile_natively(source: &str, device: &str, output: &Path) -> Result<()>
             .args(["-nogpuinc", "-nogpulib", "-mcode-object-version=5"])
             .arg(format!("--offload-arch={device}"))
             .arg("-include")
-            .args([sources.join("hip.h"), sources.join(source)])
+            .args([sources.join("hip.h"), sources.join("kernels.cu")])
             .arg("-o")
             .arg(output),
     )
@@ -91,7 +90,7 @@ pub fn compare(
     workloads: impl Iterator<Item = &'static Workload>,
     options: &Options,
 ) -> Result<Value> {
-    compile_natively("kernels.cu", device, &native_code(options))?;
+    compile_natively(device, &native_code(options))?;
     let mut rows = Vec::new();
     for workload in workloads {
         eprintln!("{}", workload.name);

@@ -4,9 +4,12 @@ use super::{Figure, Job, best, outcome, seconds, worker};
 use crate::{
     Options, amd,
     driver::{CUDA, Driver, HIP, Handle, call},
+    offline::translate,
+    problem::Variant,
     race,
 };
 use anyhow::{Context as _, Result, anyhow};
+use anywarp_contract::{gpu::Dispatch, launch::Header};
 use opencl3::{
     command_queue::CommandQueue,
     context::Context,
@@ -16,7 +19,6 @@ use opencl3::{
 };
 use std::{
     fs,
-    path::PathBuf,
     ptr::{null, null_mut},
 };
 
@@ -27,6 +29,7 @@ const QUEUED: u32 = 10_000;
 /// Few enough that the simulated GPU's queue never fills.
 const QUEUED_ON_GPU: u32 = 100;
 const AWAITED: u32 = 500;
+const ARGUMENT_BYTES: usize = (size_of::<Header>() + size_of::<Dispatch>()).next_multiple_of(16);
 
 pub fn figures(options: &Options) -> Result<Vec<Figure>> {
     let mut pocl = worker(Job::PoclLaunches, &[], options)?;
@@ -36,7 +39,14 @@ pub fn figures(options: &Options) -> Result<Vec<Figure>> {
             (outcome(&mut worker(Job::CpuLaunches, &[], options)?)?.0, outcome(&mut pocl)?.0);
         Ok([ours[0], ours[1], theirs[0], theirs[1]])
     })?;
-    amd::compile_natively("empty.hip", GPU, &native_code(options))?;
+    let source = options.fatbin.with_file_name("empty.ptx");
+    fs::write(&source, EMPTY)?;
+    translate(
+        &source,
+        &Variant { code: "empty".into(), threads: [32, 1], block: [32, 1] },
+        GPU,
+        options,
+    )?;
     let simulate = options.gpusim.as_ref().context("no simulation is given")?;
     let mut on_gpu = worker(Job::AmdLaunches, &[simulate.as_ref(), GPU.as_ref()], options)?;
     let (calls, _) = outcome(on_gpu.env("ANYWARP_DEVICE", "amd"))?;
@@ -49,10 +59,6 @@ pub fn figures(options: &Options) -> Result<Vec<Figure>> {
         Figure::new("A launch call on the simulated gfx1100", "µs", 1e6 * calls[0])
             .beside("HIP", 1e6 * calls[1]),
     ])
-}
-
-fn native_code(options: &Options) -> PathBuf {
-    options.fatbin.with_file_name("empty.hsaco")
 }
 
 /// The seconds for each launch, when they are queued and when each is awaited.
@@ -83,6 +89,7 @@ struct Launcher {
     ) -> u32,
     function: Handle,
     stream: Handle,
+    extra: Handle,
 }
 
 impl Launcher {
@@ -92,7 +99,7 @@ impl Launcher {
         call!(driver, create_stream(&mut stream => *mut Handle, NON_BLOCKING => u32));
         // SAFETY: this is the function's type, and the library stays loaded.
         let launch = *unsafe { driver.library.get(driver.api.launch.as_bytes()) }?;
-        Ok(Self { driver, launch, function, stream })
+        Ok(Self { driver, launch, function, stream, extra: null_mut() })
     }
 
     fn anywarp(options: &Options) -> Result<Self> {
@@ -100,10 +107,9 @@ impl Launcher {
     }
 
     fn launch(&self) -> Result<()> {
-        let Self { launch, function, stream, .. } = *self;
-        // SAFETY: the kernel takes no arguments.
-        let status =
-            unsafe { launch(function, 1, 1, 1, 32, 1, 1, 0, stream, null_mut(), null_mut()) };
+        let Self { launch, function, stream, extra, .. } = *self;
+        // SAFETY: the kernel reads no arguments, and `extra` is null or outlives the launcher's use.
+        let status = unsafe { launch(function, 1, 1, 1, 32, 1, 1, 0, stream, null_mut(), extra) };
         anyhow::ensure!(status == 0, "a launch failed with error {status}");
         Ok(())
     }
@@ -123,7 +129,14 @@ pub fn on_cpu(options: &Options) -> Result<Vec<f64>> {
 pub fn on_amd(options: &Options) -> Result<Vec<f64>> {
     let ours = Launcher::anywarp(options)?;
     let hip = Driver::open(&HIP, &amd::hip_library()?)?;
-    let native = Launcher::new(hip, fs::read(native_code(options))?.leak())?;
+    let native = Launcher::new(
+        hip,
+        fs::read(options.fatbin.with_file_name(format!("empty.{GPU}")))?.leak(),
+    )?;
+    // The call that anywarp makes: its own code object, with the launch's header as one buffer.
+    let (arguments, size) = ([0u8; ARGUMENT_BYTES], ARGUMENT_BYTES);
+    let extra = [1, arguments.as_ptr() as usize, 2, &raw const size as usize, 3];
+    let native = Launcher { extra: extra.as_ptr() as Handle, ..native };
     let time = |side: &Launcher| {
         let time = seconds(|| (0..QUEUED_ON_GPU).try_for_each(|_| side.launch()))?;
         side.wait().map(|()| time / f64::from(QUEUED_ON_GPU))

@@ -69,8 +69,12 @@ pub fn figures(options: &Options) -> Result<Vec<Figure>> {
     let (folder, mut figures) = (tempfile::tempdir()?, Vec::new());
     let (usual, large) = (folder.path().join("usual.ptx"), folder.path().join("large.ptx"));
     let mut compare = |what: String, target: &str| -> Result<()> {
-        let [usual, large] =
-            [best(3, || compile(&usual, target, options))?, compile(&large, target, options)?];
+        let [time, memory, large_time, large_memory] = best(3, || {
+            let ([a, b], [c, d]) =
+                (compile(&usual, target, options)?, compile(&large, target, options)?);
+            Ok([a, b, c, d])
+        })?;
+        let (usual, large) = ([time, memory], [large_time, large_memory]);
         for (index, (measure, unit)) in [("time", "s"), ("memory", "MB")].into_iter().enumerate() {
             let figure = Figure::new(format!("{what}, {measure}"), unit, large[index]);
             figures.push(figure.beside("a tenth the size", usual[index]));

@@ -105,10 +105,24 @@ impl<'a> Emitter<'a, '_> {
                 b.jump(self.next(&[]));
             }
             Terminator::Trap => {
-                self.store_i32(b.i32(1), b.field(self.block, offset_of!(cpu::Block, trapped)));
+                self.note_trap(1);
                 b.jump(self.finish);
             }
         }
+    }
+
+    pub(super) fn note_trap(&self, bits: u32) {
+        let trapped = self.b.field(self.block, offset_of!(cpu::Block, trapped));
+        self.store_i32(self.b.or(self.load_i32(trapped), u64::from(bits)), trapped);
+    }
+
+    pub(super) fn trap_unless(&self, condition: Value) {
+        let (b, goes_on, stops) = (self.b, self.b.label(), self.b.label());
+        b.branch(b.likely(condition), goes_on, stops);
+        b.move_to(stops);
+        self.note_trap(1);
+        b.jump(self.finish);
+        b.move_to(goes_on);
     }
 
     /// Sends all running lanes to `target`, and goes on.

@@ -9,7 +9,6 @@ use crate::passes::matrix::{self, Style};
 use anywarp_contract::cpu;
 use anywarp_ptx::ir::{MatrixOp, Op, Operand, Space, Tiles};
 use smallvec::SmallVec;
-use std::mem::offset_of;
 
 /// A register of an expansion.
 #[derive(Clone, Copy)]
@@ -48,13 +47,8 @@ impl Emitter<'_, '_> {
     fn require_whole_warp(&self) {
         let b = self.b;
         if self.others().parked {
-            let (whole, apart) = (b.label(), b.label());
             let elsewhere = b.and(self.load_i32(self.variables.alive), b.not(self.mask.bits));
-            b.branch(b.likely(b.eq(elsewhere, 0)), whole, apart);
-            b.move_to(apart);
-            self.store_i32(b.i32(1), b.field(self.block, offset_of!(cpu::Block, trapped)));
-            b.jump(self.finish);
-            b.move_to(whole);
+            self.trap_unless(b.eq(elsewhere, 0));
         }
     }
 

@@ -1,5 +1,6 @@
 //! Writes an analysed kernel as LLVM IR.
 
+mod checks;
 mod control;
 mod entry;
 mod lanes;
@@ -121,6 +122,10 @@ impl Emitter<'_, '_> {
             Op::Control(ControlOp::Special(special)) => single(&[self.special(special)]),
             Op::Control(ControlOp::Barrier(kind)) => single(self.barrier_result(kind).as_slice()),
             Op::Control(ControlOp::Sleep) => return,
+            Op::Control(ControlOp::StackOverflow) => return self.note_trap(cpu::STACK_OVERFLOW),
+            Op::Control(ControlOp::Check { site, space, bytes }) => {
+                return self.check(site, space, bytes, &operand(0));
+            }
             Op::Control(ControlOp::Printf) => single(&[self.printf(&operands())]),
             Op::Control(ControlOp::AssertFail) => return self.assert_fail(&operands()),
             op => {

@@ -22,15 +22,15 @@ impl Emitter<'_, '_> {
         self.fixed(ty, self.arguments(), offset)
     }
 
-    pub(super) fn call_helper(&self, offset: usize, result: Type, arguments: &[Value]) -> Value {
-        self.b.call_pointer(
-            self.fixed(Type::POINTER, self.block, offset_of!(Block, helpers) + offset),
-            result,
-            arguments,
-        )
+    pub(super) fn helper(&self, offset: usize) -> Value {
+        self.fixed(Type::POINTER, self.block, offset_of!(Block, helpers) + offset)
     }
 
-    fn first_thread(&self) -> Value {
+    pub(super) fn call_helper(&self, offset: usize, result: Type, arguments: &[Value]) -> Value {
+        self.b.call_pointer(self.helper(offset), result, arguments)
+    }
+
+    pub(super) fn first_thread(&self) -> Value {
         self.b.mul(self.warp, u64::from(self.input.lanes))
     }
 
@@ -81,7 +81,7 @@ impl Emitter<'_, '_> {
         }
     }
 
-    fn base_address(&self, space: Space) -> Value {
+    pub(super) fn base_address(&self, space: Space) -> Value {
         self.base(space)
             .map_or(self.b.int(Type::I64, 0), |base| self.b.pointer_to_int(base, Element::Int(64)))
     }

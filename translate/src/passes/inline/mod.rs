@@ -6,10 +6,8 @@ mod recursion;
 use crate::ssa::{Block, Kernel};
 use anywarp_contract::CompileError;
 use anywarp_ptx::ir::{BlockId, Instruction, MemoryOp, Op, Operand, Program, Reg, Terminator};
+use anywarp_ptx::limits::INSTRUCTIONS as MAX_INSTRUCTIONS;
 use recursion::{Link, Stack};
-
-/// Nested calls can multiply a kernel's size without bound.
-const MAX_INSTRUCTIONS: usize = 2_000_000;
 
 /// A local variable's function, and its index there. Copies with one origin can share memory,
 /// since a function that can be active twice keeps its variables on the stack.
@@ -81,6 +79,7 @@ impl Inliner<'_> {
         let refuse = |what| Err(CompileError::Unsupported { what, line: call.position.line });
         self.size +=
             function.blocks.iter().map(|block| block.instructions.len() + 1).sum::<usize>();
+        // Nested calls can multiply a kernel's size without bound.
         if self.size > MAX_INSTRUCTIONS {
             return refuse(format!(
                 "a kernel of over {MAX_INSTRUCTIONS} instructions with its calls inlined"

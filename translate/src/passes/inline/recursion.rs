@@ -6,8 +6,8 @@ use crate::ssa::Block;
 use anywarp_ptx::ir::IntegerOp::{Add, Compare, Sub};
 use anywarp_ptx::ir::Operand::{self, Imm};
 use anywarp_ptx::ir::{
-    Access, BlockId, Consistency, Function, Instruction, IntType, LocalVariable, MemoryOp, Op,
-    Program, Reg, Relation, Space, Terminator, Width,
+    Access, BlockId, Consistency, ControlOp, Function, Instruction, IntType, LocalVariable,
+    MemoryOp, Op, Program, Reg, Relation, Space, Terminator, Width,
 };
 use std::collections::BTreeSet;
 
@@ -109,6 +109,7 @@ impl Inliner<'_> {
         self.kernel.locals.push(STACK);
         self.origins.push((u32::MAX, 0));
         let overflow = self.kernel.add_block(Block::new(Vec::new(), Terminator::Trap));
+        self.kernel.append_to(overflow).emit(Op::Control(ControlOp::StackOverflow), &[], &[]);
         let editor = &mut self.kernel.append_to(BlockId(0));
         let top = editor.results(address, &[])[0];
         let end = editor

@@ -1,2 +1,0 @@
-// For the cost of a launch.
-extern "C" __global__ void empty() {}
