@@ -9,11 +9,7 @@ pub fn run() -> Result<()> {
     let (devices, capability) = (anywarp_runtime::list_devices()?, settings::capability()?);
     ensure!(!devices.is_empty(), "CUDA_VISIBLE_DEVICES hides every device");
     for (ordinal, device) in devices.iter().enumerate() {
-        let (kind, code) = match &device.target {
-            Target::Cpu(level) => ("cpu", level.name()),
-            Target::Amd(name) => ("amd", name.as_str()),
-            Target::Spirv => ("intel", "spirv"),
-        };
+        let (kind, code) = kind_and_code(&device.target);
         writeln!(
             io::stdout(),
             "{ordinal}: {} ({kind}, {code}), {} multiprocessors, {:.1} GiB, compute capability {}.{}",
@@ -25,4 +21,12 @@ pub fn run() -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+pub fn kind_and_code(target: &Target) -> (&'static str, &str) {
+    match target {
+        Target::Cpu(level) => ("cpu", level.name()),
+        Target::Amd(name) => ("amd", name),
+        Target::Spirv => ("intel", "spirv"),
+    }
 }

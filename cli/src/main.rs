@@ -4,8 +4,13 @@ mod cache;
 mod check;
 mod compile;
 mod compiler_process;
+mod dependencies;
 mod devices;
+mod doctor;
+mod env;
+mod environment;
 mod input;
+mod inspect;
 mod instructions;
 mod precompile;
 mod quirks;
@@ -22,6 +27,12 @@ use std::process::ExitCode;
 enum Command {
     /// Run a program with anywarp's libcuda and libcublas in place of NVIDIA's
     Run(run::Options),
+    /// Print the variables that `run` sets, for a shell, a service file or a batch job
+    Env(env::Options),
+    /// Check the installation, the drivers and each device, and say how to mend what is wrong
+    Doctor(doctor::Options),
+    /// Say whether a program will run, and what it needs that anywarp lacks
+    Inspect(inspect::Options),
     /// List the devices that a program would see
     Devices,
     /// Compile the kernels of a PTX file, a fatbin or a binary, without running them
@@ -36,11 +47,17 @@ enum Command {
     CompilerProcess(compiler_process::Options),
     #[command(name = survey::SUBCOMMAND, hide = true)]
     SurveyProcess,
+    #[command(name = doctor::probe::SUBCOMMAND, hide = true)]
+    ProbeProcess,
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(options) => run::run(options),
+        Command::Env(options) => env::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Doctor(options) => doctor::run(&options),
+        Command::Inspect(options) => inspect::run(&options),
+        Command::ProbeProcess => doctor::probe::serve().map(|()| ExitCode::SUCCESS),
         Command::Devices => devices::run().map(|()| ExitCode::SUCCESS),
         Command::Compile(options) => compile::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Precompile(options) => precompile::run(&options).map(|()| ExitCode::SUCCESS),

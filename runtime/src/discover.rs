@@ -1,7 +1,7 @@
 //! Chooses the kind of device, as `ANYWARP_DEVICE` says.
 
 use crate::compile::DriverBinaries;
-use crate::{Result, check, fail, log, settings};
+use crate::{DeviceSlot, Properties, Result, blas, check, driver, fail, log, settings};
 use anywarp_device::cpu::Cpu;
 use anywarp_device::{Device, Found, Unavailable, amd, intel};
 
@@ -66,13 +66,16 @@ fn intel_devices(kind: intel::Kind) -> std::result::Result<Found<intel::Intel>, 
     intel::discover(kind, intel::Host { notify: log::error, binaries: &DriverBinaries })
 }
 
-fn asked_of_intel() -> Result<Found<intel::Intel>> {
-    let kind = match settings::variable("ANYWARP_INTEL_TYPE").as_deref() {
-        None | Some("gpu") => intel::Kind::Gpu,
-        Some("cpu") => intel::Kind::Cpu,
+fn intel_kind() -> Result<intel::Kind> {
+    match settings::variable("ANYWARP_INTEL_TYPE").as_deref() {
+        None | Some("gpu") => Ok(intel::Kind::Gpu),
+        Some("cpu") => Ok(intel::Kind::Cpu),
         Some(other) => fail!(InvalidValue, "ANYWARP_INTEL_TYPE is `{other}`, not gpu or cpu"),
-    };
-    intel_devices(kind).or_else(|why| fail!(NoDevice, "{why}"))
+    }
+}
+
+fn asked_of_intel() -> Result<Found<intel::Intel>> {
+    intel_devices(intel_kind()?).or_else(|why| fail!(NoDevice, "{why}"))
 }
 
 fn boxed(found: Found<impl Device + 'static>) -> Devices {
@@ -80,4 +83,37 @@ fn boxed(found: Found<impl Device + 'static>) -> Devices {
         log::error(format_args!("a GPU is left out: {cause}"));
     }
     found.gpus.into_iter().map(|gpu| Box::new(gpu) as _).collect()
+}
+
+pub struct Missing {
+    pub cause: String,
+    /// Otherwise the machine simply has no such device, or no driver.
+    pub is_broken: bool,
+}
+
+/// The devices that a program would see, each with the name of its BLAS if that can be opened.
+pub fn describe_devices() -> std::result::Result<Vec<(Properties, Option<String>)>, Missing> {
+    let found = driver::discover().map_err(|error| {
+        let again = match settings::variable("ANYWARP_DEVICE").as_deref() {
+            Some("amd") => amd::discover(log::debug).err(),
+            Some("intel") => intel_kind().ok().and_then(|kind| intel_devices(kind).err()),
+            _ => None,
+        };
+        Missing {
+            cause: error.to_string(),
+            is_broken: !matches!(again, Some(Unavailable::Absent(_))),
+        }
+    })?;
+    if found.is_empty() {
+        return Err(Missing {
+            cause: "CUDA_VISIBLE_DEVICES hides every device".into(),
+            is_broken: false,
+        });
+    }
+    let describe = |device: &DeviceSlot| {
+        let blas =
+            device.backend.open_blas().ok().map(|name| name.unwrap_or(blas::OWN_NAME).to_owned());
+        (device.properties().clone(), blas)
+    };
+    Ok(found.iter().map(describe).collect())
 }

@@ -1,7 +1,7 @@
 //! The process's one driver. It is never torn down, so exit handlers can use it.
 
 use crate::compile::Compiler;
-use crate::{Primary, Properties, Result, Status, capability, fail, log, settings};
+use crate::{Primary, Properties, Result, Status, capability, fail, log, settings, trace};
 use anywarp_device::Device;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -110,6 +110,7 @@ impl Driver {
         extern "C" fn note_exit() {
             EXITING.store(true, Relaxed);
         }
+        let began = std::time::Instant::now();
         let (devices, capability) = (discover()?, capability::of_process()?);
         if devices.is_empty() {
             // The user hid them on purpose.
@@ -117,6 +118,7 @@ impl Driver {
         }
         // SAFETY: the handler only sets a flag, and the library is never unloaded.
         unsafe { libc::atexit(note_exit) };
+        trace::start(began);
         let launch_blocking = settings::is_set("CUDA_LAUNCH_BLOCKING");
         Ok(Self { devices, capability, launch_blocking, compiler: Compiler::beside_library()? })
     }

@@ -22,12 +22,14 @@ mod primary;
 pub mod settings;
 mod stream;
 pub mod survey;
+mod thread;
+pub mod trace;
 
 pub use anywarp_device::Properties;
 pub use capability::is_nvidias;
 pub use compile::{Destination, Precompiler, Source};
 pub use context::{Context, Limit, StorageDestructor, current};
-pub use discover::check_device_settings;
+pub use discover::{Missing, check_device_settings, describe_devices};
 pub use driver::{DeviceSlot, list_devices};
 pub use error::{Error, Result, Status};
 pub use event::Event;

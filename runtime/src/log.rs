@@ -1,9 +1,11 @@
 //! Lines on standard error, as `ANYWARP_LOG` allows, and in the files that settings name.
 
 use std::fmt::Arguments;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, mpsc};
+use std::thread;
+use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Level {
@@ -38,6 +40,32 @@ pub fn error(message: Arguments) {
     }
 }
 
+/// For what the user asked to be told, or is waiting for.
+pub fn notice(message: Arguments) {
+    if *LEVEL >= Level::Error {
+        write(message);
+    }
+}
+
+/// Runs `work`, and gives the notice if that keeps someone at a terminal waiting.
+pub(crate) fn if_slow<T>(message: impl Fn() -> String + Send, work: impl FnOnce() -> T) -> T {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    if !std::io::stderr().is_terminal() {
+        return work();
+    }
+    let (done, is_done) = mpsc::channel::<()>();
+    let watch = move || {
+        if is_done.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            notice(format_args!("{}", message()));
+        }
+    };
+    thread::scope(|scope| {
+        let _ = thread::Builder::new().spawn_scoped(scope, watch);
+        let _done = done;
+        work()
+    })
+}
+
 pub fn info(message: Arguments) {
     if *LEVEL >= Level::Info {
         write(message);
@@ -69,6 +97,10 @@ impl File {
     pub fn named_by(variable: &str) -> Self {
         // The program may change its folder.
         Self(std::env::var_os(variable).and_then(|path| std::path::absolute(path).ok()))
+    }
+
+    pub(crate) fn at(path: Option<PathBuf>) -> Self {
+        Self(path)
     }
 
     pub fn is_wanted(&self) -> bool {

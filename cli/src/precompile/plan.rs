@@ -1,5 +1,6 @@
 //! Finds the kernels to compile.
 
+use crate::dependencies::{self, is_dynamic};
 use crate::input::{Input, Kernel};
 use anyhow::{Context, Result, ensure};
 use anywarp_ptx::image;
@@ -8,10 +9,6 @@ use anywarp_runtime::{is_nvidias, settings};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-
-/// The x86-64 psABI fixes this path.
-const DYNAMIC_LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
 #[derive(Default)]
 pub struct Plan {
@@ -118,26 +115,6 @@ fn has_ptx(path: &Path) -> bool {
     lowest_capability(path).is_some()
 }
 
-/// As `ldd` finds them, also where one is missing. None of the file's code runs.
 fn linked_libraries(files: &[PathBuf]) -> Vec<PathBuf> {
-    let listing = |file: &PathBuf| {
-        let mut loader = Command::new(DYNAMIC_LOADER);
-        loader.arg(file).env("LD_TRACE_LOADED_OBJECTS", "1").stdin(Stdio::null());
-        String::from_utf8(loader.output().ok()?.stdout).ok()
-    };
-    let path =
-        |line: &str| fs::canonicalize(line.split_once(" => ")?.1.rsplit_once(" (0x")?.0).ok();
-    let dynamic = files.iter().filter(|file| is_dynamic(file));
-    dynamic
-        .filter_map(listing)
-        .flat_map(|text| Vec::from_iter(text.lines().filter_map(path)))
-        .collect()
-}
-
-/// The loader would run a static program, where it only lists a dynamic one's libraries.
-fn is_dynamic(file: &Path) -> bool {
-    let mut loader = Command::new(DYNAMIC_LOADER);
-    let verdict = loader.arg("--verify").arg(file).stdin(Stdio::null()).output();
-    // 2 is its answer for a library.
-    verdict.is_ok_and(|it| matches!(it.status.code(), Some(0 | 2)))
+    files.iter().flat_map(|file| dependencies::of(file)).filter_map(|(_, path)| path).collect()
 }

@@ -14,10 +14,10 @@ const WHOLE: &[u8] = b".nv_fatbin";
 const RELOCATABLE: &[u8] = b"__nv_relfatbin";
 
 pub fn texts(bytes: &[u8], capability: u32) -> Result<Vec<String>, Error> {
-    if field(bytes, 18, 2)? == MACHINE_CUDA {
+    if is_cubin(bytes) {
         return carried_ptx(bytes);
     }
-    let fatbins = fatbins(bytes, has_fatbins)?;
+    let fatbins = all_fatbins(bytes)?;
     if fatbins.is_empty() {
         return Err(invalid("this ELF file has no CUDA code"));
     }
@@ -42,8 +42,7 @@ pub fn archive_members(bytes: &[u8]) -> Result<Vec<&[u8]>, Error> {
     let mut members = Vec::new();
     for member in ArchiveFile::parse(bytes).map_err(invalid)?.members() {
         let data = member.and_then(|member| member.data(bytes)).map_err(invalid)?;
-        let is_cubin = field(data, 18, 2) == Ok(MACHINE_CUDA);
-        if data.starts_with(&MAGIC) && (is_cubin || !fatbins(data, has_fatbins)?.is_empty()) {
+        if data.starts_with(&MAGIC) && (is_cubin(data) || !all_fatbins(data)?.is_empty()) {
             members.push(data);
         }
     }
@@ -59,8 +58,17 @@ pub fn carried_ptx(cubin: &[u8]) -> Result<Vec<String>, Error> {
     sections(cubin, |name| name.starts_with(b".nv_debug_ptx_txt"))?.into_iter().map(read).collect()
 }
 
-fn has_fatbins(section: &[u8]) -> bool {
-    [WHOLE, RELOCATABLE].contains(&section)
+pub fn is_cubin(bytes: &[u8]) -> bool {
+    field(bytes, 18, 2) == Ok(MACHINE_CUDA)
+}
+
+/// Whether a cubin has a section of code. Only the sections' names are read.
+pub fn has_code(cubin: &[u8]) -> Result<bool, Error> {
+    Ok(!sections(cubin, |name| name.starts_with(b".text."))?.is_empty())
+}
+
+pub fn all_fatbins(bytes: &[u8]) -> Result<Vec<Range<u64>>, Error> {
+    fatbins(bytes, |section| [WHOLE, RELOCATABLE].contains(&section))
 }
 
 fn fatbins<'a>(

@@ -27,8 +27,22 @@ pub fn fatbin_size(header: &[u8; 16]) -> Option<usize> {
 
 /// The targets (80 for `compute_80`) for which a fatbin has PTX. Nothing is decompressed.
 pub fn ptx_targets(fatbin: &[u8]) -> Result<Vec<u32>, Error> {
-    let entries = entries(fatbin, extent(fatbin, 0)?)?;
-    Ok(entries.iter().filter(|it| it.kind == KIND_PTX).map(|it| it.target).collect())
+    targets(fatbin, extent(fatbin, 0)?).map(|[ptx, _]| ptx)
+}
+
+/// Those of its PTX, and those of its cubins.
+pub fn targets(bytes: &[u8], fatbin: Range<u64>) -> Result<[Vec<u32>; 2], Error> {
+    let entries = entries(bytes, fatbin)?;
+    Ok([KIND_PTX, KIND_CUBIN]
+        .map(|kind| entries.iter().filter(|it| it.kind == kind).map(|it| it.target).collect()))
+}
+
+/// For a fatbin without PTX entries: whether its first cubin has code, and does not carry its PTX.
+pub fn has_kernel_only_as_machine_code(bytes: &[u8], fatbin: Range<u64>) -> Result<bool, Error> {
+    let entries = entries(bytes, fatbin)?;
+    let Some(entry) = entries.iter().find(|it| it.kind == KIND_CUBIN) else { return Ok(false) };
+    let cubin = entry.contents(bytes)?;
+    Ok(elf::has_code(&cubin)? && elf::carried_ptx(&cubin)?.is_empty())
 }
 
 /// The lowest capability that can load the fatbin's PTX. PTX for one architecture alone, like

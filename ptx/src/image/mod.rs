@@ -3,10 +3,12 @@
 
 mod elf;
 mod fatbin;
+mod inventory;
 pub mod linked;
 
 pub use elf::{archive_members, lowest_capability};
 pub use fatbin::{fatbin_size, ptx_targets};
+pub use inventory::{Inventory, inventory};
 
 use crate::limits::UNIT_BYTES;
 use object::ReadRef;

@@ -94,6 +94,10 @@ impl Module {
         Ok(Self { units, items, symbols, variables, address_taken: OnceLock::new() })
     }
 
+    pub fn units(&self) -> &[String] {
+        &self.units
+    }
+
     /// The highest `.target` of the units: 80 for `sm_80`.
     pub fn target(&self) -> u32 {
         self.items.targets.iter().copied().max().unwrap_or_default()

@@ -40,6 +40,9 @@ pub fn attach() -> Result<Handle> {
 /// Readies the BLAS of the current context's device.
 pub fn open() -> Result<()> {
     let name = Context::current()?.device.backend.open_blas()?;
-    log::info(format_args!("BLAS: {}", name.unwrap_or("anywarp's PTX kernel")));
+    log::info(format_args!("BLAS: {}", name.unwrap_or(OWN_NAME)));
     Ok(())
 }
+
+/// What runs products on a device that has no BLAS.
+pub(crate) const OWN_NAME: &str = "anywarp's PTX kernel";

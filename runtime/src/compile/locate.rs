@@ -7,10 +7,11 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// `../bin/anywarp` from the file that holds this code.
+/// `bin/anywarp` of the prefix that has this code in `lib`, or in `lib/anywarp` as pip installs it.
 pub fn executable() -> PathBuf {
     let library = anywarp_device::own_file();
-    library.ancestors().nth(2).unwrap_or(Path::new("/")).join("bin/anywarp")
+    let depth = if library.with_file_name("").ends_with("lib/anywarp") { 3 } else { 2 };
+    library.ancestors().nth(depth).unwrap_or(Path::new("/")).join("bin/anywarp")
 }
 
 /// The file's GNU build id, or else its size and time.

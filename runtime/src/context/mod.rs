@@ -5,7 +5,7 @@ pub mod current;
 use crate::handle::{self, Handle, Table};
 use crate::stream::Timelines;
 use crate::{DeviceSlot, Error, Primary, Result, Status};
-use crate::{array, driver, event, fail, memory, module, output, stream};
+use crate::{array, driver, event, fail, memory, module, output, stream, trace};
 use anywarp_device::{Fault, Monitor, Queue};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -73,7 +73,7 @@ impl Context {
             device,
             cache_config: 0.into(),
             bank_config: 1.into(),
-            timelines: Timelines::new(device.backend.queue(monitor.clone())?),
+            timelines: Timelines::new(trace::timed(device.backend.queue(monitor.clone())?)),
             setup_queue: device.backend.queue(monitor.clone())?,
             monitor,
             launches: 0.into(),
@@ -210,7 +210,7 @@ impl Context {
     pub(crate) fn fault_status(&self) -> Option<Status> {
         Some(match self.monitor.fault()?.fault {
             Fault::Assert => Status::Assert,
-            Fault::IllegalAddress(_) | Fault::StackOverflow => Status::IllegalAddress,
+            Fault::IllegalAddress(_) => Status::IllegalAddress,
             Fault::MisalignedAddress => Status::MisalignedAddress,
             Fault::OutOfMemory => Status::LaunchOutOfResources,
             _ => Status::LaunchFailed,
@@ -226,6 +226,7 @@ impl Context {
             return Err(status.into());
         }
         let (kernel, cause) = (&fault.kernel, fault.fault);
+        module::Kernel::save_for_trace(kernel);
         let message = format!("kernel {kernel} stopped: {cause}; its context fails until reset");
         Err(Error::new(status, message))
     }

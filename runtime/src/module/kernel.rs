@@ -5,7 +5,7 @@ use super::record::{self, Launched};
 use crate::check::{self, Checker};
 use crate::compile::Source;
 use crate::handle::{self, Handle, Table};
-use crate::{DeviceSlot, Error, Result, Status, driver, fail, log};
+use crate::{DeviceSlot, Error, Result, Status, driver, fail, log, trace};
 use anywarp_contract::launch::Header;
 use anywarp_contract::{CompileError, Request, Variant};
 use anywarp_device::{Code, MAX_SHARED_BYTES};
@@ -91,7 +91,22 @@ impl Kernel {
 
     pub fn description(&self) -> Result<Arc<Description>> {
         let mut description = self.description.lock();
-        description.get_or_insert_with(|| self.parse()).as_mut().map_err(Error::report).cloned()
+        description
+            .get_or_insert_with(|| self.parse().inspect_err(|_| self.save()))
+            .as_mut()
+            .map_err(Error::report)
+            .cloned()
+    }
+
+    fn save(&self) {
+        if let Some(module) = trace::is_on().then(|| self.library.ptx().ok()).flatten() {
+            trace::failed(&format!("kernel {}", self.name), module.units());
+        }
+    }
+
+    /// For a kernel that faulted. A launch's name is its kernel's own, which tells namesakes apart.
+    pub(crate) fn save_for_trace(name: &Arc<str>) {
+        KERNELS.filter(|kernel| Arc::ptr_eq(&kernel.name, name)).iter().for_each(|it| it.save());
     }
 
     pub fn is_parsed(&self) -> bool {
@@ -158,7 +173,15 @@ impl Kernel {
         let known = match variants.entry((device.ordinal, shape, selection, variant)) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                entry.insert(self.compile(device, shape, block, selection, variant)?)
+                let waiting =
+                    || format!("compiling kernel {}; the cache will have it next time", self.name);
+                let code = log::if_slow(waiting, || {
+                    self.compile(device, shape, block, selection, variant)
+                });
+                if !matches!(code, Ok(Ok(_))) {
+                    self.save();
+                }
+                entry.insert(code?)
             }
         };
         known.as_mut().map_err(Error::report).cloned()
@@ -194,6 +217,7 @@ impl Kernel {
         let how = if source == Source::Cached { "cached" } else { "compiled" };
         let milliseconds = start.elapsed().as_secs_f64() * 1e3;
         log::info(format_args!("kernel {name} block {x}x{y}x{z} {how} {milliseconds:.1} ms"));
+        trace::compiled(name, start);
         if record::is_on() {
             let launched = Launched {
                 format: record::FORMAT,

@@ -3,7 +3,7 @@
 use super::variables::Block;
 use super::{Global, Kernel, MODULES, Module, image, kernel::KERNELS, record};
 use crate::handle::{self, Handle, Table};
-use crate::{Context, Result, Status, driver, fail};
+use crate::{Context, Result, Status, driver, fail, trace};
 use anywarp_ptx as ptx;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -53,7 +53,9 @@ impl Image<'_> {
 }
 
 fn index(units: Vec<String>) -> Result<Arc<ptx::Module>> {
-    Ok(Arc::new(ptx::Module::parse(units)?))
+    let copy = if trace::is_on() { units.clone() } else { Vec::new() };
+    let module = ptx::Module::parse(units).inspect_err(|_| trace::failed("a module", &copy));
+    Ok(Arc::new(module?))
 }
 
 impl Library {

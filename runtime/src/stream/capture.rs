@@ -136,7 +136,7 @@ impl Stream {
             made_graph,
             context_id: self.context.id,
             mode,
-            thread: modes::thread(),
+            thread: crate::thread::id(),
             state: Mutex::new(State { members: vec![self.timeline.clone()], ..State::default() }),
         });
         modes::enter(capture.clone());
@@ -154,7 +154,7 @@ impl Stream {
             capture.invalidate();
             fail!(CaptureUnmatched, "a capture must end on the stream where it began");
         }
-        if capture.mode != CaptureMode::Relaxed && capture.thread != modes::thread() {
+        if capture.mode != CaptureMode::Relaxed && capture.thread != crate::thread::id() {
             fail!(CaptureWrongThread, "only a relaxed capture may end on another thread");
         }
         let graph = capture.finish()?;

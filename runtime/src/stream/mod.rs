@@ -19,7 +19,7 @@ pub use values::{Action, Batch, Operation};
 
 use crate::graph::{HostFunction, Work};
 use crate::handle::{Handle, Table};
-use crate::{Context, Result, Status, driver, fail, output};
+use crate::{Context, Result, Status, driver, fail, output, trace};
 use anywarp_device::{Command, Queue};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -54,7 +54,7 @@ pub(crate) fn forget_context(context: &Context) {
 impl Stream {
     fn open(context: Arc<Context>, kind: Kind, priority: i32) -> Result<Self> {
         let queue = context.device.backend.queue(context.monitor.clone())?;
-        let timeline = Timeline::new(kind, priority, queue);
+        let timeline = Timeline::new(kind, priority, trace::timed(queue));
         context.timelines.add(timeline.clone());
         context.timelines.hold_back(&timeline)?;
         Ok(Self { context, timeline })

@@ -20,11 +20,6 @@ thread_local! {
     static MODE: Cell<CaptureMode> = const { Cell::new(CaptureMode::Global) };
 }
 
-pub(super) fn thread() -> libc::pid_t {
-    // SAFETY: the call has no preconditions.
-    unsafe { libc::gettid() }
-}
-
 pub(super) fn enter(capture: Arc<Capture>) {
     CAPTURES.write().push(capture);
 }
@@ -53,7 +48,7 @@ impl CaptureMode {
         let forbids = |capture: &&Arc<Capture>| match (capture.mode, own) {
             (Self::Relaxed, _) | (_, Self::Relaxed) => false,
             (Self::Global, Self::Global) => true,
-            _ => capture.thread == thread(),
+            _ => capture.thread == crate::thread::id(),
         };
         if !driver::is_exiting()
             && captures.iter().filter(forbids).map(|it| it.invalidate()).count() != 0

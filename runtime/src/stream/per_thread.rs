@@ -23,8 +23,7 @@ pub fn stream(context: Arc<Context>) -> Result<Stream> {
         return Ok(Stream { context, timeline });
     }
     // The main thread keeps its streams for the exit handlers, which run after its destructors.
-    // SAFETY: these calls have no preconditions.
-    if unsafe { libc::gettid() != libc::getpid() } {
+    if crate::thread::id() as u32 != std::process::id() {
         let _ = USED.try_with(|used| used.0.borrow_mut().push(Arc::downgrade(&context)));
     }
     Stream::open(context, kind, 0)

@@ -4,6 +4,7 @@ pub mod cublas;
 pub mod cuda;
 pub mod nvml;
 pub mod private;
+pub mod trace;
 
 /// Reads `domain:bus:device.function`, where the first or the last part may be missing.
 pub fn parse_pci_address(text: &str) -> Option<[u32; 3]> {

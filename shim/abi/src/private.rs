@@ -7,7 +7,7 @@ use std::ffi::{c_char, c_int, c_uint};
 /// For `cuGetExportTable`.
 pub const TABLE_ID: [u8; 16] = *b"anywarp.private\0";
 
-pub const VERSION: usize = 4;
+pub const VERSION: usize = 5;
 
 /// A `CUresult`. A failure has been logged under the name of the calling function.
 pub type Outcome = c_uint;
@@ -17,6 +17,13 @@ pub struct Table {
     pub version: usize,
     /// Writes a line about a function that failed, as `ANYWARP_LOG` allows.
     pub log: unsafe extern "C" fn(function: *const c_char, cause: *const c_char),
+    /// Adds a call that has just returned to the trace, if there is one.
+    pub trace: unsafe extern "C" fn(
+        function: *const c_char,
+        arguments: *const c_char,
+        result: *const c_char,
+        nanoseconds: u64,
+    ),
     /// Starts the driver, and makes a context current if none is.
     pub attach: unsafe extern "C" fn(function: *const c_char, context: &mut usize) -> Outcome,
     pub open_blas: unsafe extern "C" fn(function: *const c_char) -> Outcome,

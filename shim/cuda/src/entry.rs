@@ -23,19 +23,29 @@ macro_rules! entry_points {
             static LISTED: [u8; NAMES.len()] = *NAMES.as_bytes().first_chunk().unwrap();
         };
     };
-    (@each $($name:ident)+, $parameters:tt $body:block) => {$(
-        pub unsafe extern "C" fn $name $parameters -> anywarp_abi::cuda::CUresult {
+    (@each $($name:ident)+, $parameters:tt $body:block) => {
+        $(entry_points!(@one $name $parameters $body);)+
+    };
+    (@one $name:ident ($($parameter:ident: $type:ty),* $(,)?) $body:block) => {
+        pub unsafe extern "C" fn $name($($parameter: $type),*) -> anywarp_abi::cuda::CUresult {
             #[allow(dead_code)]
             const DEFAULT: anywarp_runtime::DefaultStream =
                 $crate::entry::default_stream(stringify!($name));
             static NOTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+            let call = anywarp_runtime::trace::is_on().then(|| {
+                // SAFETY: these are an entry point's arguments.
+                $crate::trace::Call::begin(&[$(unsafe { $crate::trace::argument(stringify!($parameter), &$parameter) }),*])
+            });
             let status = $crate::guard(stringify!($name), || $body);
+            if let Some(call) = call {
+                call.end(stringify!($name), status);
+            }
             if status == anywarp_abi::cuda::CUDA_SUCCESS {
                 $crate::calls::note(stringify!($name), &NOTED);
             }
             status
         }
-    )+};
+    };
 }
 
 /// Entry points that never succeed, but have a better answer than "not supported". They do not
@@ -94,6 +104,9 @@ impl<T> Out<T> {
     /// For a result that the caller may decline with a null pointer.
     pub fn offer(&self, value: T) {
         if self.is_wanted() {
+            if anywarp_runtime::trace::is_on() {
+                crate::trace::note_result(&value);
+            }
             // SAFETY: the caller of the entry point vouches for the pointer.
             unsafe { self.0.write_unaligned(value) };
         }

@@ -10,6 +10,7 @@ mod api;
 mod calls;
 mod exports;
 mod tables;
+mod trace;
 
 use entry::guard;
 

@@ -12,13 +12,14 @@ use std::process::Command;
 type Test = fn(Toolkit) -> Result<()>;
 
 pub fn trials() -> Vec<Trial> {
-    let tests: [(_, Test); 7] = [
+    let tests: [(_, Test); 8] = [
         ("libcuda_exports", libcuda_exports),
         ("libcublas_exports", libcublas_exports),
         ("libcublaslt_exports", libcublaslt_exports),
         ("plain_preload", plain_preload),
         ("preload_beats_rpath", preload_beats_rpath),
         ("moved_folder", moved_folder),
+        ("wheel_layout", wheel_layout),
         ("libcublas_alone", libcublas_alone),
     ];
     let for_toolkit = |toolkit: Toolkit| {
@@ -122,6 +123,19 @@ fn moved_folder(toolkit: Toolkit) -> Result<()> {
     portability::check(
         run::launched(&moved, &portability::recipe(toolkit).build()?).current_dir("/"),
     )
+}
+
+/// pip puts the libraries in `lib/anywarp`, and makes copies of links.
+fn wheel_layout(toolkit: Toolkit) -> Result<()> {
+    let (dist, scratch) = (run::dist()?, run::scratch_folder()?);
+    let prefix = scratch.path().join("a virtual environment");
+    std::fs::create_dir_all(prefix.join("lib/anywarp"))?;
+    copy_folder(&dist.join("bin"), &prefix.join("bin"))?;
+    for file in std::fs::read_dir(dist.join("lib"))? {
+        let file = file?;
+        std::fs::copy(file.path(), prefix.join("lib/anywarp").join(file.file_name()))?;
+    }
+    portability::check(&mut run::launched(&prefix, &portability::recipe(toolkit).build()?))
 }
 
 /// The toolkit's stub stands in for a driver that is not anywarp's.

@@ -16,6 +16,7 @@ mod programs;
 mod redirection;
 mod rocblas;
 mod run;
+mod tools;
 
 use anyhow::{Result, anyhow};
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         jit::trials(),
         cache::trials(),
         checking::trials(),
+        tools::trials(),
         precompile::trials(),
         coverage::trials(),
         images::trials(),

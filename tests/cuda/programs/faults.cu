@@ -42,14 +42,15 @@ static void check_works() {
 
 // The error names the kernel and stays until a reset, after which the device works.
 template <class Launch>
-static void check_faults(Launch launch, const char* kernel, const char* cause = "illegal address") {
+static void check_faults(Launch launch, const char* kernel, const char* cause = "illegal address",
+                         cudaError_t error = cudaErrorIllegalAddress) {
   auto run = [&] {
     launch();
     return cudaDeviceSynchronize();
   };
-  REFUSED(run(), cudaErrorIllegalAddress, kernel, cause);
+  REFUSED(run(), error, kernel, cause);
   void* memory;
-  STATUS(cudaMalloc(&memory, 4), cudaErrorIllegalAddress);
+  STATUS(cudaMalloc(&memory, 4), error);
   OK(cudaDeviceReset());
   cudaGetLastError();
   check_works();
@@ -94,7 +95,8 @@ TEST(stack_overflow) {
   recurse<<<1, 1>>>(out, 10);
   OK(cudaDeviceSynchronize());
   EQUAL(*out, 56);
-  check_faults([&] { recurse<<<2, 40>>>(out, 1'000'000); }, "recurse", "stack overflowed");
+  check_faults([&] { recurse<<<2, 40>>>(out, 1'000'000); }, "recurse", "stack overflowed",
+               cudaErrorLaunchFailure);
 }
 
 template <class T>

@@ -177,6 +177,21 @@ TEST(a_compiler_over_its_time_cap_fails_one_kernel) {
   check_compiles();
 }
 
+TEST(a_long_compilation_is_announced_on_a_terminal) {
+  check::only_on_the_cpu("it is the same on every device");
+  setenv("ANYWARP_COMPILE_SECONDS", "3", 1);
+  int terminal = posix_openpt(O_RDWR | O_NOCTTY), saved = dup(2);
+  OK(unlockpt(terminal));
+  dup2(open(ptsname(terminal), O_RDWR | O_NOCTTY), 2);
+  start_compiler();
+  EQUAL(launch_huge_kernel(), CUDA_ERROR_UNKNOWN);
+  char text[512] = "";
+  CHECK(read(terminal, text, sizeof text - 1) > 0);
+  dup2(saved, 2);
+  check::context = text;
+  CHECK(check::context.find("anywarp: compiling kernel huge") == 0);
+}
+
 TEST(a_busy_compiler_ends_with_its_program) {
   int ends[2];
   OK(pipe(ends));

@@ -10,4 +10,6 @@ static RUN: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| {
     TARGETS.iter().find(|target| target.name == name).expect("use `cargo xtask fuzz`").run
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = RUN(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    (*RUN)(bytes);
+});

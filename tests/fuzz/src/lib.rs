@@ -51,12 +51,13 @@ pub fn ptx(bytes: &[u8]) -> bool {
 pub fn fatbin(bytes: &[u8]) -> bool {
     let _ = (image::ptx_targets(bytes), bytes.first_chunk().map(image::fatbin_size));
     let _ = bytes.first_chunk().map(image::linked::size);
+    let _ = image::inventory(bytes);
     image::find_ptx(bytes, 86).is_ok()
 }
 
 /// Also takes host programs and their archives.
 pub fn cubin(bytes: &[u8]) -> bool {
-    let _ = image::lowest_capability(Cursor::new(bytes));
+    let _ = (image::lowest_capability(Cursor::new(bytes)), image::inventory(bytes));
     image::archive_members(bytes).is_ok() | image::find_ptx(bytes, 86).is_ok()
 }
 

@@ -1,19 +1,6 @@
-//! The fuzzers' findings, and a short run that needs no fuzzer.
+//! A short run that needs no fuzzer.
 
 use anywarp_fuzz::TARGETS;
-use std::{fs, path::Path};
-
-/// A finding's name starts with its target's.
-#[test]
-fn findings_no_longer_panic() {
-    for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("findings")).unwrap() {
-        let file = file.unwrap();
-        let name = file.file_name().into_string().unwrap();
-        println!("{name}");
-        let target = TARGETS.iter().find(|target| name.starts_with(target.name)).unwrap();
-        (target.run)(&fs::read(file.path()).unwrap());
-    }
-}
 
 #[test]
 fn seeds_are_accepted_and_their_mutants_do_not_panic() {

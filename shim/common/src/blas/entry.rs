@@ -32,7 +32,15 @@ macro_rules! export {
     )*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> anywarp_abi::cublas::Status {
-            $crate::blas::entry::guard($crate::c_name!($name), |$function| $body)
+            let call = $crate::blas::trace::Call::begin(|| {
+                // SAFETY: cuBLAS passes only numbers and pointers by value.
+                vec![$(format!("{}={}", stringify!($argument), unsafe { anywarp_abi::trace::show(&$argument) })),*]
+            });
+            let status = $crate::blas::entry::guard($crate::c_name!($name), |$function| $body);
+            if let Some(call) = call {
+                call.end($crate::c_name!($name), status);
+            }
+            status
         }
     )*};
 }

@@ -4,3 +4,4 @@ pub mod driver;
 pub mod entry;
 pub mod handles;
 pub mod release;
+pub mod trace;

@@ -6,12 +6,14 @@ use anywarp_abi::private::{Description, NOT_STARTED, Quantity};
 use anywarp_runtime::blas::{attach as attach_context, open};
 use anywarp_runtime::{Result, survey};
 use std::ffi::{CStr, c_char};
+use std::time::Duration;
 
 pub const ID: u128 = u128::from_be_bytes(TABLE_ID);
 
 pub static TABLE: Table = Table {
     version: VERSION,
     log,
+    trace,
     attach,
     open_blas,
     blas: run_blas,
@@ -34,6 +36,25 @@ unsafe extern "C" fn log(function: *const c_char, cause: *const c_char) {
     let [function, cause] =
         [function, cause].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
     anywarp_runtime::log::error(format_args!("{function}: {cause}"));
+}
+
+unsafe extern "C" fn trace(
+    function: *const c_char,
+    arguments: *const c_char,
+    result: *const c_char,
+    nanoseconds: u64,
+) {
+    // SAFETY: all three are C strings.
+    let [function, arguments, result] =
+        [function, arguments, result].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
+    if anywarp_runtime::trace::is_on() {
+        anywarp_runtime::trace::call(
+            &function,
+            &arguments,
+            &result,
+            Duration::from_nanos(nanoseconds),
+        );
+    }
 }
 
 unsafe extern "C" fn attach(function: *const c_char, context: &mut usize) -> Outcome {

@@ -1,0 +1,125 @@
+//! Looks at one kind of device, in a process of its own, since a broken driver may crash or hang.
+
+use super::trials::{Libraries, PASSED};
+use crate::{devices, environment};
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::{Read, Seek, Write},
+    os::unix::process::ExitStatusExt,
+    process::{Command, Stdio},
+};
+
+pub const SUBCOMMAND: &str = "probe-process";
+
+const SECONDS: u32 = 120;
+
+/// How the names of drivers and BLAS libraries start.
+const VENDORS_LIBRARIES: [&str; 9] = [
+    "libamdhip64",
+    "libhsa-runtime",
+    "librocblas",
+    "libOpenCL",
+    "libigdrcl",
+    "libintelocl",
+    "libmkl_rt",
+    "libmkl_sycl_blas",
+    "libopenblas",
+];
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Kind {
+    pub name: String,
+    /// Why there is no device.
+    pub cause: Option<String>,
+    /// There is a driver, and it does not work.
+    pub is_broken: bool,
+    pub devices: Vec<Device>,
+    pub libraries: BTreeSet<String>,
+    /// What anywarp logged meanwhile.
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Device {
+    pub name: String,
+    pub target: String,
+    pub blas: Option<String>,
+    /// [`PASSED`], or what went wrong.
+    pub kernel: String,
+    pub gemm: String,
+}
+
+pub fn ask(name: &str) -> Kind {
+    let run = || -> Result<Kind> {
+        // An empty cache makes the compiler prove itself. Drivers print what they like, so the answer has a file.
+        let (cache, mut answer) = (tempfile::tempdir()?, tempfile::tempfile()?);
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .arg(SUBCOMMAND)
+            .env("ANYWARP_DEVICE", name)
+            .env("ANYWARP_CACHE_DIR", cache.path().join("cache"));
+        command
+            .env_remove("ANYWARP_CHECK")
+            .env_remove("ANYWARP_TRACE")
+            .env_remove("ANYWARP_RECORD");
+        let is_verbose = std::env::var("ANYWARP_LOG").is_ok_and(|level| level == "debug");
+        command.stderr(if is_verbose { Stdio::inherit() } else { Stdio::piped() });
+        let output = command.stdin(answer.try_clone()?).output()?;
+        ensure!(output.status.signal() != Some(libc::SIGALRM), "it hung for {SECONDS} s");
+        let log = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "it stopped ({}) {}",
+            output.status,
+            log.lines().last().unwrap_or_default()
+        );
+        let mut text = String::new();
+        answer.rewind().and_then(|()| answer.read_to_string(&mut text))?;
+        let lines = log.lines().filter_map(|line| line.strip_prefix("anywarp: "));
+        Ok(Kind {
+            notes: BTreeSet::from_iter(lines.map(String::from)).into_iter().collect(),
+            ..serde_json::from_str(&text)?
+        })
+    };
+    let kind = run().unwrap_or_else(|error| {
+        let cause =
+            Some(format!("trying it failed: {error:#}; check the driver with its own tools"));
+        Kind { cause, is_broken: true, ..Kind::default() }
+    });
+    Kind { name: name.into(), ..kind }
+}
+
+/// The child's part. Its standard input is the file for its answer.
+pub fn serve() -> Result<()> {
+    // SAFETY: the call takes only a number.
+    unsafe { libc::alarm(SECONDS) };
+    let mut kind = Kind::default();
+    match anywarp_runtime::describe_devices() {
+        Err(missing) => (kind.cause, kind.is_broken) = (Some(missing.cause), missing.is_broken),
+        Ok(found) => {
+            let libraries = Libraries::open(&environment::check_installation()?)?;
+            let verdict = |outcome: Result<()>| {
+                outcome.map_or_else(|it| format!("{it:#}"), |()| PASSED.into())
+            };
+            kind.devices =
+                Vec::from_iter((0..).zip(found).map(|(ordinal, (properties, blas))| Device {
+                    target: devices::kind_and_code(&properties.target).1.into(),
+                    name: properties.name,
+                    blas,
+                    kernel: verdict(libraries.try_kernel(ordinal)),
+                    gemm: verdict(libraries.try_gemm(ordinal)),
+                }));
+        }
+    }
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    let is_vendors =
+        |path: &&str| VENDORS_LIBRARIES.iter().any(|it| path.contains(&format!("/{it}")));
+    kind.libraries = paths.filter(is_vendors).map(String::from).collect();
+    let mut answer =
+        fs::File::from(std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned()?);
+    answer.write_all(&serde_json::to_vec(&kind)?).context("cannot answer")
+}

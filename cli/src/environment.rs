@@ -1,0 +1,124 @@
+//! The variables under which a program runs on anywarp.
+
+use crate::quirks;
+use anyhow::{Context, Result, ensure};
+use anywarp_runtime::settings;
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+/// Each library's file, and the link to it whose name NVIDIA's folders cannot hold.
+const LIBRARIES: &[(&str, &str)] = &[
+    ("libanywarp-loader.so", "libanywarp-loader.so"),
+    ("libcuda.so.1", "libanywarp-cuda.so.1"),
+    ("libcublas.so.12", "libanywarp-cublas.so.12"),
+    ("libcublas.so.13", "libanywarp-cublas.so.13"),
+    ("libcublasLt.so.12", "libanywarp-cublasLt.so.12"),
+    ("libcublasLt.so.13", "libanywarp-cublasLt.so.13"),
+    ("libnvidia-ml.so.1", "libanywarp-nvml.so.1"),
+];
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// The kind of device to run on [default: $ANYWARP_DEVICE, else auto]
+    #[arg(long, value_name = "D", value_parser = ["auto", "cpu", "amd", "intel"])]
+    device: Option<String>,
+    /// The compute capability to report [default: $ANYWARP_CC, else 8.6 or what the
+    /// program's PTX needs]
+    #[arg(long, value_name = "X.Y", value_parser = check_capability)]
+    cc: Option<String>,
+    /// Leave out the settings that work around faults of known applications
+    #[arg(long)]
+    no_quirks: bool,
+}
+
+impl Settings {
+    pub fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let given = [("ANYWARP_DEVICE", &self.device), ("ANYWARP_CC", &self.cc)];
+        given.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)))
+    }
+
+    /// Sets them for `command`, on top of this process's own.
+    pub fn apply(&self, command: &mut Command) -> Result<()> {
+        command.envs(self.variables());
+        let mut libraries = LIBRARIES.to_vec();
+        if !self.no_quirks {
+            quirks::set_variables(command);
+            libraries.extend(quirks::libraries().map(|file| (file, file)));
+        }
+        let folder = library_folder()?;
+        // Sanitisers and call tracers that the user preloads work only if they stay in front.
+        let mut preload = entries("LD_PRELOAD", b": ");
+        preload.retain(|entry| !is_ours(Path::new(entry)));
+        preload.extend(preload_names(&folder, &libraries)?);
+        let mut search = entries("LD_LIBRARY_PATH", b":");
+        search.retain(|entry| entry != folder.as_os_str());
+        search.insert(0, folder.into_os_string());
+        command.env("LD_PRELOAD", preload.join(OsStr::new(":")));
+        command.env("LD_LIBRARY_PATH", search.join(OsStr::new(":")));
+
+        Ok(())
+    }
+}
+
+/// Fails unless every library is in a folder that the loader can use.
+pub fn check_installation() -> Result<PathBuf> {
+    let folder = library_folder()?;
+    preload_names(&folder, LIBRARIES).map(|_| folder)
+}
+
+fn check_capability(text: &str) -> Result<String> {
+    settings::parse_capability(text).context("a compute capability looks like 8.6")?;
+    Ok(text.to_owned())
+}
+
+/// An empty variable has none: an empty entry would mean the working folder.
+fn entries(variable: &str, separators: &[u8]) -> Vec<OsString> {
+    let Some(value) = env::var_os(variable).filter(|value| !value.is_empty()) else {
+        return Vec::new();
+    };
+    let entries = value.as_bytes().split(|byte| separators.contains(byte));
+    entries.map(|entry| OsStr::from_bytes(entry).into()).collect()
+}
+
+/// Whether an enclosing `anywarp run` preloaded this, maybe from another release.
+fn is_ours(entry: &Path) -> bool {
+    let is_library = |&(file, link): &(&str, &str)| {
+        entry.ends_with(link) || (entry.ends_with(file) && entry.with_file_name(link).exists())
+    };
+    LIBRARIES.iter().any(is_library) || quirks::libraries().any(|file| entry.ends_with(file))
+}
+
+fn library_folder() -> Result<PathBuf> {
+    let program = env::current_exe().context("cannot find anywarp's own folder")?;
+    let lib = program.ancestors().nth(2).unwrap_or(Path::new("/")).join("lib");
+    // pip shares `lib` with other packages, so the wheel has a folder of its own.
+    let folder = Some(lib.join("anywarp")).filter(|it| it.join(LIBRARIES[0].0).exists());
+    let folder = folder.unwrap_or(lib);
+    ensure!(
+        !folder.as_os_str().as_bytes().iter().any(|byte| b":;$".contains(byte)),
+        "the dynamic loader cannot use {}: move anywarp to a path without `:`, `;` and `$`",
+        folder.display()
+    );
+    Ok(folder)
+}
+
+/// Full paths survive a script that overwrites `LD_LIBRARY_PATH`. But `LD_PRELOAD` splits at
+/// spaces, so from a folder with one the libraries go by bare names that are ours alone.
+fn preload_names(folder: &Path, libraries: &[(&str, &str)]) -> Result<Vec<OsString>> {
+    let has_space = folder.as_os_str().as_bytes().contains(&b' ');
+    let name = |&(file, link): &(&str, &str)| {
+        let path = folder.join(if has_space { link } else { file });
+        ensure!(
+            path.is_file(),
+            "{} is missing: keep anywarp's `bin` and `lib` folders together",
+            path.display()
+        );
+        Ok(if has_space { link.into() } else { path.into_os_string() })
+    };
+    libraries.iter().map(name).collect()
+}

@@ -1,0 +1,24 @@
+// A program that needs things which anywarp lacks, beside a kernel that runs.
+
+#include <cublas_v2.h>
+#include <cuda.h>
+
+#include <cstring>
+
+extern "C" __global__ void fills(int* out) { out[threadIdx.x] = 1; }
+
+extern "C" __global__ void samples(float* out, cudaTextureObject_t texture) {
+  *out = tex1Dfetch<float>(texture, 0);
+}
+
+extern "C" __global__ void traps() { __trap(); }
+
+int main(int count, char** arguments) {
+  if (count > 1) return cuIpcCloseMemHandle(0) + cublasSgetriBatched(0, 0, 0, 0, 0, 0, 0, 0, 0);
+  int* out;
+  cudaMalloc(&out, 128);
+  fills<<<1, 32>>>(out);
+  samples<<<1, 1>>>(nullptr, 0);
+  traps<<<1, 1>>>();
+  return cudaDeviceSynchronize() != cudaErrorLaunchFailure;
+}
