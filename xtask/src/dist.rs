@@ -1,8 +1,9 @@
 //! Lays out `target/dist`. Programs may be running from it, so each file is replaced whole.
 
 use crate::{
-    process::{Run, cargo, target_folder, workspace},
+    process::{Run, workspace},
     setup,
+    toolchain::Toolchain,
 };
 use anyhow::{Context, Result};
 use std::{
@@ -12,6 +13,15 @@ use std::{
     process::Command,
     time::SystemTime,
 };
+
+pub const SHIPPED_CRATES: [&str; 6] = [
+    "anywarp",
+    "anywarp-cuda",
+    "anywarp-cublas",
+    "anywarp-cublaslt",
+    "anywarp-nvml",
+    "anywarp-loader",
+];
 
 const CUBLAS_MAJORS: [u32; 2] = [12, 13];
 
@@ -35,7 +45,8 @@ const NO_CUDNN: &str = "libanywarp-no-cudnn.so";
 const CUDNN_GETTERS: [&str; 2] =
     ["_ZNK2at7Context16userEnabledCuDNNEv", "_ZNK2at7Context19userEnabledCuDNNSDPEv"];
 
-const ONEMKL_LIBRARIES: [&str; 5] = [
+pub const ONEMKL_BRIDGE: &str = "libanywarp-onemkl.so";
+pub const ONEMKL_LIBRARIES: [&str; 5] = [
     "libmkl_sycl_blas.so.6",
     "libsycl.so.9",
     "libmkl_intel_ilp64.so.3",
@@ -45,11 +56,12 @@ const ONEMKL_LIBRARIES: [&str; 5] = [
 
 pub struct Dist {
     pub root: PathBuf,
+    pub toolchain: Toolchain,
 }
 
 impl Dist {
-    fn locate() -> Result<Self> {
-        Ok(Self { root: target_folder()?.join("dist") })
+    fn of(toolchain: Toolchain) -> Self {
+        Self { root: toolchain.target.join("dist"), toolchain }
     }
 
     pub fn launcher(&self) -> PathBuf {
@@ -64,11 +76,12 @@ impl Dist {
         let (lib, source) =
             (onemkl.join("lib"), workspace().join("device/src/intel/blas/bridge.cpp"));
         let inputs = [&*source, &lib, &workspace().join(file!())];
-        refresh(&self.root.join("lib/libanywarp-onemkl.so"), &inputs, |partial| {
-            Command::new("g++")
+        refresh(&self.root.join("lib").join(ONEMKL_BRIDGE), &inputs, |partial| {
+            Command::new(self.toolchain.tool("g++"))
                 .args(["-std=c++17", "-O1", "-Wall", "-shared", "-fPIC", "-fvisibility=hidden"])
                 .args(["-DMKL_ILP64", "-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING", "-isystem"])
                 .args([&onemkl.join("include"), &source])
+                .arg(format!("-ffile-prefix-map={}=.", workspace().display()))
                 .arg("-L")
                 .arg(&lib)
                 // oneMKL's layers do not name each other, so the bridge must load them all.
@@ -90,29 +103,24 @@ impl Dist {
 }
 
 pub fn existing_or_built() -> Result<Dist> {
-    let dist = Dist::locate()?;
+    let dist = Dist::of(Toolchain::system()?);
     if dist.launcher().exists() { Ok(dist) } else { build() }
 }
 
 pub fn build() -> Result<Dist> {
-    let crates = [
-        "anywarp",
-        "anywarp-cuda",
-        "anywarp-cublas",
-        "anywarp-cublaslt",
-        "anywarp-nvml",
-        "anywarp-loader",
-    ];
-    build_with(crates.map(|name| ["-p", name]).as_flattened())
+    build_shipped(Toolchain::system()?)
+}
+
+pub fn build_shipped(toolchain: Toolchain) -> Result<Dist> {
+    build_with(toolchain, SHIPPED_CRATES.map(|name| ["-p", name]).as_flattened())
 }
 
 /// Builds what `selection` names to cargo, which must include the shipped crates.
-pub fn build_with(selection: &[&str]) -> Result<Dist> {
-    setup::system::build_tools()?;
-    cargo(&["build", "--release"])?.args(selection).run_aside()?;
+pub fn build_with(toolchain: Toolchain, selection: &[&str]) -> Result<Dist> {
+    toolchain.cargo_build()?.args(selection).run_aside()?;
 
-    let built = target_folder()?.join("release");
-    let dist = Dist::locate()?;
+    let (built, cc) = (toolchain.target.join("release"), toolchain.tool("cc"));
+    let dist = Dist::of(toolchain);
     let lib = dist.root.join("lib");
     fs::create_dir_all(&lib)?;
     fs::create_dir_all(dist.root.join("bin"))?;
@@ -121,11 +129,11 @@ pub fn build_with(selection: &[&str]) -> Result<Dist> {
 
     copy(&built.join("libcuda.so"), &lib.join("libcuda.so.1"))?;
     for major in CUBLAS_MAJORS {
-        link_shim(&built, "cublas", &format!("libcublas.so.{major}"), &lib)?;
-        link_shim(&built, "cublaslt", &format!("libcublasLt.so.{major}"), &lib)?;
+        link_shim(&cc, &built, "cublas", &format!("libcublas.so.{major}"), &lib)?;
+        link_shim(&cc, &built, "cublaslt", &format!("libcublasLt.so.{major}"), &lib)?;
     }
-    link_shim(&built, "nvml", "libnvidia-ml.so.1", &lib)?;
-    link_loader(&built.join("libanywarp_loader.a"), &lib)?;
+    link_shim(&cc, &built, "nvml", "libnvidia-ml.so.1", &lib)?;
+    link_loader(&cc, &built.join("libanywarp_loader.a"), &lib)?;
     for (name, target) in LINKS {
         if !lib.join(name).is_symlink() {
             symlink(target, lib.join(name))?;
@@ -141,7 +149,7 @@ pub fn copy(source: &Path, destination: &Path) -> Result<()> {
 }
 
 /// A Rust cdylib cannot carry NVIDIA's symbol versions, so the C compiler links the library.
-fn link_shim(built: &Path, shim: &str, soname: &str, lib: &Path) -> Result<()> {
+fn link_shim(cc: &Path, built: &Path, shim: &str, soname: &str, lib: &Path) -> Result<()> {
     let archive = &*built.join(format!("libanywarp_{shim}.a"));
     let (_, major) = soname.rsplit_once('.').context("a soname ends with its major version")?;
     let exports = workspace().join(format!("shim/{shim}/exports/{major}.txt"));
@@ -156,24 +164,25 @@ fn link_shim(built: &Path, shim: &str, soname: &str, lib: &Path) -> Result<()> {
         // NVIDIA's NVML has no symbol versions.
         let version = if shim == "nvml" { "" } else { soname };
         let script = format!("{version} {{ global: {}; local: *; }};\n", names.join("; "));
-        link(archive, soname, &script, &names, partial)
+        link(cc, archive, soname, &script, &names, partial)
     })
 }
 
 /// Both libraries come from one archive, and each keeps only what it exports.
-fn link_loader(archive: &Path, lib: &Path) -> Result<()> {
+fn link_loader(cc: &Path, archive: &Path, lib: &Path) -> Result<()> {
     let versions = workspace().join("shim/loader/versions.map");
     let inputs = [archive, &versions, &workspace().join(file!())];
     refresh(&lib.join(LOADER), &inputs, |partial| {
-        link(archive, LOADER, &fs::read_to_string(&versions)?, &LOADER_ROOTS, partial)
+        link(cc, archive, LOADER, &fs::read_to_string(&versions)?, &LOADER_ROOTS, partial)
     })?;
     refresh(&lib.join(NO_CUDNN), &inputs, |partial| {
         let script = format!("{{ global: {}; local: *; }};\n", CUDNN_GETTERS.join("; "));
-        link(archive, NO_CUDNN, &script, &CUDNN_GETTERS, partial)
+        link(cc, archive, NO_CUDNN, &script, &CUDNN_GETTERS, partial)
     })
 }
 
 fn link(
+    cc: &Path,
     archive: &Path,
     soname: &str,
     version_script: &str,
@@ -182,7 +191,7 @@ fn link(
 ) -> Result<()> {
     let script = archive.with_file_name(format!("{soname}.map"));
     fs::write(&script, version_script)?;
-    Command::new("cc")
+    Command::new(cc)
         .args(["-shared", "-o"])
         .arg(output)
         .args(["-Xlinker", "--version-script", "-Xlinker"])

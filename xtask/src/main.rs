@@ -3,9 +3,13 @@
 mod dist;
 mod fuzz;
 mod gpusim;
+mod image;
+mod package;
 mod process;
 mod setup;
+mod suites;
 mod tasks;
+mod toolchain;
 
 use anyhow::{Result, bail};
 use std::{ffi::OsString, process::ExitCode};
@@ -21,6 +25,10 @@ Each command installs what it needs.
   test --device intel        The same, with this machine's Intel GPU
   dist                       Build target/dist
   dist --release             The same with the bridge to oneMKL, as a release has it
+  package                    Build a release's tarball and wheel in target/package
+  image [STAGE] [--base IMAGE | --bootstrap] [-- BUILDAH OPTION ...]
+                             Build a container image and run a CUDA program in it; STAGE is anywarp,
+                             rocm, intel or ml. --bootstrap makes the base with debootstrap
   gpusim                     Build target/gpusim, the simulated AMD GPUs
   on DEVICE -- PROGRAM ...   Run a program under target/dist; DEVICE is cpu, intel-cpu (Intel's
                              CPU runtime), or the simulated gfx1100, gfx1201 or gfx942 (several
@@ -29,6 +37,7 @@ Each command installs what it needs.
   apps [--device DEVICE] [CHECK ...]
                              Run applications under anywarp and check their results; DEVICE is cpu,
                              amd, intel, intel-cpu or a simulated GPU. `--list` names the checks
+  matrix [OPTION ...]        Run every suite and application on every device (see matrix --help)
   install APPLICATION        Install what a check of `apps` uses, and print where it lies
   fuzz TARGET MINUTES        Fuzz a reader with cargo-fuzz; TARGET is ptx, fatbin, cubin or cache
   coverage                   Rewrite docs/coverage.md, the list of what is implemented
@@ -51,7 +60,12 @@ fn dispatch(arguments: &[OsString]) -> Result<()> {
     };
     match (command.to_str(), rest) {
         (Some("demo"), []) => tasks::demo(),
-        (Some("test"), filters) => tasks::test(filters),
+        (Some("test"), filters) => suites::test(filters),
+        (Some("image"), arguments) => image::run(arguments),
+        (Some("matrix"), options) => suites::matrix(options),
+        (Some("package"), []) => package::build().map(|package| {
+            println!("{}\n{}", package.tarball.display(), package.wheel.display());
+        }),
         (Some("dist"), []) => dist::build().map(|dist| println!("{}", dist.root.display())),
         (Some("dist"), [flag]) if flag == "--release" => tasks::release(),
         (Some("gpusim"), []) => gpusim::build().map(|launcher| println!("{}", launcher.display())),

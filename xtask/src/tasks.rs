@@ -16,7 +16,13 @@ use std::{
 };
 
 pub fn demo() -> Result<()> {
-    let dist = dist::build()?;
+    let (dist, program) = (dist::build()?, build_example()?);
+    eprintln!("xtask: anywarp run --device cpu -- {}", program.display());
+    dist.run_on("cpu").arg(program).run()
+}
+
+pub fn build_example() -> Result<PathBuf> {
+    system::host_compiler()?;
     let toolkit = packages::cuda_13()?;
     let program = scratch_folder("demo")?.join("saxpy_gemm");
     eprintln!("xtask: compiling examples/saxpy_gemm.cu with nvcc");
@@ -25,8 +31,7 @@ pub fn demo() -> Result<()> {
         .args(["-lcublas", "-o"])
         .arg(&program)
         .run_aside()?;
-    eprintln!("xtask: anywarp run --device cpu -- {}", program.display());
-    dist.run_on("cpu").arg(program).run()
+    Ok(program)
 }
 
 pub fn release() -> Result<()> {
@@ -34,63 +39,6 @@ pub fn release() -> Result<()> {
     dist.add_onemkl_bridge()?;
     println!("{}", dist.root.display());
     Ok(())
-}
-
-pub fn test(arguments: &[OsString]) -> Result<()> {
-    let (device, filters) = match arguments {
-        [flag, device, filters @ ..] if flag == "--device" => (Some(device), filters),
-        filters => (None, filters),
-    };
-    ensure!(
-        device.is_none_or(|device| device == "amd" || device == "intel"),
-        "--device takes only `amd` or `intel`"
-    );
-    system::build_tools()?;
-    // These go into LLVM's folder, and a change there after the build would repeat it.
-    system::amd_tools()?;
-    let settings = [
-        ("ANYWARP_TEST_CUDA12", packages::cuda_12()?),
-        ("ANYWARP_TEST_CUDA13", packages::cuda_13()?),
-        ("ANYWARP_TEST_NVML", packages::nvml()?),
-        ("ANYWARP_TEST_JIT12", packages::run_time_compilers("12.9.86")?),
-        ("ANYWARP_TEST_JIT13", packages::run_time_compilers("13.0.88")?),
-        ("ANYWARP_TEST_OPENBLAS", packages::openblas()?),
-        ("ANYWARP_TEST_INTEL_OPENCL", packages::intel_opencl()?),
-    ];
-    // Elsewhere than on Debian, the tests that need them are skipped.
-    let rocblas_headers = debian::is_known().then(debian::rocblas_headers).transpose()?;
-    let ocloc = debian::is_known().then(debian::ocloc).transpose()?;
-    let wants_rocblas = filters.iter().any(|filter| filter == "real_rocblas");
-    let rocblas = wants_rocblas.then(debian::rocblas).transpose()?;
-    // A filtered run is a step in someone's work, so the lints wait for the full one.
-    if filters.is_empty() {
-        cargo(&["fmt", "--all", "--check"])?
-            .run()
-            .context("formatting differs: run `cargo fmt`")?;
-        for lint in [&["check"][..], &["format", "--check"]] {
-            Command::new(packages::ruff()?).current_dir(workspace()).args(lint).run()?;
-        }
-        cargo(&["clippy", "--release", "--workspace", "--all-targets", "--", "-D", "warnings"])?
-            .run()?;
-    }
-    // Selecting the tests here settles the dependencies' features, so nothing is built twice.
-    let dist = dist::build_with(&["--workspace", "--lib", "--bins", "--tests"])?;
-    if let Some(device) = device.map(|device| device.to_string_lossy()) {
-        let probe = dist.run_on(&device).arg("true").run();
-        probe.with_context(|| format!("cannot test with `--device {device}` on this machine"))?;
-    }
-    cargo(&["test", "--release", "--workspace", "--no-fail-fast", "--"])?
-        .args(filters)
-        .envs(settings)
-        .envs(rocblas_headers.map(|folder| ("ANYWARP_TEST_ROCBLAS_HEADERS", folder)))
-        .envs(ocloc.map(|script| ("ANYWARP_TEST_OCLOC", script)))
-        .env("ANYWARP_TEST_ONEMKL", dist.add_onemkl_bridge()?.join("lib"))
-        .envs(rocblas.map(|folder| ("ANYWARP_TEST_ROCBLAS", folder)))
-        .envs(device.map(|device| ("ANYWARP_TEST_DEVICE", device)))
-        .env("ANYWARP_TEST_DIST", dist.root)
-        .env("ANYWARP_TEST_OPENCL_MOCK", target_folder()?.join("release/libanywarp_opencl_mock.so"))
-        .env("ANYWARP_TEST_GPUSIM", gpusim::lay_out()?)
-        .run()
 }
 
 pub fn on(device: &OsStr, program: &[OsString]) -> Result<()> {
@@ -208,7 +156,7 @@ fn built_program(package: &str) -> Result<Command> {
     Ok(Command::new(target_folder()?.join("release").join(package)))
 }
 
-fn scratch_folder(name: &str) -> Result<PathBuf> {
+pub fn scratch_folder(name: &str) -> Result<PathBuf> {
     let folder = target_folder()?.join(name);
     fs::create_dir_all(&folder)?;
     Ok(folder)

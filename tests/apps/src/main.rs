@@ -40,6 +40,9 @@ struct Options {
     /// Name the checks and run none
     #[arg(long)]
     list: bool,
+    /// Take the checks' names whole
+    #[arg(long)]
+    exact: bool,
     /// Only the checks whose names contain one of these
     checks: Vec<String>,
 }
@@ -109,13 +112,14 @@ fn llama_checks(options: &Options) -> Vec<Check<'_>> {
 fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let mut checks = checks(&options)?;
+    let matches = |name: &str, part: &str| name == part || (!options.exact && name.contains(part));
     for part in &options.checks {
-        if !checks.iter().any(|(name, _)| name.contains(part)) {
+        if !checks.iter().any(|(name, _)| matches(name, part)) {
             eprintln!("no check on {} has `{part}` in its name; see --list", options.device);
             return Ok(ExitCode::FAILURE);
         }
     }
-    let wanted = |name: &str| options.checks.iter().any(|part| name.contains(part));
+    let wanted = |name: &str| options.checks.iter().any(|part| matches(name, part));
     checks.retain(|(name, _)| options.checks.is_empty() || wanted(name));
     let place = if options.gpusim.is_some() { "a simulated " } else { "" };
     println!("{} checks on {place}{}", checks.len(), options.device);

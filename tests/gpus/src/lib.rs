@@ -15,6 +15,13 @@ pub enum Gpu {
 }
 
 impl Gpu {
+    pub const STAND_INS: [Self; 4] = [
+        Self::Simulated("gfx1100"),
+        Self::Simulated("gfx1201"),
+        Self::Simulated("gfx942"),
+        Self::IntelCpu,
+    ];
+
     /// Those that the environment asks for.
     pub fn selected() -> Vec<Self> {
         let is = |name, wanted: &str| env::var_os(name).is_some_and(|value| value == wanted);
@@ -25,8 +32,7 @@ impl Gpu {
         } else if is("ANYWARP_TEST_DEVICE", "intel") {
             vec![Self::Intel]
         } else {
-            let simulated = ["gfx1100", "gfx1201", "gfx942"].map(Self::Simulated);
-            simulated.into_iter().chain([Self::IntelCpu]).collect()
+            Self::STAND_INS.into()
         }
     }
 

@@ -49,6 +49,23 @@ pub fn hashcat() -> Result<PathBuf> {
     Ok(unpacked("hashcat", "bookworm", &["hashcat", "hashcat-data"], &[])?.join("usr"))
 }
 
+/// A minimal Debian 12, which also trusts the certificate authorities that were added to this machine.
+pub fn bare_root() -> Result<PathBuf> {
+    const ADDED_AUTHORITIES: &str = "usr/local/share/ca-certificates";
+    installed("debian-root", &["bookworm"], |root| {
+        let mirror = mirror().context("apt's sources have no Debian archive")?;
+        system::require("debootstrap", &["debootstrap"], true)?;
+        let mut debootstrap = Command::new("debootstrap");
+        debootstrap.args(["--variant=minbase", "bookworm"]).arg(root).arg(mirror).run_aside()?;
+        fs::remove_dir_all(root.join("var/cache/apt/archives"))?;
+        let (ours, theirs) = (Path::new("/").join(ADDED_AUTHORITIES), root.join(ADDED_AUTHORITIES));
+        if ours.exists() {
+            Command::new("cp").arg("-rLT").args([ours, theirs]).run_aside()?;
+        }
+        Ok(())
+    })
+}
+
 /// Whether this machine's apt has a Debian archive to download from.
 pub fn is_known() -> bool {
     mirror().is_some()

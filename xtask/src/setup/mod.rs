@@ -6,6 +6,7 @@ pub mod debian;
 pub mod hip_headers;
 pub mod onemkl;
 pub mod packages;
+pub mod portable;
 mod pypi;
 mod pytorch;
 pub mod system;

@@ -76,6 +76,10 @@ pub fn ruff() -> Result<PathBuf> {
         .map(|folder| folder.join(RUFF.replace("==", "-") + ".data/scripts/ruff"))
 }
 
+pub fn mypy() -> Result<PathBuf> {
+    Ok(conda::python_tool("mypy", "mypy==2.5.0")?.join("bin/mypy"))
+}
+
 pub fn pocl() -> Result<PathBuf> {
     conda::environment("pocl", &["pocl-cpu=7.1"])
 }

@@ -17,9 +17,13 @@ const DEBIAN_LLVM_PACKAGES: [&str; 7] = [
     "libffi-dev",
 ];
 
+pub fn host_compiler() -> Result<()> {
+    require("the GNU C++ compiler, g++", &["g++"], on_path("g++"))
+}
+
 /// What building anywarp and running nvcc need.
 pub fn build_tools() -> Result<()> {
-    require("the GNU C++ compiler, g++", &["g++"], on_path("g++"))?;
+    host_compiler()?;
     let prefix = env::var_os("LLVM_SYS_221_PREFIX").unwrap_or(DEBIAN_LLVM.into());
     let packages: &[&str] = if prefix == DEBIAN_LLVM { &DEBIAN_LLVM_PACKAGES } else { &[] };
     require(

@@ -1,0 +1,18 @@
+"""Installs conda-forge's packages with py-rattler: conda_create.py PREFIX CACHE SPEC ..."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from rattler import Gateway, VirtualPackage, VirtualPackageOverrides, install, solve
+
+
+async def create(prefix: Path, cache: Path, specs: list[str]) -> None:
+    machine = VirtualPackage.detect(VirtualPackageOverrides.from_env())
+    gateway = Gateway(cache_dir=cache / "index")
+    records = await solve(["conda-forge"], specs, gateway=gateway, virtual_packages=machine)
+    await install(records, prefix, cache_dir=cache / "packages")
+
+
+if __name__ == "__main__":
+    asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))

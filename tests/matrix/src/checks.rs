@@ -1,0 +1,117 @@
+//! Which checks and devices there are, and the command behind each cell.
+
+use crate::{Options, matrix::Device};
+use anyhow::{Context, Result, ensure};
+use anywarp_test_gpus::Gpu;
+use std::{env, path::Path, process::Command};
+
+pub const SUITES: &str = "suites";
+const PTX_SUITE: &str = "suites/ptx";
+const CUDA_SUITE: &str = "suites/cuda";
+
+/// The CPU device, the GPUs that this machine has, and the stand-ins.
+pub fn devices(options: &Options) -> Vec<Device> {
+    let is_present = |kind: &&str| {
+        let mut probe = Command::new(options.anywarp());
+        let probe = probe.args(["run", "--device", kind, "--", "true"]).output();
+        probe.is_ok_and(|output| output.status.success())
+    };
+    let real = ["cpu"].into_iter().chain(["amd", "intel"].into_iter().filter(is_present));
+    let simulated = Gpu::STAND_INS.map(|gpu| (gpu.name(), true));
+    let all = real.map(|name| (name, false)).chain(simulated);
+    all.map(|(name, simulated)| Device { name: name.into(), simulated }).collect()
+}
+
+/// The checks that `device` runs.
+pub fn names(options: &Options, device: &str) -> Result<Vec<String>> {
+    let listing = applications(options, device, &options.output)?.arg("--list").output()?;
+    ensure!(listing.status.success(), "{}", String::from_utf8_lossy(&listing.stderr));
+    let listed = String::from_utf8(listing.stdout)?;
+    // The first line is a heading.
+    let all = [PTX_SUITE, CUDA_SUITE].into_iter().chain(listed.lines().skip(1));
+    Ok(all.map(String::from).collect())
+}
+
+pub fn application_of(check: &str) -> &str {
+    match check.split('/').next().unwrap_or(check) {
+        "plain" | "cuda12" | "cuda13" | "kernels" => "llama.cpp",
+        other => other,
+    }
+}
+
+pub fn command(options: &Options, check: &str, device: &str, logs: &Path) -> Result<Command> {
+    if application_of(check) != SUITES {
+        let mut command = applications(options, device, logs)?;
+        command.args(["--exact", check]);
+        return Ok(command);
+    }
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let harness = if check == PTX_SUITE { "run" } else { "cuda" };
+    command.args(["test", "--release", "--workspace", "--test", harness, "--"]);
+    if device == "amd" || device == "intel" {
+        command.env("ANYWARP_TEST_DEVICE", device);
+    }
+    match (check, device) {
+        (PTX_SUITE, "cpu") => command.arg("cpu-"),
+        (_, "cpu") => command.args(Gpu::STAND_INS.map(|gpu| format!("--skip={}::", gpu.name()))),
+        _ => command.arg(format!("{device}::")),
+    };
+    Ok(command)
+}
+
+fn applications(options: &Options, device: &str, logs: &Path) -> Result<Command> {
+    let mut command = Command::new(&options.apps);
+    match Gpu::STAND_INS.into_iter().find(|gpu| gpu.name() == device) {
+        Some(Gpu::Simulated(_)) => drop(command.arg("--gpusim").arg(&options.gpusim)),
+        Some(gpu) => command = gpu.command(&options.apps).map_err(anyhow::Error::msg)?,
+        None => {}
+    }
+    command.arg("--anywarp").arg(options.anywarp()).arg("--installer").arg(&options.installer);
+    command.arg("--output").arg(logs).args(["--device", device]);
+    Ok(command)
+}
+
+/// What a passing check verified, from its output. The error is the reason for a failure.
+pub fn judge(check: &str, succeeded: bool, output: &str) -> Result<String> {
+    let after = |start: &str| output.lines().find_map(|line| line.strip_prefix(start));
+    let last = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no output");
+    if application_of(check) != SUITES {
+        ensure!(succeeded, "{}", after(&format!("FAILED  {check}: ")).unwrap_or(last));
+        let detail = after(&format!("ok      {check}: ")).context("it reported no result")?;
+        return Ok(detail.rsplit_once(" (").map_or(detail, |(detail, _time)| detail).into());
+    }
+    let failed = |line: &str| {
+        let name = line.strip_prefix("test ")?.strip_suffix("... FAILED")?;
+        Some(name.trim().to_owned())
+    };
+    let failures: Vec<String> = output.lines().filter_map(failed).collect();
+    ensure!(failures.is_empty(), "{} failed, the first {}", failures.len(), failures[0]);
+    ensure!(succeeded, "{last}");
+    // cargo prints such a line for each harness of that name.
+    let totals = || output.lines().filter_map(|line| line.strip_prefix("test result: ok. "));
+    let count = |what| -> u32 {
+        let parts = totals().flat_map(|line| line.split("; "));
+        parts.filter_map(|part| part.strip_suffix(what)?.parse::<u32>().ok()).sum()
+    };
+    ensure!(count(" passed") > 0, "no test ran");
+    Ok(format!("{} tests pass, {} skipped", count(" passed"), count(" ignored")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suite_passes_only_if_tests_ran_and_none_failed() {
+        let judged =
+            |succeeded, output| judge(PTX_SUITE, succeeded, output).map_err(|e| e.to_string());
+        let good =
+            "test result: ok. 0 passed\ntest result: ok. 7 passed; 0 failed; 2 ignored; 0 measured";
+        assert_eq!(judged(true, good), Ok("7 tests pass, 2 skipped".into()));
+        let empty = "test result: ok. 0 passed; 0 failed; 9 ignored; 0 measured";
+        assert_eq!(judged(true, empty), Err("no test ran".into()));
+        let bad = "test a::b   ... FAILED\ntest a::c ... ok\ntest result: FAILED. 1 passed";
+        assert_eq!(judged(false, bad), Err("1 failed, the first a::b".into()));
+        assert_eq!(judged(false, "error: no compiler\n\n"), Err("error: no compiler".into()));
+    }
+}

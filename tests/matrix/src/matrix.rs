@@ -1,0 +1,131 @@
+//! The results, as they are stored. `docs/testing.md` describes the JSON.
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::{fs, io::ErrorKind, path::Path};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Matrix {
+    pub format: u32,
+    pub version: String,
+    /// A hash of the files that ran.
+    pub build: String,
+    pub date: String,
+    pub machine: String,
+    pub devices: Vec<Device>,
+    /// Row by row, with one for each device.
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Device {
+    pub name: String,
+    pub simulated: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Cell {
+    pub application: String,
+    pub check: String,
+    pub device: String,
+    pub simulated: bool,
+    pub status: Status,
+    /// What was checked, or else the reason.
+    pub detail: String,
+    pub seconds: Option<u64>,
+    pub change: Option<Change>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pass,
+    Fail,
+    NotRun,
+}
+
+/// Against the published matrix.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Regression,
+    NowPasses,
+}
+
+impl Status {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::NotRun => "not run",
+        }
+    }
+}
+
+impl Change {
+    pub fn between(before: Status, now: Status) -> Option<Self> {
+        match (before, now) {
+            (Status::Pass, Status::Fail) => Some(Self::Regression),
+            (Status::Fail, Status::Pass) => Some(Self::NowPasses),
+            _ => None,
+        }
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Regression => "regression",
+            Self::NowPasses => "expected failure now passes",
+        }
+    }
+}
+
+impl Device {
+    pub fn kind(&self) -> &'static str {
+        if self.simulated { "simulated" } else { "real" }
+    }
+}
+
+impl Cell {
+    pub fn title(&self) -> String {
+        format!("{} on {}", self.check, self.device)
+    }
+}
+
+impl Matrix {
+    /// `None` if there is no such file.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        let cannot = || format!("cannot read {}", path.display());
+        let bytes = match fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            other => other.with_context(cannot)?,
+        };
+        let matrix: Self = serde_json::from_slice(&bytes).with_context(cannot)?;
+        ensure!(matrix.format == FORMAT, "{} has format {}", path.display(), matrix.format);
+        Ok(Some(matrix))
+    }
+
+    pub fn json(&self) -> Result<String> {
+        Ok(serde_json::to_string_pretty(self)? + "\n")
+    }
+
+    /// The cell for the same check and device.
+    pub fn counterpart(&self, cell: &Cell) -> Option<&Cell> {
+        self.cells.iter().find(|it| it.check == cell.check && it.device == cell.device)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &[Cell]> {
+        self.cells.chunks(self.devices.len())
+    }
+
+    pub fn totals(&self) -> String {
+        let count = |status| self.cells.iter().filter(|cell| cell.status == status).count();
+        let [pass, fail, not_run] = [Status::Pass, Status::Fail, Status::NotRun].map(count);
+        format!("{pass} pass, {fail} fail, {not_run} not run")
+    }
+
+    pub fn origin(&self) -> String {
+        format!("{} on {}, {}", self.version, self.date, self.machine)
+    }
+}

@@ -1,0 +1,45 @@
+//! The manual's page.
+
+use crate::matrix::{Cell, Matrix, Status};
+use std::collections::BTreeMap;
+
+const INTRODUCTION: &str = "\
+A **simulated** device is no GPU: `gfx...` is [an emulator under the real HIP runtime](gpusim.md), and `intel-cpu` is [Intel's CPU runtime](intel.md).
+The suites are the [PTX run-tests](run-tests.md) and the [CUDA programs](cuda-tests.md). [Applications](applications.md) and [PyTorch](pytorch.md) say what each other check compares,
+and with which versions. For a program that is not here, ask [`anywarp inspect`](troubleshooting.md#anywarp-inspect).";
+
+pub fn markdown(matrix: &Matrix) -> String {
+    let mut lines = vec![
+        "# Compatibility\n".to_owned(),
+        format!("{}: **{}**.", matrix.origin(), matrix.totals()),
+        "[`cargo xtask matrix`](testing.md#the-compatibility-matrix) writes this page and [its JSON](compatibility.json).\n".into(),
+        format!("{INTRODUCTION}\n"),
+    ];
+    let devices = matrix.devices.iter().map(|it| format!(" {} ({}) |", it.name, it.kind()));
+    lines.push(format!("| Application | Check |{}", String::from_iter(devices)));
+    lines.push(format!("|{}", "---|".repeat(2 + matrix.devices.len())));
+
+    // Cells with the same reason share a note.
+    let mut reasons = Vec::new();
+    let mut numbers = BTreeMap::new();
+    let mut text = |cell: &Cell| {
+        if cell.status == Status::Pass {
+            return " pass |".to_owned();
+        }
+        let number = *numbers.entry(cell.detail.clone()).or_insert_with(|| {
+            reasons.push(format!("{}. {}", reasons.len() + 1, cell.detail.replace('<', "&lt;")));
+            reasons.len()
+        });
+        let stress = if cell.status == Status::Fail { "**" } else { "" };
+        format!(" {stress}{}{stress} ({number}) |", cell.status.word())
+    };
+    for row in matrix.rows() {
+        let cells = String::from_iter(row.iter().map(&mut text));
+        lines.push(format!("| {} | `{}` |{cells}", row[0].application, row[0].check));
+    }
+    if !reasons.is_empty() {
+        lines.push("\n## Reasons\n".into());
+        lines.extend(reasons);
+    }
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,107 @@
+//! The commands that run the test suites: `test` and `matrix`.
+
+use crate::{
+    dist::{self, Dist},
+    gpusim,
+    process::{Run, cargo, target_folder, workspace},
+    setup::{debian, packages, system},
+    toolchain::Toolchain,
+};
+use anyhow::{Context, Result, ensure};
+use std::{env, ffi::OsString, path::PathBuf, process::Command};
+
+type Settings = Vec<(&'static str, PathBuf)>;
+
+pub fn test(arguments: &[OsString]) -> Result<()> {
+    let (device, filters) = match arguments {
+        [flag, device, filters @ ..] if flag == "--device" => (Some(device), filters),
+        filters => (None, filters),
+    };
+    ensure!(
+        device.is_none_or(|device| device == "amd" || device == "intel"),
+        "--device takes only `amd` or `intel`"
+    );
+    let mut settings = install()?;
+    if filters.iter().any(|filter| filter == "real_rocblas") {
+        settings.push(("ANYWARP_TEST_ROCBLAS", debian::rocblas()?));
+    }
+    // A filtered run is a step in someone's work, so the lints wait for the full one.
+    if filters.is_empty() {
+        lint()?;
+    }
+    let dist = build(&mut settings)?;
+    if let Some(device) = device.map(|device| device.to_string_lossy()) {
+        let probe = dist.run_on(&device).arg("true").run();
+        probe.with_context(|| format!("cannot test with `--device {device}` on this machine"))?;
+    }
+    cargo(&["test", "--release", "--workspace", "--no-fail-fast", "--"])?
+        .args(filters)
+        .envs(settings)
+        .envs(device.map(|device| ("ANYWARP_TEST_DEVICE", device)))
+        .run()
+}
+
+pub fn matrix(options: &[OsString]) -> Result<()> {
+    let mut settings = install()?;
+    let (dist, target) = (build(&mut settings)?, target_folder()?);
+    let mut command = Command::new(target.join("release/anywarp-matrix"));
+    for (flag, path) in [
+        ("--dist", dist.root),
+        ("--apps", target.join("release/anywarp-apps")),
+        ("--gpusim", gpusim::lay_out()?),
+        ("--installer", env::current_exe()?),
+        ("--output", target.join("matrix")),
+        ("--docs", workspace().join("docs")),
+    ] {
+        command.arg(flag).arg(path);
+    }
+    command
+        .current_dir(workspace())
+        .env("CARGO_TARGET_DIR", target)
+        .envs(settings)
+        .args(options)
+        .run()
+}
+
+fn install() -> Result<Settings> {
+    system::build_tools()?;
+    // These go into LLVM's folder, and a change there after the build would repeat it.
+    system::amd_tools()?;
+    let mut settings = vec![
+        ("ANYWARP_TEST_CUDA12", packages::cuda_12()?),
+        ("ANYWARP_TEST_CUDA13", packages::cuda_13()?),
+        ("ANYWARP_TEST_NVML", packages::nvml()?),
+        ("ANYWARP_TEST_JIT12", packages::run_time_compilers("12.9.86")?),
+        ("ANYWARP_TEST_JIT13", packages::run_time_compilers("13.0.88")?),
+        ("ANYWARP_TEST_OPENBLAS", packages::openblas()?),
+        ("ANYWARP_TEST_INTEL_OPENCL", packages::intel_opencl()?),
+    ];
+    // Elsewhere than on Debian, the tests that need them are skipped.
+    if debian::is_known() {
+        settings.push(("ANYWARP_TEST_ROCBLAS_HEADERS", debian::rocblas_headers()?));
+        settings.push(("ANYWARP_TEST_OCLOC", debian::ocloc()?));
+    }
+    Ok(settings)
+}
+
+fn lint() -> Result<()> {
+    cargo(&["fmt", "--all", "--check"])?.run().context("formatting differs: run `cargo fmt`")?;
+    for lint in [&["check"][..], &["format", "--check"]] {
+        Command::new(packages::ruff()?).current_dir(workspace()).args(lint).run()?;
+    }
+    Command::new(packages::mypy()?).current_dir(workspace()).run()?;
+    cargo(&["clippy", "--release", "--workspace", "--all-targets", "--", "-D", "warnings"])?.run()
+}
+
+fn build(settings: &mut Settings) -> Result<Dist> {
+    // Selecting the tests here settles the dependencies' features, so nothing is built twice.
+    let selection = ["--workspace", "--lib", "--bins", "--tests"];
+    let dist = dist::build_with(Toolchain::system()?, &selection)?;
+    settings.extend([
+        ("ANYWARP_TEST_ONEMKL", dist.add_onemkl_bridge()?.join("lib")),
+        ("ANYWARP_TEST_DIST", dist.root.clone()),
+        ("ANYWARP_TEST_OPENCL_MOCK", target_folder()?.join("release/libanywarp_opencl_mock.so")),
+        ("ANYWARP_TEST_GPUSIM", gpusim::lay_out()?),
+    ]);
+    Ok(dist)
+}
