@@ -83,9 +83,7 @@ impl<'a> Llama<'a> {
     }
 
     pub fn perplexity(self) -> Result<String> {
-        // One token at a time is too slow for the whole text.
-        let chunks = if self.flags.contains(&"-ub") { "2" } else { "-1" };
-        let arguments = ["-f", TEXT, "-c", "128", "-b", "128", "--chunks", chunks].map(Into::into);
+        let arguments = ["-f", TEXT, "-c", "128", "-b", "128"].map(Into::into);
         let estimate = |run: Run| -> Result<f64> {
             let both = run.output + &run.log;
             Ok(word_after(&both, "Final estimate: PPL = ").context("no perplexity")?.parse()?)
