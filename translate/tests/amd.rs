@@ -163,6 +163,24 @@ fn lanes_take_turns_only_where_lock_step_could_be_wrong() {
 }
 
 #[test]
+fn only_a_great_many_values_wait_in_memory() {
+    let frame_bytes = |values: u32, pauses| {
+        let each = |line: fn(u32) -> String| String::from_iter((0..values).map(line));
+        let body = [
+            format!(".reg .b32 %v<{values}>;"),
+            each(|i| format!("ld.global.u32 %v{i}, [%d0 + {}];", 4 * i)),
+            "nanosleep.u32 1;".repeat(pauses),
+            each(|i| format!("st.global.u32 [%d0 + {}], %v{i};", 8 * i)),
+        ];
+        let mut kernel = prepare(&body.concat(), 128).1;
+        amd::plan(&mut kernel, 128, 32);
+        kernel.locals[0].size
+    };
+    assert_eq!(frame_bytes(80, 200), 256);
+    assert!(frame_bytes(250, 100) >= 256 + 4 * 250);
+}
+
+#[test]
 fn only_kernels_that_can_fail_or_wait_ask_for_reports() {
     for (body, reports) in [("", false), ("@%p trap;", true), ("bar.sync 1, 64;", true)] {
         assert_eq!(image(body, "gfx1100", 128).unwrap().reports, reports, "{body}");

@@ -238,3 +238,55 @@ TEST(a_destructor_may_call_the_runtime_at_exit) {
   twice<<<1, 4>>>(late.memory);
   OK(cudaGetLastError());
 }
+
+// Far more values than registers, of every width, and an array that is in local memory anyway.
+struct Hoard {
+  unsigned words[300];
+  unsigned long long wides[50];
+  unsigned short halves[40];
+  bool flags[20];
+
+  template <class T, int N>
+  __host__ __device__ static void stir(T (&values)[N], unsigned with) {
+#pragma unroll
+    for (int i = 0; i < N; i++) values[i] = values[i] * 1000003 + (with ^ i);
+  }
+
+#pragma nv_exec_check_disable
+  template <class Trade>
+  __host__ __device__ unsigned long long run(unsigned thread, int rounds, Trade trade) {
+    volatile unsigned char indexed[7] = {};
+    unsigned long long digest = 0;
+    for (int round = 0; round < rounds; round++) {
+      unsigned with = trade(thread * 2654435761u + round);
+      indexed[with % 7] = with >> 8;
+      stir(words, with), stir(wides, with), stir(halves, with);
+#pragma unroll
+      for (int i = 0; i < 20; i++) flags[i] ^= words[i] >> 31;
+    }
+    auto add = [&](auto& values) {
+#pragma unroll
+      for (auto value : values) digest = digest * 31 + value;
+    };
+    add(words), add(wides), add(halves), add(flags);
+    for (int i = 0; i < 7; i++) digest = digest * 31 + indexed[i];
+    return digest;
+  }
+};
+
+// The sleep makes a GPU's lanes take turns. Each value goes round 16 lanes and comes back.
+__global__ void hoard(unsigned long long* out, int rounds) {
+  out[threadIdx.x] = Hoard{}.run(threadIdx.x, rounds + threadIdx.x / 32, [](unsigned value) {
+    __nanosleep(1);
+#pragma unroll
+    for (int step = 0; step < 16; step++) value = __shfl_sync(~0u, value, threadIdx.x + 1, 16);
+    return value;
+  });
+}
+
+TEST(hundreds_of_values_outlive_many_pauses) {
+  Buffer<unsigned long long> out(64);
+  hoard<<<1, 64>>>(out, 3);
+  auto expected = [](int i) { return Hoard{}.run(i, 3 + i / 32, [](unsigned it) { return it; }); };
+  EQUAL(out.read(), generate(64, expected));
+}

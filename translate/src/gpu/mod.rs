@@ -12,6 +12,7 @@ mod products;
 mod reports;
 mod rounds;
 mod scheduler;
+mod stowing;
 pub mod varying;
 mod warp;
 mod yielding;

@@ -3,6 +3,7 @@
 //! At the top of the loop all lanes are together, so [`super::scheduler`] can let them trade
 //! values from different places in the code, and a lane that waits for a lock holds up no other.
 
+use super::stowing;
 use crate::passes::{self, reducible};
 use crate::ssa::{Block, Kernel, cfg, construct};
 use anywarp_ptx::ir::Operand::{self, Imm};
@@ -18,6 +19,10 @@ pub const SCHEDULE: Op = Op::Call(0);
 
 /// Ends a round. It keeps LLVM from sending some lanes back to the top ahead of the others.
 const JOIN: Op = Op::Warp(WarpOp::Sync);
+
+/// LLVM's time grows about as pauses times the square of slots. This is some seconds' worth, which
+/// CUB's usual kernels stay under. Beyond it the values go to memory.
+const MOST_IN_REGISTERS: usize = 2_000_000;
 
 /// What a lane waits for.
 #[derive(Clone, Copy)]
@@ -68,8 +73,14 @@ pub fn rebuild(kernel: &mut Kernel, pause: fn(&Instruction) -> bool) {
 
     // What the first block computes stays outside the loop, and needs no saving.
     let start = kernel.split_block(BlockId(0), kernel.blocks[0].instructions.len());
-    let saved = saved_registers(kernel, &pauses, &requests, &lane);
-    let slots = Slots::assign(kernel, &saved);
+    let live = live_registers(kernel, &pauses, &requests, &lane);
+    let mut saved = Vec::from_iter(pauses.iter().map(|id| sorted(&live[id.index()])));
+    let mut slots = Slots::assign(kernel, &saved);
+    let mut in_memory = None;
+    if slots.all.len().pow(2) * pauses.len() > MOST_IN_REGISTERS {
+        in_memory = Some(std::mem::take(&mut slots).throughout(kernel, live));
+        saved.fill(Vec::new());
+    }
     let predecessors = cfg::predecessors(kernel);
     let exits: Vec<BlockId> = kernel
         .ids()
@@ -115,6 +126,9 @@ pub fn rebuild(kernel: &mut Kernel, pause: fn(&Instruction) -> bool) {
     kernel.blocks[top.index()].terminator =
         Terminator::Branch { condition: leaves.into(), if_true: end, if_false: stay };
 
+    if let Some(slots) = in_memory {
+        stowing::stow(kernel, &slots.all, &slots.of);
+    }
     reducible::make_reducible(kernel);
     construct::construct(kernel);
     passes::optimise(kernel);
@@ -180,13 +194,13 @@ fn split_pause(kernel: &mut Kernel, id: BlockId, lane: &Lane) -> Block {
     Block::new(request, Terminator::Exit)
 }
 
-/// For each pause, the registers that are needed after it.
-fn saved_registers(
+/// For each block, the registers that it or a later one needs, and that a pause would lose.
+fn live_registers(
     kernel: &Kernel,
     pauses: &[BlockId],
     requests: &[Block],
     lane: &Lane,
-) -> Vec<Vec<Reg>> {
+) -> Vec<FxHashSet<Reg>> {
     let mut kept: FxHashSet<Reg> = kernel.blocks[0].definitions().collect();
     // The carrier of a phi is assigned in several places.
     kernel.blocks[1..].iter().flat_map(Block::definitions).for_each(|reg| _ = kept.remove(&reg));
@@ -216,12 +230,13 @@ fn saved_registers(
             live_in[id.index()] = live;
         }
     }
-    let sorted = |id: &BlockId| {
-        let mut live: Vec<Reg> = live_in[id.index()].iter().copied().collect();
-        live.sort_unstable();
-        live
-    };
-    pauses.iter().map(sorted).collect()
+    live_in
+}
+
+fn sorted(registers: &FxHashSet<Reg>) -> Vec<Reg> {
+    let mut registers = Vec::from_iter(registers.iter().copied());
+    registers.sort_unstable();
+    registers
 }
 
 /// The registers that carry values round the loop. Values that are never saved together share one,
@@ -251,6 +266,17 @@ impl Slots {
             slots.of.insert(reg, slot);
         }
         slots
+    }
+
+    /// Slots for the same registers, which hold each from its definition to its last use.
+    fn throughout(self, kernel: &mut Kernel, live: Vec<FxHashSet<Reg>>) -> Self {
+        let held = live.into_iter().zip(&kernel.blocks).map(|(mut held, block)| {
+            held.extend(block.definitions());
+            held.retain(|reg| self.of.contains_key(reg));
+            sorted(&held)
+        });
+        let held: Vec<_> = held.collect();
+        Self::assign(kernel, &held)
     }
 
     /// Clears the other slots, so that their old values are not kept alive.
