@@ -2,10 +2,13 @@
 
 use crate::build::{CUDA_12, CUDA_13, Recipe};
 use crate::redirection::Mocks;
-use crate::{programs, run, setting};
+use crate::{programs, run, setting, trial};
 use anyhow::Result;
+use anywarp_test_gpus::Gpu;
 use libtest_mimic::Trial;
 use std::path::PathBuf;
+
+const ON_GPUS: &str = "a_cubin_runs_however_the_target_is_spelt";
 
 type Way = fn(&Recipe, &str) -> Result<()>;
 
@@ -20,7 +23,14 @@ pub fn trials() -> Vec<Trial> {
     let trials = |(group, toolkit, way)| {
         programs::trials_of(group, &programs::driver_api(toolkit, "jit.cpp"), way)
     };
-    ways.into_iter().flat_map(trials).collect()
+    let mut all: Vec<Trial> = ways.into_iter().flat_map(trials).collect();
+    // A simulated GPU has a `dlsym` of its own, in front of anywarp's.
+    for gpu in Gpu::selected() {
+        all.push(trial(format!("{}::jit_dlsym::{ON_GPUS}", gpu.name()), move || {
+            by_dlsym_on(Some(gpu), &programs::driver_api(CUDA_12, "jit.cpp"), ON_GPUS)
+        }));
+    }
+    all
 }
 
 fn folder(recipe: &Recipe, name: &str) -> Result<PathBuf> {
@@ -44,8 +54,13 @@ fn linked(recipe: &Recipe, case: &str) -> Result<()> {
 }
 
 fn by_dlsym(recipe: &Recipe, case: &str) -> Result<()> {
+    by_dlsym_on(None, recipe, case)
+}
+
+fn by_dlsym_on(gpu: Option<Gpu>, recipe: &Recipe, case: &str) -> Result<()> {
     let (lib, major) = (folder(recipe, "lib")?, recipe.toolkit.major);
-    let mut command = run::command(&with_headers(recipe)?.compile(&["-DBY_DLSYM"]).build()?)?;
+    let program = with_headers(recipe)?.compile(&["-DBY_DLSYM"]).build()?;
+    let mut command = run::command_on(gpu, &program)?;
     command.env("NVRTC", lib.join(format!("libnvrtc.so.{major}")));
     programs::passes(command.env("NVJITLINK", lib.join("libnvJitLink.so")), case)
 }

@@ -9,6 +9,7 @@ use std::{
     arch::naked_asm,
     ffi::CStr,
     fs,
+    mem::transmute,
     ptr::null_mut,
     sync::{
         LazyLock,
@@ -18,6 +19,7 @@ use std::{
 
 /// Any of comgr's objects.
 type Handle = u64;
+type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
 const INPUT_KINDS: [u32; 5] = [1, 2, 3, 6, 7];
 /// Bitcode, relocatable and executable.
@@ -50,9 +52,11 @@ unsafe extern "C" fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_
 }
 
 unsafe extern "C" fn choose_lookup(library: *mut c_void, name: *const c_char) -> usize {
-    // SAFETY: both names are C strings.
-    static REAL: LazyLock<usize> = LazyLock::new(|| unsafe {
-        libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) as usize
+    // The next may be anywarp's, which has no version, so glibc's is asked for it.
+    // SAFETY: the names are C strings, and every glibc for x86-64 has this version of `dlsym`.
+    static NEXT: LazyLock<usize> = LazyLock::new(|| unsafe {
+        let glibcs = libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr());
+        transmute::<*mut c_void, Dlsym>(glibcs)(libc::RTLD_NEXT, c"dlsym".as_ptr()) as usize
     });
     extern "C" fn give_hook() -> *const () {
         do_action as *const ()
@@ -63,7 +67,7 @@ unsafe extern "C" fn choose_lookup(library: *mut c_void, name: *const c_char) ->
     if is_hooked && COMGR.compare_exchange(null_mut(), library, Relaxed, Relaxed).is_ok() {
         return give_hook as *const () as usize;
     }
-    *REAL
+    *NEXT
 }
 
 unsafe extern "C" fn do_action(action: u32, info: Handle, input: Handle, output: Handle) -> u32 {
