@@ -54,7 +54,7 @@ fn check<'a>(group: &str, name: &str, run: impl Fn() -> Result<String> + 'a) -> 
 }
 
 impl Options {
-    /// A stand-in for a GPU is too slow for any but the short checks.
+    /// A stand-in for a GPU is too slow for the long checks.
     fn on_stand_in(&self) -> bool {
         self.gpusim.is_some() || self.device == "intel-cpu"
     }
@@ -62,13 +62,11 @@ impl Options {
 
 fn checks(options: &Options) -> Result<Vec<Check<'_>>> {
     let mut checks = llama_checks(options);
-    if !options.on_stand_in() {
-        for hash in hashcat::HASHES {
-            checks.push(check("hashcat", hash.name, move || hash.recovers(options)));
-        }
+    for hash in hashcat::HASHES {
+        checks.push(check("hashcat", hash.name, move || hash.recovers(options)));
     }
     for script in python::scripts()? {
-        if script.short || !options.on_stand_in() {
+        if !script.is_too_long_for(options) {
             let (stack, name) = (script.stack.clone(), script.name.clone());
             checks.push(check(&stack, &name, move || script.run(options)));
         }

@@ -39,6 +39,11 @@ pub fn application_of(check: &str) -> &str {
     }
 }
 
+/// Whether the check launches none of the kernels that it judges.
+pub fn only_compiles(check: &str) -> bool {
+    check.starts_with("kernels/") || check.ends_with("/gfx1100")
+}
+
 pub fn command(options: &Options, check: &str, device: &str, logs: &Path) -> Result<Command> {
     if application_of(check) != SUITES {
         let mut command = applications(options, device, logs)?;

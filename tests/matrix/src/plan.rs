@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use std::{fs, path::Path, process::Command, thread};
 
 const TOO_LONG: &str = "Too long for a simulated device";
+const NEEDS_NO_DEVICE: &str = "It only compiles, so the device makes no difference";
 const NOT_SELECTED: &str = "Left out of this run";
 const NOT_REACHED: &str = "The run was stopped before this check";
 
@@ -36,6 +37,7 @@ pub fn lay_out(options: &Options, earlier: Option<Matrix>) -> Result<(Matrix, Ve
             let selected =
                 takes(&options.application, application) && takes(&options.device, &device.name);
             let reason = match (offered.iter().any(|it| it == check), selected) {
+                (false, _) if checks::only_compiles(check) => NEEDS_NO_DEVICE,
                 (false, _) => TOO_LONG,
                 (true, false) => NOT_SELECTED,
                 (true, true) => NOT_REACHED,

@@ -1,5 +1,4 @@
 """f16 attention on the back end that PyTorch chooses."""
-# check: short
 
 import torch
 from _attention import check

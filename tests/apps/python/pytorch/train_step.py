@@ -1,5 +1,4 @@
 """One step of training: its loss, and the parameters after it."""
-# check: short
 
 from _training import check, momentum, perceptron
 

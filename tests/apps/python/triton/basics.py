@@ -1,5 +1,4 @@
 """Vector addition, softmax and a `tl.dot` matrix product."""
-# check: short
 
 import triton
 import triton.language as tl
