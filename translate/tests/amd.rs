@@ -167,7 +167,8 @@ fn only_a_great_many_values_wait_in_memory() {
     let frame_bytes = |values: u32, pauses| {
         let each = |line: fn(u32) -> String| String::from_iter((0..values).map(line));
         let body = [
-            format!(".reg .b32 %v<{values}>;"),
+            // What is made before the first pause needs no saving.
+            format!(".reg .b32 %v<{values}>; nanosleep.u32 1;"),
             each(|i| format!("ld.global.u32 %v{i}, [%d0 + {}];", 4 * i)),
             "nanosleep.u32 1;".repeat(pauses),
             each(|i| format!("st.global.u32 [%d0 + {}], %v{i};", 8 * i)),

@@ -16,16 +16,10 @@ use std::process::Command;
 use tempfile::TempDir;
 
 /// The cases that Intel's CPU runtime cannot run. `docs/intel.md` lists them too.
-const EXCEPTIONS: [(&str, &str); 2] = [
-    (
-        "a_fault_ends_another_streams_waiting_kernel",
-        "it needs two kernels at once, and on two cores the CPU runtime has one worker",
-    ),
-    (
-        "thrust_select_sort_and_group",
-        "the CPU runtime takes minutes to build CUB's large radix sort",
-    ),
-];
+const EXCEPTIONS: [(&str, &str); 1] = [(
+    "a_fault_ends_another_streams_waiting_kernel",
+    "it needs two kernels at once, and on two cores the CPU runtime has one worker",
+)];
 
 const BUILT: &str = "the OpenCL driver built a binary";
 

@@ -76,10 +76,10 @@ impl Plan {
         if form != Form::LockStep {
             *kernel = arranged;
             let turns = form == Form::Turns;
-            yielding::rebuild(
-                kernel,
-                if turns { structure::may_pause } else { divergence::is_barrier },
-            );
+            let pause = if turns { structure::may_pause } else { divergence::is_barrier };
+            // Some seconds' worth for LLVM, which CUB's usual kernels stay under. Intel's compiler is slower.
+            let budget = if barrier == Barrier::Threads { 500_000 } else { 2_000_000 };
+            yielding::rebuild(kernel, pause, budget);
         }
         let rounds = barrier == Barrier::Threads
             && form != Form::LockStep

@@ -20,10 +20,6 @@ pub const SCHEDULE: Op = Op::Call(0);
 /// Ends a round. It keeps LLVM from sending some lanes back to the top ahead of the others.
 const JOIN: Op = Op::Warp(WarpOp::Sync);
 
-/// LLVM's time grows about as pauses times the square of slots. This is some seconds' worth, which
-/// CUB's usual kernels stay under. Beyond it the values go to memory.
-const MOST_IN_REGISTERS: usize = 2_000_000;
-
 /// What a lane waits for.
 #[derive(Clone, Copy)]
 pub enum Wait {
@@ -60,7 +56,8 @@ struct Lane {
 }
 
 /// Takes a kernel from `passes::structure::arrange`. Lanes pause at the instructions that `pause`.
-pub fn rebuild(kernel: &mut Kernel, pause: fn(&Instruction) -> bool) {
+/// Values wait in memory if pauses times the square of slots, which compile time follows, is over `budget`.
+pub fn rebuild(kernel: &mut Kernel, pause: fn(&Instruction) -> bool, budget: usize) {
     replace_phis(kernel);
     let pauses: Vec<BlockId> = kernel
         .ids()
@@ -77,7 +74,7 @@ pub fn rebuild(kernel: &mut Kernel, pause: fn(&Instruction) -> bool) {
     let mut saved = Vec::from_iter(pauses.iter().map(|id| sorted(&live[id.index()])));
     let mut slots = Slots::assign(kernel, &saved);
     let mut in_memory = None;
-    if slots.all.len().pow(2) * pauses.len() > MOST_IN_REGISTERS {
+    if slots.all.len().pow(2) * pauses.len() > budget {
         in_memory = Some(std::mem::take(&mut slots).throughout(kernel, live));
         saved.fill(Vec::new());
     }
