@@ -43,14 +43,13 @@ pub(crate) struct Channels(Mutex<Vec<Arc<Channel>>>);
 impl Channels {
     /// Moves what kernels have reported to `monitor`. It does not call the driver, so a callback may.
     pub(crate) fn collect(&self, monitor: &Monitor) {
-        let (channels, mut records) = (self.0.lock(), Vec::new());
+        let channels = self.0.lock();
         // The faults come first, so that none is known without its record.
         let faults: Vec<_> = channels.iter().filter_map(|channel| channel.fault()).collect();
-        channels.iter().for_each(|channel| channel.read(&mut records));
-        // Launches run in the order of their tags, if in any.
-        let now = NEXT_TAG.load(Relaxed);
-        records.sort_by_key(|&(tag, _): &(u32, _)| tag.wrapping_sub(now));
-        records.into_iter().for_each(|(_, record)| monitor.record(record));
+        let records = in_launch_order(NEXT_TAG.load(Relaxed), |wanted, records| {
+            channels.iter().for_each(|channel| channel.read(wanted, records));
+        });
+        records.for_each(|record| monitor.record(record));
         faults.into_iter().for_each(|fault| monitor.fail(fault));
     }
 
@@ -71,6 +70,24 @@ impl Channels {
     fn has(&self, channel: &Arc<Channel>) -> bool {
         self.0.lock().iter().any(|other| Arc::ptr_eq(other, channel))
     }
+}
+
+/// Launches run in the order of their tags, if in any. Kernels go on while `read` visits the rings,
+/// so a visited ring may gain a record that precedes one in the next. Further rounds fetch those.
+fn in_launch_order<R>(
+    next_tag: u32,
+    mut read: impl FnMut(&dyn Fn(u32) -> bool, &mut Vec<(u32, R)>),
+) -> impl Iterator<Item = R> {
+    // Tags wrap, and other threads may launch meanwhile.
+    let place = |tag: u32| tag.wrapping_sub(next_tag).wrapping_sub(1 << 30);
+    let (mut records, mut before) = (Vec::new(), Some(u32::MAX));
+    while let Some(limit) = before {
+        let known = records.len();
+        read(&|tag| place(tag) < limit, &mut records);
+        before = records[known..].iter().map(|&(tag, _)| place(tag)).max();
+    }
+    records.sort_by_key(|&(tag, _)| place(tag));
+    records.into_iter().map(|(_, record)| record)
 }
 
 impl Channel {
@@ -166,15 +183,16 @@ impl Channel {
         Some(KernelFault { kernel: name.cloned().unwrap_or_else(|| "(unknown)".into()), fault })
     }
 
-    /// Takes the complete records, each with its tag.
-    fn read(&self, records: &mut Vec<(u32, Record)>) {
+    /// Takes the complete records, each with its tag, up to the first that is not `wanted`.
+    fn read(&self, wanted: &dyn Fn(u32) -> bool, records: &mut Vec<(u32, Record)>) {
         let consumed = self.word(offset_of!(Reports, consumed));
         let start = consumed.load(Relaxed);
         let mut position = start;
         loop {
             let first = self.ring(position).load(Acquire);
             let (bytes, tagged_kind) = (first >> 32, first as u32);
-            if !(8..=self.capacity as u64).contains(&bytes) {
+            let (kind, tag) = (tagged_kind % TAG_STEP, tagged_kind / TAG_STEP * TAG_STEP);
+            if !(8..=self.capacity as u64).contains(&bytes) || !wanted(tag) {
                 break;
             }
             let words = (position..position + bytes).step_by(8).map(|at| {
@@ -183,7 +201,6 @@ impl Channel {
                 word
             });
             let contents: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
-            let (kind, tag) = (tagged_kind % TAG_STEP, tagged_kind / TAG_STEP * TAG_STEP);
             records.extend(decode(kind, &contents[8..]).map(|record| (tag, record)));
             position += bytes.next_multiple_of(8);
         }
@@ -221,4 +238,33 @@ fn decode(kind: u32, contents: &[u8]) -> Option<Record> {
         function: strings.next()?,
         line,
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::VecDeque;
+
+    /// Launches alternate between two rings, and never stop. `pace` of them end after each visit.
+    #[test]
+    fn records_keep_their_order_while_kernels_go_on() {
+        for (first_tag, pace) in [(0, 1), (0, 2), (0, 3), (u32::MAX - 19, 2)] {
+            let tag = |launch: u32| first_tag.wrapping_add(launch * TAG_STEP);
+            let (mut rings, mut ended) = ([VecDeque::new(), VecDeque::new()], 0);
+            let mut printed = Vec::new();
+            for _ in 0..10 {
+                printed.extend(in_launch_order(tag(ended), |wanted, records| {
+                    for ring in 0..2 {
+                        while let Some(launch) = rings[ring].pop_front_if(|it| wanted(tag(*it))) {
+                            records.push((tag(launch), launch));
+                        }
+                        (ended..ended + pace).for_each(|it| rings[it as usize % 2].push_back(it));
+                        ended += pace;
+                    }
+                }));
+            }
+            assert!(printed.len() >= 10);
+            assert_eq!(printed, Vec::from_iter(0..printed.len() as u32));
+        }
+    }
 }
