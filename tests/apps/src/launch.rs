@@ -52,9 +52,16 @@ pub fn run(command: &mut Command, log_path: &Path) -> Result<Run> {
     let done = command.stdin(Stdio::null()).stderr(log).output().context("cannot start it")?;
     let [output, log]: [String; 2] =
         [done.stdout, fs::read(log_path)?].map(|b| String::from_utf8_lossy(&b).into());
-    let last = log.lines().last().unwrap_or_default();
-    ensure!(done.status.success(), "{}: {last}; see {}", done.status, log_path.display());
+    ensure!(done.status.success(), "{}: {}; see {}", done.status, cause(&log), log_path.display());
     Ok(Run { output, log })
+}
+
+/// The last line, unless that is only the end of a compiler's list of passes.
+fn cause(log: &str) -> &str {
+    if log.contains("submit a bug report to https://software.intel.com") {
+        return "the compiler in Intel's OpenCL runtime crashed";
+    }
+    log.lines().last().unwrap_or_default()
 }
 
 /// The kernels that a run launched.
