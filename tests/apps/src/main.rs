@@ -66,10 +66,8 @@ fn checks(options: &Options) -> Result<Vec<Check<'_>>> {
         checks.push(check("hashcat", hash.name, move || hash.recovers(options)));
     }
     for script in python::scripts()? {
-        if !script.is_too_long_for(options) {
-            let (stack, name) = (script.stack.clone(), script.name.clone());
-            checks.push(check(&stack, &name, move || script.run(options)));
-        }
+        let (stack, name) = (script.stack.clone(), script.name.clone());
+        checks.push(check(&stack, &name, move || script.run(options)));
     }
     Ok(checks)
 }

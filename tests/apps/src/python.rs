@@ -17,8 +17,6 @@ const MARKS: &str = "# check:";
 pub struct Script {
     pub stack: String,
     pub name: String,
-    long: bool,
-    many_kernels: bool,
     outside: bool,
     no_kernels: bool,
     path: PathBuf,
@@ -58,18 +56,12 @@ impl Script {
         let lines = text.lines().filter_map(|line| line.strip_prefix(MARKS));
         for mark in lines.flat_map(str::split_whitespace) {
             match mark {
-                "long" => script.long = true,
-                "many-kernels" => script.many_kernels = true,
                 "outside" => script.outside = true,
                 "no-kernels" => script.no_kernels = true,
                 _ => bail!("there is no mark `{mark}`"),
             }
         }
         Ok(script)
-    }
-
-    pub fn is_too_long_for(&self, options: &Options) -> bool {
-        (self.long && options.on_stand_in()) || (self.many_kernels && options.device == "intel-cpu")
     }
 
     /// Returns the last line that the script printed.
