@@ -1,6 +1,6 @@
 //! What known applications need in order to run here. Other programs ignore it.
 
-use anywarp_runtime::{cache, settings};
+use anywarp_runtime::cache::Framework;
 use std::{
     env, fs,
     path::{Path, PathBuf},
@@ -12,7 +12,7 @@ enum Quirk {
     Set(&'static str, &'static str),
     /// A variable that moves a cache of compiled kernels, and its folder within our cache. Cubins
     /// that an NVIDIA GPU left in the usual one hold no PTX, and ours are not always cubins to it.
-    Cache(&'static str, &'static str),
+    Cache(&'static str, Framework),
     /// A variable that names a file of the program's conda environment, if that has the package.
     CondaFile { name: &'static str, package: &'static str, file: &'static str },
     /// A library of ours.
@@ -26,11 +26,11 @@ const QUIRKS: &[Quirk] = &[
     Quirk::Set("GGML_CUDA_DISABLE_FUSION", "1"),
     // cuDNN cannot run, and PyTorch has kernels of its own for all that it asks of cuDNN.
     Quirk::Preload("libanywarp-no-cudnn.so"),
-    Quirk::Cache("PYTORCH_KERNEL_CACHE_PATH", "pytorch"),
+    Quirk::Cache("PYTORCH_KERNEL_CACHE_PATH", Framework::PyTorch),
     // At the capability that PyTorch sees, Triton wants a `ptxas-blackwell`, which conda-forge omits.
     Quirk::CondaFile { name: "TRITON_PTXAS_BLACKWELL_PATH", package: "triton", file: "bin/ptxas" },
-    Quirk::Cache("CUPY_CACHE_DIR", "cupy"),
-    Quirk::Cache("NUMBA_CACHE_DIR", "numba"),
+    Quirk::Cache("CUPY_CACHE_DIR", Framework::CuPy),
+    Quirk::Cache("NUMBA_CACHE_DIR", Framework::Numba),
 ];
 
 /// Sets the variables that the user has not set.
@@ -40,8 +40,8 @@ pub fn set_variables(command: &mut Command) {
             Quirk::Set(name, value) if env::var_os(name).is_none() => {
                 command.env(name, value);
             }
-            Quirk::Cache(name, folder) if env::var_os(name).is_none() => {
-                command.envs(own_cache(folder).map(|folder| (name, folder)));
+            Quirk::Cache(name, framework) if env::var_os(name).is_none() => {
+                command.envs(framework.folder().map(|folder| (name, folder)));
             }
             Quirk::CondaFile { name, package, file } if env::var_os(name).is_none() => {
                 let prefix = conda_environment(Path::new(command.get_program()), package);
@@ -50,18 +50,6 @@ pub fn set_variables(command: &mut Command) {
             _ => {}
         }
     }
-}
-
-/// PyTorch does not create the folder itself. Where we cannot, the usual cache is the better one.
-fn own_cache(name: &str) -> Option<PathBuf> {
-    cache::private_folder(&settings::cache_folder()?, name).ok()
-}
-
-pub fn cache_folders() -> impl Iterator<Item = &'static str> {
-    QUIRKS.iter().filter_map(|quirk| match *quirk {
-        Quirk::Cache(_, folder) => Some(folder),
-        _ => None,
-    })
 }
 
 /// The environment in whose `bin` the program lies, or else the active one, if it has `package`.

@@ -251,3 +251,14 @@ fn hostile_files_are_refused_under_a_memory_cap() {
         assert!(done.status.code() == Some(1) && said.contains(reason), "{reason}: {said}");
     }
 }
+
+#[test]
+fn the_input_is_never_the_output() {
+    let folder = Folder::with(&[kernel("one", "", "")]);
+    let text = folder.read("in.ptx");
+    std::os::unix::fs::symlink("in.ptx", folder.path("one.bin")).unwrap();
+    for output in ["in.ptx", "./one.bin", "."] {
+        folder.fails(&format!("in.ptx --target cpu -o {output}"), 1, "is the input");
+        assert_eq!(folder.read("in.ptx"), text);
+    }
+}

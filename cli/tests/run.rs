@@ -242,5 +242,5 @@ fn kernel_caches_move_into_ours_unless_the_user_has_a_say() {
     let mut command = anywarp(&dist, &["run", "--", "sh", "-c", script]);
     command.env_remove("PYTORCH_KERNEL_CACHE_PATH").env("CUPY_CACHE_DIR", "/mine");
     let shown = succeeds(command.env("ANYWARP_CACHE_DIR", cache.path()));
-    assert_eq!(shown, format!("{}/pytorch /mine\n", cache.path().display()));
+    assert_eq!(shown, format!("{}/anywarp-pytorch /mine\n", cache.path().display()));
 }

@@ -52,7 +52,7 @@ pub fn run(options: &Options) -> Result<()> {
     for kernel in kernels {
         match input.program(&kernel).and_then(|program| compile(&mut compiler, &program, options)) {
             Ok(code) => {
-                let path = output.write(kernel.name, &code)?;
+                let path = output.write(kernel.name, &code, &options.file)?;
                 let place = path.map(|path| format!(" in {}", path.display())).unwrap_or_default();
                 writeln!(io::stdout(), "{}: {} bytes{place}", kernel.name, code.len())?;
             }

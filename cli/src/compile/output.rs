@@ -1,11 +1,11 @@
 //! Where compiled kernels go.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use anywarp_contract::Target;
 use std::{
     collections::HashMap,
     fs,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -35,7 +35,7 @@ impl Output {
     }
 
     /// Returns the file, if one was written.
-    pub fn write(&mut self, kernel: &str, code: &[u8]) -> Result<Option<PathBuf>> {
+    pub fn write(&mut self, kernel: &str, code: &[u8], input: &Path) -> Result<Option<PathBuf>> {
         let path = match self {
             Self::Nowhere => return Ok(None),
             Self::File(path) => path.clone(),
@@ -46,6 +46,9 @@ impl Output {
                 folder.join(format!("{}{copy}.{extension}", stem(kernel)))
             }
         };
+        let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        let is_input = identity(&*path).is_some_and(|it| Some(it) == identity(input));
+        ensure!(!is_input, "{} is the input, and is not overwritten", path.display());
         fs::write(&path, code).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Some(path))
     }

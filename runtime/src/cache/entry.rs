@@ -10,7 +10,11 @@ pub fn seal(key: &Hash, value: &impl Serialize) -> Vec<u8> {
 }
 
 /// `None` if it is damaged, or belongs under another name.
-pub fn open<T: DeserializeOwned>(key: &Hash, bytes: &[u8]) -> Option<T> {
+pub(super) fn body<'a>(key: &Hash, bytes: &'a [u8]) -> Option<&'a [u8]> {
     let (checksum, body) = bytes.split_first_chunk::<{ blake3::OUT_LEN }>()?;
-    (blake3::keyed_hash(key.as_bytes(), body) == *checksum).then(|| protocol::read(body).ok())?
+    (blake3::keyed_hash(key.as_bytes(), body) == *checksum).then_some(body)
+}
+
+pub fn open<T: DeserializeOwned>(key: &Hash, bytes: &[u8]) -> Option<T> {
+    protocol::read(body(key, bytes)?).ok()
 }

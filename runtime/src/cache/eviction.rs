@@ -1,14 +1,18 @@
 //! Keeps the cache within its size. Processes share it without locks: removing an entry that
 //! another is reading, or was about to, does no harm.
+//!
+//! The folder may hold other files, and other stores name theirs by a hash too. So an entry is
+//! removed only if its checksum shows that we wrote it under that name.
 
-use super::{KERNELS, OPENCL};
+use super::{KERNELS, MAX_ENTRY_BYTES, OPENCL, entry, frameworks};
+use blake3::Hash;
 use parking_lot::Mutex;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io};
 
-/// How the name of an entry that is being written starts.
-pub const PARTIAL: &str = ".tmp";
+/// An entry that is being written is named by its key, this, and random letters.
+pub const PARTIAL: &str = ".anywarp-partial-";
 
 /// A process counts the folder again after adding this fraction of the limit. So each that writes
 /// at the same time can take the cache over its limit by that much.
@@ -24,28 +28,53 @@ pub struct Limit {
 pub struct Usage {
     pub entries: usize,
     pub bytes: u64,
+    pub framework_bytes: u64,
 }
 
-/// Each with its last use and its size. Files that we would not have named so are left alone.
-fn entries(root: &Path) -> Vec<(SystemTime, u64, PathBuf)> {
-    let describe = |file: fs::DirEntry| {
+/// A file that is named as we name ours.
+struct Candidate {
+    used: SystemTime,
+    bytes: u64,
+    path: PathBuf,
+    /// `None` for a partial entry.
+    key: Option<Hash>,
+}
+
+impl Candidate {
+    fn new(file: fs::DirEntry) -> Option<Self> {
         let name = file.file_name().into_string().ok()?;
-        let metadata = file.metadata().ok().filter(|it| it.is_file())?;
-        let is_ours = name.starts_with(PARTIAL) || blake3::Hash::from_hex(&name).is_ok();
-        is_ours.then_some((metadata.modified().ok()?, metadata.len(), file.path()))
-    };
+        let partial = name.split_once(PARTIAL);
+        let key = Hash::from_hex(partial.map_or(&name[..], |it| it.0)).ok()?;
+        let metadata =
+            file.metadata().ok().filter(|it| it.is_file() && it.len() <= MAX_ENTRY_BYTES)?;
+        let (used, key) = (metadata.modified().ok()?, partial.is_none().then_some(key));
+        Some(Self { used, bytes: metadata.len(), path: file.path(), key })
+    }
+
+    fn is_ours(&self) -> bool {
+        self.key.is_none_or(|key| {
+            fs::read(&self.path).is_ok_and(|bytes| entry::body(&key, &bytes).is_some())
+        })
+    }
+}
+
+fn candidates(root: &Path) -> impl Iterator<Item = Candidate> {
     let folders =
         [KERNELS, OPENCL].into_iter().filter_map(|name| fs::read_dir(root.join(name)).ok());
-    folders.flatten().flatten().filter_map(describe).collect()
+    folders.flatten().flatten().filter_map(Candidate::new)
 }
 
 pub fn usage(root: &Path) -> Usage {
-    let entries = entries(root);
-    Usage { entries: entries.len(), bytes: entries.iter().map(|entry| entry.1).sum() }
+    let sizes = Vec::from_iter(candidates(root).filter(Candidate::is_ours).map(|it| it.bytes));
+    let framework_bytes = frameworks::files(root).iter().map(|file| file.0).sum();
+    Usage { entries: sizes.len(), bytes: sizes.iter().sum(), framework_bytes }
 }
 
+/// The folders stay, as a running program does not create its own again.
 pub fn clear(root: &Path) -> io::Result<()> {
-    entries(root).into_iter().try_for_each(|(.., path)| match fs::remove_file(path) {
+    let entries = candidates(root).filter(Candidate::is_ours).map(|it| it.path);
+    let mut files = entries.chain(frameworks::files(root).into_iter().map(|file| file.1));
+    files.try_for_each(|path| match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => Ok(()),
     })
@@ -64,15 +93,17 @@ impl Limit {
         let mut allowance = self.allowance.lock();
         if *allowance < size {
             *allowance = (self.bytes / RECOUNT).max(size);
-            let mut entries = entries(root);
-            entries.sort();
-            let mut total: u64 = entries.iter().map(|entry| entry.1).sum();
-            for (_, bytes, path) in entries {
+            let mut files = Vec::from_iter(candidates(root));
+            files.sort_by_key(|file| file.used);
+            let mut total: u64 = files.iter().map(|file| file.bytes).sum();
+            for file in files {
                 if total + *allowance <= self.bytes {
                     break;
                 }
-                let _ = fs::remove_file(path);
-                total -= bytes;
+                if file.is_ours() {
+                    let _ = fs::remove_file(&file.path);
+                }
+                total -= file.bytes;
             }
         }
         *allowance -= size;

@@ -2,8 +2,10 @@
 
 pub mod entry;
 mod eviction;
+mod frameworks;
 
 pub use eviction::{Usage, clear, usage};
+pub use frameworks::Framework;
 
 use crate::{log, settings};
 use blake3::Hash;
@@ -96,12 +98,13 @@ impl Cache {
 
     fn write(&self, folder: &str, key: &Hash, bytes: &[u8]) -> io::Result<()> {
         let size = bytes.len() as u64;
-        if size > largest_file() || !self.limit.could_hold(size) {
+        if size > largest_file().min(MAX_ENTRY_BYTES) || !self.limit.could_hold(size) {
             return Err(ErrorKind::FileTooLarge.into());
         }
         let place = private_folder(&self.root, folder)?;
         self.limit.make_room(&self.root, size);
-        let mut file = tempfile::Builder::new().prefix(eviction::PARTIAL).tempfile_in(place)?;
+        let partial = format!("{key}{}", eviction::PARTIAL);
+        let mut file = tempfile::Builder::new().prefix(&partial).tempfile_in(place)?;
         file.write_all(bytes)?;
         file.as_file().set_modified(SystemTime::now())?;
         file.persist(self.path(folder, key))?;

@@ -97,3 +97,66 @@ fn the_least_recently_used_entries_make_room() {
     clear(&cache.root).unwrap();
     assert_eq!((usage(&cache.root), stranger.exists()), (Usage::default(), true));
 }
+
+fn write(path: PathBuf, bytes: &[u8]) -> PathBuf {
+    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap()).unwrap();
+    fs::write(&path, bytes).unwrap();
+    path
+}
+
+#[test]
+fn look_alikes_outlast_eviction_and_clearing() {
+    let (root, cache) = filled(10_000);
+    let (entry, mut theirs) = (fs::read(cache.path(KERNELS, &key(0))).unwrap(), Vec::new());
+    for folder in [KERNELS, OPENCL] {
+        let place = cache.root.join(folder);
+        let names = [".tmp", ".tmpAb12Cd", ".anywarp-partial-notes", "copy", "deep/er"];
+        theirs.extend(names.map(|name| write(place.join(name), &entry)));
+        // A store that names files by their hash, a copy of an entry, and an empty file.
+        theirs.push(write(cache.path(folder, &key(200)), &[200]));
+        theirs.push(write(cache.path(folder, &key(201)), &entry));
+        theirs.push(write(cache.path(folder, &key(202)), &[]));
+        let (target, link) = (root.path().join(folder), cache.path(folder, &key(203)));
+        symlink(write(target, &entry::seal(&key(203), &0)), &link).unwrap();
+        theirs.push(link);
+    }
+    let abandoned = cache.root.join(KERNELS).join(format!("{}{}x", key(9), eviction::PARTIAL));
+    write(abandoned.clone(), &[1]);
+    (1..=50).for_each(|number| cache.store(KERNELS, &key(number), &vec![number; 1000]));
+    assert!(!abandoned.exists() && load(&cache, 1).is_none() && load(&cache, 50).is_some());
+    clear(&cache.root).unwrap();
+    assert_eq!((usage(&cache.root), load(&cache, 50)), (Usage::default(), None));
+    theirs.iter().for_each(|path| assert!(path.exists(), "{path:?} was removed"));
+}
+
+#[test]
+fn clearing_takes_only_the_frameworks_files_from_folders_that_we_made() {
+    let (root, cache) = filled(1 << 20);
+    let files = [
+        (Framework::PyTorch, "pytorch", "abs_kernel_arch8.6_nvrtc12.9_sass_9_0f"),
+        (Framework::CuPy, "cupy", "0f.cubin"),
+        (Framework::Numba, "numba", "project_0f/kernels.add-3.py313.nbi"),
+    ];
+    let (mut cached, mut theirs) = (Vec::new(), Vec::new());
+    for (framework, name, file) in files {
+        theirs.push(write(cache.root.join(name).join(file), b"the user's"));
+        let folder = framework.folder_in(&cache.root).unwrap();
+        cached.push(write(folder.join(file), b"12345"));
+        theirs.extend(["train.py", "runs/train.py"].map(|it| write(folder.join(it), b"")));
+        symlink(cache.root.join(name), folder.join("link")).unwrap();
+        assert_eq!(framework.folder_in(&cache.root), Some(folder));
+    }
+    assert_eq!(usage(&cache.root).framework_bytes, 15);
+    clear(&cache.root).unwrap();
+
+    // Here the names are taken, by a folder with files and by a link.
+    let other = root.path().join("other");
+    theirs.push(write(other.join("anywarp-cupy/mine.cubin"), b""));
+    let empty = private_folder(root.path(), "empty").unwrap();
+    symlink(&empty, other.join("anywarp-numba")).unwrap();
+    assert_eq!([Framework::CuPy, Framework::Numba].map(|it| it.folder_in(&other)), [None, None]);
+    theirs.push(write(empty.join("mine.nbi"), b""));
+    clear(&other).unwrap();
+    cached.iter().for_each(|path| assert!(!path.exists(), "{path:?} was kept"));
+    theirs.iter().for_each(|path| assert!(path.exists(), "{path:?} was removed"));
+}

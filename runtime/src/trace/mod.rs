@@ -35,9 +35,26 @@ pub fn is_on() -> bool {
     FOLDER.is_some() && !driver::is_forked()
 }
 
+/// What this process's files are numbered. Ids of processes repeat, above all in containers, and
+/// no earlier file may be replaced.
+static NUMBER: LazyLock<String> = LazyLock::new(|| {
+    let id = std::process::id();
+    let mut numbers = std::iter::once(id.to_string()).chain((2..).map(|n| format!("{id}.{n}")));
+    let is_free = |number: &String| {
+        [("calls", ".txt"), ("trace", ".json"), ("summary", ".txt")].iter().all(|(stem, ending)| {
+            numbered(stem, number, ending).is_none_or(|path| path.symlink_metadata().is_err())
+        })
+    };
+    numbers.find(is_free).expect("there is no last number")
+});
+
+fn numbered(stem: &str, number: &str, ending: &str) -> Option<PathBuf> {
+    Some(FOLDER.as_ref()?.join(format!("{stem}-{number}{ending}")))
+}
+
 /// The name holds nothing that a program chose.
 fn path(stem: &str, ending: &str) -> Option<PathBuf> {
-    Some(FOLDER.as_ref()?.join(format!("{stem}-{}{ending}", std::process::id())))
+    numbered(stem, &NUMBER, ending)
 }
 
 /// Called once the devices have started, so that its exit handler runs before their drivers'.
@@ -66,11 +83,6 @@ pub(crate) fn start(began: Instant) {
         ));
     }
     let [calls, timeline] = [path("calls", ".txt"), path("trace", ".json")];
-    // An earlier process may have had this one's number.
-    [&calls, &timeline, &path("summary", ".txt")]
-        .into_iter()
-        .flatten()
-        .for_each(|it| _ = fs::remove_file(it));
     let (calls, timeline) = (log::File::at(calls), log::File::at(timeline));
     timeline.append("[");
     TRACE.get_or_init(|| Trace {
@@ -145,8 +157,8 @@ pub(crate) fn compiled(kernel: &str, start: Instant) {
 pub(crate) fn failed(what: &str, units: &[String]) {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     for text in units.iter().filter(|_| TRACE.get().is_some()) {
-        let Some(path) = path("failed", &format!("-{}.ptx", COUNT.fetch_add(1, Relaxed) + 1))
-        else {
+        let next = || path("failed", &format!("-{}.ptx", COUNT.fetch_add(1, Relaxed) + 1));
+        let Some(path) = std::iter::from_fn(next).find(|it| it.symlink_metadata().is_err()) else {
             return;
         };
         match fs::write(&path, text) {

@@ -226,20 +226,24 @@ fn command_shows_and_clears_it() -> Result<()> {
         run::succeed_quietly(Command::new(&anywarp).arg("cache").args(words).envs(settings))
     };
     portability::check(portable()?.envs(settings))?;
-    let (own, frameworks) = (cache.path().join("notes"), cache.path().join("cupy/kernel.cubin"));
-    fs::write(&own, "the user's").and(fs::write(&frameworks, "12345"))?;
+    let own = ["notes", "pytorch/experiments/train.py", "cupy/kernel.cubin", "kernels/add.cu"];
+    let (count, own) = (entries(cache.path()), own.map(|name| cache.path().join(name)));
+    for path in &own {
+        fs::create_dir_all(path.parent().context("it is in a folder")?)?;
+        fs::write(path, "the user's")?;
+    }
 
-    let (count, text, json) = (entries(cache.path()), ask(&[])?, ask(&["--json"])?);
+    let (text, json) = (ask(&[])?, ask(&["--json"])?);
     ensure!(
         count > 0 && text.contains(&format!("{count} entries")) && text.contains("of 5.00 MiB"),
         "{text}"
     );
     ensure!(
         json.contains(&format!("\"entries\": {count},"))
-            && json.contains("\"framework_bytes\": 5,"),
+            && json.contains("\"framework_bytes\": 0,"),
         "{json}"
     );
-    ensure!(ask(&["clear"])?.contains("0 entries") && entries(cache.path()) == 0);
-    ensure!(own.exists() && !frameworks.exists(), "clearing took too much, or too little");
+    ensure!(ask(&["clear"])?.contains("0 entries") && entries(cache.path()) == 1);
+    ensure!(own.iter().all(|path| path.exists()), "clearing took a file of the user's");
     Ok(())
 }

@@ -22,6 +22,7 @@ pub fn trials() -> Vec<Trial> {
         ),
         trial("env::is_enough_for_a_shell", env_is_enough_for_a_shell),
         trial("trace::saves_failing_kernels", trace_saves_failing_kernels),
+        trial("trace::replaces_no_file", trace_replaces_no_file),
     ];
     for gpu in [None].into_iter().chain(Gpu::selected().into_iter().map(Some)) {
         let prefix = gpu.map(|gpu| format!("{}::", gpu.name())).unwrap_or_default();
@@ -262,5 +263,16 @@ fn trace_saves_failing_kernels() -> Result<()> {
         .find_map(|line| Some(&line[line.find(" at line ")?..]))
         .context("it compiled")?;
     ensure!(log.contains(fault), "{again}{log}");
+    Ok(())
+}
+
+fn trace_replaces_no_file() -> Result<()> {
+    let (scratch, program) = (run::scratch_folder()?, lacking().build()?);
+    let script = "for it in calls-$$.txt trace-$$.2.json failed-$$.3-1.ptx; do echo mine >$it; done; exec \"$0\"";
+    let words = ["run", "--trace=.", "--", "sh", "-c", script];
+    run::succeed(anywarp(None, &words)?.arg(program).current_dir(&scratch))?;
+    let files = files_named(scratch.path(), "")?;
+    let kept = files.iter().filter(|it| fs::read(it).is_ok_and(|bytes| bytes == b"mine\n"));
+    ensure!((kept.count(), files.len()) == (3, 8), "{files:?}");
     Ok(())
 }
