@@ -10,6 +10,7 @@ pub mod intel;
 mod location;
 mod mapping;
 mod monitor;
+mod overlap;
 pub mod printf;
 
 pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Transfer};

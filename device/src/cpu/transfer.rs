@@ -27,16 +27,16 @@ fn cover(extent: [usize; 3], pool: &Pool, each: impl Fn(usize, Range<usize>) + S
 /// # Safety
 /// Both sides are valid memory.
 pub unsafe fn copy(transfer: &Transfer, pool: &Pool) {
-    let Transfer { to, from, extent: [width, rows, slices] } = *transfer;
+    if transfer.may_overlap() {
+        // SAFETY: the caller vouches for both boxes. Workers would race for their common bytes.
+        return unsafe { transfer.on_host() };
+    }
+    let Transfer { to, from, extent: [_, rows, _] } = *transfer;
     let copy_part = |row, bytes: Range<usize>| {
         let at = |place: Place| (place.row(row, rows) as usize + bytes.start) as *mut u8;
         // SAFETY: the caller vouches for both boxes.
         unsafe { std::ptr::copy(at(from), at(to), bytes.len()) }
     };
-    if rows * slices == 1 && to.address.abs_diff(from.address) < width as u64 {
-        // Pieces of overlapping ranges would race.
-        return copy_part(0, 0..width);
-    }
     cover(transfer.extent, pool, copy_part);
 }
 

@@ -77,7 +77,7 @@ impl Queue for GpuQueue {
         let from = transfer::packed(buffer.address, transfer.extent);
         // SAFETY: the caller vouches for the source, and the queue holds the buffer.
         self.with_work(|work| unsafe {
-            transfer::on_host(&Transfer { to: from, ..transfer });
+            Transfer { to: from, ..transfer }.on_host();
             let outcome = work.submit(Command::Transfer(Transfer { from, ..transfer }));
             work.open.push(Box::new(buffer));
             outcome

@@ -18,7 +18,7 @@ pub struct Stream {
     pub channel: Option<Arc<Channel>>,
     /// From the first launch with more shared memory than the GPU has.
     pub slab: Option<Allocation>,
-    /// From the first copy between GPUs that cannot reach each other.
+    /// From the first copy between GPUs that cannot reach each other, or ranges that overlap.
     pub relay: Option<Allocation>,
 }
 

@@ -80,15 +80,6 @@ pub fn split(transfer: Transfer, bytes: usize) -> impl Iterator<Item = Transfer>
     })
 }
 
-/// # Safety
-/// The host can reach both sides.
-pub unsafe fn on_host(&Transfer { to, from, extent: [width, rows, slices] }: &Transfer) {
-    for row in 0..rows * slices {
-        // SAFETY: the caller vouches for both boxes.
-        unsafe { std::ptr::copy(from.row(row, rows) as *const u8, to.row(row, rows) as _, width) }
-    }
-}
-
 /// Does the host's part of a transfer, and has `on_gpu` do the rest and wait for it.
 ///
 /// # Safety
@@ -101,7 +92,7 @@ pub unsafe fn in_steps(
     let &Transfer { to, from, extent } = transfer;
     match route {
         // SAFETY: neither side is a GPU's.
-        Route::Host => unsafe { on_host(transfer) },
+        Route::Host => unsafe { transfer.on_host() },
         Route::Bounced => {
             let mut buffer = vec![0u8; extent.iter().product()];
             let between = packed(buffer.as_mut_ptr() as u64, extent);
@@ -109,7 +100,7 @@ pub unsafe fn in_steps(
                 let step = Transfer { to, from, extent };
                 match [to, from].map(|place| home(place, extent)).contains(&Home::Mixed) {
                     // SAFETY: one side is the buffer, and the other is the host's.
-                    true => unsafe { on_host(&step) },
+                    true => unsafe { step.on_host() },
                     false => on_gpu(&step)?,
                 }
             }

@@ -6,13 +6,15 @@ use super::memory::{self, Allocation};
 use super::native::{Callback, NativeStream};
 use super::stream::Stream;
 use super::transfer::{self, Route};
+use crate::overlap;
 use crate::{Code, Command, Event, Launch, Memory, MemoryKind, Monitor, Result, Transfer};
 use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// The pinned memory through which a stream copies between GPUs that cannot reach each other.
+/// The pinned memory through which a stream copies between GPUs that cannot reach each other,
+/// and between ranges that overlap, which drivers refuse or copy in any order.
 const RELAY_BYTES: usize = 4 << 20;
 
 /// A queue that nobody waits for records an event after this many held things, to release them.
@@ -167,7 +169,11 @@ impl Work {
     /// # Safety
     /// Both sides stay valid until the transfer has run.
     unsafe fn transfer(&mut self, whole: Transfer) -> Result<()> {
-        let route = Route::of(self.gpu, &whole);
+        let route = match whole.may_overlap() {
+            true if whole.is_in_place() => return Ok(()),
+            true => Route::Relayed { to: self.gpu, from: self.gpu },
+            false => Route::of(self.gpu, &whole),
+        };
         if let Route::Relayed { to, from } = route {
             let (gpu, relay) = (self.gpu, &mut self.next()?.relay);
             let buffer = match relay {
@@ -175,7 +181,7 @@ impl Work {
                 None => relay.insert(Allocation::new(gpu, RELAY_BYTES, MemoryKind::Host)?),
             };
             let address = buffer.address();
-            for piece in transfer::split(whole, RELAY_BYTES) {
+            for piece in overlap::in_safe_order(transfer::split(whole, RELAY_BYTES)) {
                 let between = transfer::packed(address, piece.extent);
                 // SAFETY: the stream keeps the buffer, and the legs take turns with it.
                 unsafe {

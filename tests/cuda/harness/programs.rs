@@ -48,6 +48,7 @@ fn programs() -> Vec<(&'static str, Recipe)> {
         ("contexts", driver_api(CUDA_12, "contexts.cpp")),
         ("contexts_13", driver_api(CUDA_13, "contexts.cpp")),
         ("memory", driver_api(CUDA_12, "memory.cpp")),
+        ("overlap", driver_api(CUDA_12, "overlap.cpp")),
         ("modules", driver_api(CUDA_13, "modules.cpp")),
         ("queries", driver_api(CUDA_13, "queries.cpp")),
         ("arrays", driver_api(CUDA_12, "arrays.cpp")),
