@@ -1,7 +1,11 @@
-//! The process that keeps LLVM away from applications. See [`anywarp_contract::protocol`].
+//! The processes that keep LLVM and Intel's compiler away from applications.
+//! See [`anywarp_contract::protocol`].
 
 use anyhow::{Context, Result};
+use anywarp_contract::intel::{Build, Built};
 use anywarp_contract::{CompileError, Request, Response, protocol};
+use anywarp_runtime::OpenClBuilder;
+use serde::{Serialize, de::DeserializeOwned};
 use std::{
     cell::Cell,
     io::{self, ErrorKind, Write},
@@ -21,12 +25,43 @@ pub struct Options {
     /// Go on as no child of this process, until it ends
     #[arg(long, value_name = "PID")]
     detach_from: Option<libc::pid_t>,
-    /// The most address space to use
+    /// The most memory to use
     #[arg(long, value_name = "BYTES")]
     memory_cap: Option<u64>,
 }
 
-pub fn serve(options: &Options) -> Result<()> {
+pub fn translate(options: &Options) -> Result<()> {
+    serve(options, (libc::RLIMIT_AS, options.memory_cap), |socket| {
+        answer(socket, |request: Request| -> Response {
+            panic::catch_unwind(|| anywarp_translate::compile(&request))
+                .unwrap_or_else(|_| Err(CompileError::Bug(LAST_PANIC.take())))
+        })
+    })
+}
+
+pub fn build_with_opencl(options: &Options) -> Result<()> {
+    // A GPU's driver reserves far more addresses than it uses, so only writable memory counts.
+    // The application's preloads are here too, and a sanitiser's has taken terabytes already.
+    let cap = options.memory_cap.map(|cap| cap.saturating_add(writable_bytes().unwrap_or(0)));
+    serve(options, (libc::RLIMIT_DATA, cap), |socket| {
+        let mut builder = OpenClBuilder::default();
+        answer(socket, |build: Build| -> Built {
+            builder.build(&build).map(Into::into).map_err(|error| error.to_string())
+        })
+    })
+}
+
+fn writable_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kilobytes = status.split_once("VmData:")?.1.split_whitespace().next()?;
+    kilobytes.parse().ok().map(|it: u64| it << 10)
+}
+
+fn serve(
+    options: &Options,
+    memory_cap: (libc::__rlimit_resource_t, Option<u64>),
+    converse: fn(UnixStream) -> io::Result<()>,
+) -> Result<()> {
     // A pipe inherited from the application would not reach its end while we held it.
     // SAFETY: nothing in this process owns a descriptor above the standard three yet.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
@@ -39,7 +74,7 @@ pub fn serve(options: &Options) -> Result<()> {
         Some(1..) => return Ok(()),
         Some(0) | None => {}
     }
-    for (resource, cap) in [(libc::RLIMIT_AS, options.memory_cap), (libc::RLIMIT_CORE, Some(0))] {
+    for (resource, cap) in [memory_cap, (libc::RLIMIT_CORE, Some(0))] {
         let Some(limit) = cap.map(|cap| libc::rlimit { rlim_cur: cap, rlim_max: cap }) else {
             continue;
         };
@@ -50,7 +85,9 @@ pub fn serve(options: &Options) -> Result<()> {
     // The client reports a panic, on one line with the kernel's name.
     panic::set_hook(Box::new(|panic| LAST_PANIC.set(panic.to_string().replace('\n', " "))));
     thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let error = answer(socket).err().filter(|error| !client_left(error));
+        // The client would wait for a thread that has unwound.
+        let outcome = panic::catch_unwind(|| converse(socket)).unwrap_or_else(|_| leave(1));
+        let error = outcome.err().filter(|error| !client_left(error));
         error.iter().for_each(|error| {
             eprintln!("anywarp: the compiler cannot talk to its client: {error}")
         });
@@ -73,13 +110,14 @@ fn leave(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-fn answer(mut socket: UnixStream) -> io::Result<()> {
+fn answer<Question: DeserializeOwned, Answer: Serialize>(
+    mut socket: UnixStream,
+    mut respond: impl FnMut(Question) -> Answer,
+) -> io::Result<()> {
     socket.write_all(&protocol::encode(&protocol::BUILD_ID))?;
     loop {
-        let request: Request = protocol::read(&socket)?;
-        let response: Response = panic::catch_unwind(|| anywarp_translate::compile(&request))
-            .unwrap_or_else(|_| Err(CompileError::Bug(LAST_PANIC.take())));
-        socket.write_all(&protocol::encode(&response))?;
+        let answer = respond(protocol::read(&socket)?);
+        socket.write_all(&protocol::encode(&answer))?;
     }
 }
 

@@ -45,6 +45,8 @@ enum Command {
     Instructions,
     #[command(name = protocol::SUBCOMMAND, hide = true)]
     CompilerProcess(compiler_process::Options),
+    #[command(name = protocol::OPENCL_SUBCOMMAND, hide = true)]
+    OpenClProcess(compiler_process::Options),
     #[command(name = survey::SUBCOMMAND, hide = true)]
     SurveyProcess,
     #[command(name = doctor::probe::SUBCOMMAND, hide = true)]
@@ -64,7 +66,10 @@ fn main() -> ExitCode {
         Command::Instructions => instructions::run().map(|()| ExitCode::SUCCESS),
         Command::Cache(options) => cache::run(&options).map(|()| ExitCode::SUCCESS),
         Command::CompilerProcess(options) => {
-            compiler_process::serve(&options).map(|()| ExitCode::SUCCESS)
+            compiler_process::translate(&options).map(|()| ExitCode::SUCCESS)
+        }
+        Command::OpenClProcess(options) => {
+            compiler_process::build_with_opencl(&options).map(|()| ExitCode::SUCCESS)
         }
         Command::SurveyProcess => survey::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into),
     };

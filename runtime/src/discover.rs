@@ -63,7 +63,10 @@ fn any_gpus() -> Option<Devices> {
 }
 
 fn intel_devices(kind: intel::Kind) -> std::result::Result<Found<intel::Intel>, Unavailable> {
-    intel::discover(kind, intel::Host { notify: log::error, binaries: &DriverBinaries })
+    let found =
+        intel::discover(kind, intel::Host { notify: log::error, binaries: &DriverBinaries })?;
+    DriverBinaries::note_environment();
+    Ok(found)
 }
 
 fn intel_kind() -> Result<intel::Kind> {

@@ -26,6 +26,7 @@ mod thread;
 pub mod trace;
 
 pub use anywarp_device::Properties;
+pub use anywarp_device::intel::Builder as OpenClBuilder;
 pub use capability::is_nvidias;
 pub use compile::{Destination, Precompiler, Source};
 pub use context::{Context, Limit, StorageDestructor, current};

@@ -6,7 +6,6 @@ use super::{Driver, Gpu, Host, Intel, Kind, drivers};
 use crate::Result;
 use crate::gpu::{self, Found, Unavailable, halt};
 use std::path::{Path, PathBuf};
-use std::ptr::null_mut;
 
 const INTELS_PCI_VENDOR: &str = "0x8086";
 
@@ -37,13 +36,8 @@ pub fn discover(kind: Kind, host: Host) -> std::result::Result<Found<Intel>, Una
 
 fn offer(platform: Platform, kind: Kind) -> Offer {
     let wanted = if kind == Kind::Gpu { CL_DEVICE_TYPE_GPU } else { CL_DEVICE_TYPE_CPU };
-    let (mut devices, mut count) = ([null_mut(); 64], 0);
-    // SAFETY: there is room for that many. Having no device of the type counts as a failure.
-    let _ = unsafe {
-        cl!(platform, clGetDeviceIDs(platform.0, wanted, 64, devices.as_mut_ptr(), &mut count))
-    };
     let mut offer = Offer { platform, usable: Vec::new(), unusable: Vec::new() };
-    for device in devices.into_iter().take(count as usize) {
+    for device in platform.devices(wanted) {
         match properties::read(platform, device, kind) {
             Ok(description) => offer.usable.push((device, description)),
             Err(cause) if offer.unusable.contains(&cause) => {}
@@ -55,12 +49,8 @@ fn offer(platform: Platform, kind: Kind) -> Offer {
 
 fn start(Offer { platform, usable, unusable }: Offer, host: Host) -> Result<Found<Intel>> {
     let devices: Vec<_> = usable.iter().map(|(device, _)| *device).collect();
-    let (count, devices) = (devices.len() as u32, devices.as_ptr());
-    let settings = [CL_CONTEXT_PLATFORM, platform.0 as cl_context_properties, 0];
-    // SAFETY: the devices are the platform's, and the list of settings ends in zero.
-    let context = unsafe {
-        create!(platform, clCreateContext(settings.as_ptr(), count, devices, None, null_mut()))
-    }?;
+    // SAFETY: the devices are the platform's.
+    let context = unsafe { platform.context(&devices) }?;
     halt::watch_for_exit();
     let driver = Driver { platform, context: Handle(context), usm: SharedMemory::of(platform) };
     let driver = &*Box::leak(Box::new(driver));

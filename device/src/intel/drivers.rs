@@ -84,7 +84,7 @@ pub fn platforms(kind: Kind) -> Result<Vec<Platform>, Unavailable> {
 }
 
 /// Intel's platforms in a driver or a loader.
-fn open(path: &Path) -> Result<Vec<Platform>, String> {
+pub fn open(path: &Path) -> Result<Vec<Platform>, String> {
     // SAFETY: this runs the initialisers of the driver that the user installed.
     let library = unsafe { Library::new(path) }.map_err(|error| error.to_string())?;
     // It may start threads, so it stays loaded.

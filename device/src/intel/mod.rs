@@ -1,6 +1,7 @@
 //! Intel GPUs, and Intel's CPU runtime, through OpenCL with unified shared memory.
 
 mod blas;
+mod builder;
 mod discover;
 mod drivers;
 mod launch;
@@ -11,6 +12,7 @@ mod program;
 mod properties;
 mod stream;
 
+pub use builder::Builder;
 pub use discover::discover;
 
 use crate::gpu::memory::Allocation;
@@ -18,6 +20,7 @@ use crate::gpu::queue::GpuQueue;
 use crate::gpu::{self, Notify};
 use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Properties, Queue, Result};
 use anywarp_contract::CompiledKernel;
+use anywarp_contract::intel::Build;
 use opencl::{Handle, Platform, SharedMemory, cl_device_id};
 use parking_lot::Mutex;
 use properties::{Abilities, Description};
@@ -32,11 +35,13 @@ pub enum Kind {
     Cpu,
 }
 
-/// Keeps what the driver has compiled. It may forget anything, but never gives back damaged bytes.
+/// Where the driver's binaries come from.
 pub trait Binaries: Sync {
-    fn load(&self, key: &[u8]) -> Option<Vec<u8>>;
+    /// What an earlier build gave under this key. It may be forgotten, but is never damaged.
+    fn cached(&self, key: &[u8]) -> Option<Vec<u8>>;
 
-    fn store(&self, key: &[u8], binary: &[u8]);
+    /// Has a [`Builder`] in another process make the binary, and caches it.
+    fn build(&self, key: &[u8], build: &Build) -> Result<Vec<u8>>;
 }
 
 /// What the device needs of its user.

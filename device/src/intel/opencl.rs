@@ -7,6 +7,7 @@ use crate::gpu::halt;
 use crate::{Error, Result};
 use opencl_sys::cl_icd::_cl_icd_dispatch;
 use std::ffi::{CStr, c_void};
+use std::path::PathBuf;
 use std::ptr::null_mut;
 
 /// The function of a [`Platform`] with this name.
@@ -61,6 +62,31 @@ impl Platform {
     pub fn table(self) -> &'static _cl_icd_dispatch {
         // SAFETY: a platform starts with the address of its table, and drivers stay loaded.
         unsafe { *self.0.cast() }
+    }
+
+    /// The driver's library.
+    pub fn library(self) -> Option<PathBuf> {
+        crate::mapped_file(self.table().clGetPlatformInfo? as usize)
+    }
+
+    pub fn devices(self, kind: cl_device_type) -> Vec<cl_device_id> {
+        let (mut devices, mut count) = ([null_mut(); 64], 0);
+        // SAFETY: there is room for that many. Having no device of the type counts as a failure.
+        let _ = unsafe {
+            cl!(self, clGetDeviceIDs(self.0, kind, 64, devices.as_mut_ptr(), &mut count))
+        };
+        devices.into_iter().take(count as usize).collect()
+    }
+
+    /// # Safety
+    /// The devices are this platform's.
+    pub unsafe fn context(self, devices: &[cl_device_id]) -> Result<cl_context> {
+        let (count, devices) = (devices.len() as u32, devices.as_ptr());
+        let settings = [CL_CONTEXT_PLATFORM, self.0 as cl_context_properties, 0];
+        // SAFETY: the caller's promise, and the list of settings ends in zero.
+        unsafe {
+            create!(self, clCreateContext(settings.as_ptr(), count, devices, None, null_mut()))
+        }
     }
 
     /// # Safety

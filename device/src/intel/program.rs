@@ -1,11 +1,12 @@
-//! Has the driver compile one kernel, unless its binary is in the cache, and queues that kernel.
+//! Loads the driver's binary of one kernel, and queues that kernel.
 
 use super::Gpu;
+use super::builder::Site;
 use super::opencl::*;
 use super::stream::Stream;
 use crate::gpu::halt;
 use crate::{Error, Result};
-use anywarp_contract::intel::{BUILD_OPTIONS, ENTRY_POINT, gpu_build_options};
+use anywarp_contract::intel::{BUILD_OPTIONS, Build, ENTRY_POINT, Language, gpu_build_options};
 use std::ffi::{CString, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::Once;
@@ -31,43 +32,54 @@ pub struct Program {
 
 impl Program {
     pub fn build(gpu: &'static Gpu, source: Source) -> Result<Self> {
-        let (code, doubles) = match source {
-            Source::Spirv { code, doubles } => (code, doubles),
-            Source::C(text) => (text.as_bytes(), false),
+        let (language, code, doubles) = match source {
+            Source::Spirv { code, doubles } => (Language::Spirv, code, doubles),
+            Source::C(text) => (Language::C, text.as_bytes(), false),
         };
         let options = match gpu.abilities.is_cpu {
             true => BUILD_OPTIONS.into(),
             false => gpu_build_options(doubles && !gpu.abilities.has_f64),
         };
         let key = [gpu.abilities.identity.as_bytes(), options.as_bytes(), code].join(&0);
-        let cached =
-            gpu.host.binaries.load(&key).and_then(|binary| {
-                Self::compile(gpu, from_binary(gpu, &binary).ok()?, &options).ok()
-            });
-        let program = match cached {
-            Some(program) => program,
-            None => {
-                let program = Self::compile(gpu, from_source(gpu, source)?, &options)?;
-                program.binary().iter().for_each(|binary| gpu.host.binaries.store(&key, binary));
-                program
+        let (binaries, load) = (gpu.host.binaries, |it: Vec<u8>| Self::load(gpu, &it, &options));
+        let program = match binaries.cached(&key).map(load) {
+            Some(Ok(program)) => program,
+            Some(Err(Error::Exiting)) => return Err(Error::Exiting),
+            Some(Err(_)) | None => {
+                let lost = || Error::Failed("cannot tell which file the OpenCL driver is".into());
+                let build = Build {
+                    driver: gpu.driver.platform.library().ok_or_else(lost)?.into(),
+                    device: gpu.abilities.identity.clone(),
+                    options: options.clone(),
+                    language,
+                    source: code.into(),
+                };
+                load(binaries.build(&key, &build)?)?
             }
         };
-        // The driver has only now loaded its compiler, whose destructors must run after ours.
+        // The driver has only now loaded its last libraries, whose destructors must follow ours.
         static WATCHED: Once = Once::new();
         WATCHED.call_once(halt::watch_for_exit);
         Ok(program)
     }
 
-    fn compile(gpu: &'static Gpu, program: cl_program, options: &str) -> Result<Self> {
+    fn load(gpu: &'static Gpu, binary: &[u8], options: &str) -> Result<Self> {
+        let (platform, context, device) = (gpu.driver.platform, gpu.driver.context.0, gpu.device.0);
+        let (mut start, bytes) = (binary.as_ptr(), binary.len());
+        // SAFETY: the driver copies that many bytes.
+        let program = unsafe {
+            create!(
+                platform,
+                clCreateProgramWithBinary(context, 1, &device, &bytes, &mut start, null_mut())
+            )
+        }?;
         let mut this = Self { gpu, program: Handle(program), kernel: Handle(null_mut()) };
-        let (platform, device) = (gpu.driver.platform, gpu.device.0);
-        let [options, name] = [options, ENTRY_POINT].map(|it| CString::new(it).unwrap_or_default());
-        // SAFETY: the program is alive, and without a callback the build ends before the call does.
-        let kernel = unsafe {
-            cl!(platform, clBuildProgram(program, 1, &device, options.as_ptr(), None, null_mut()))
-                .and_then(|()| create!(platform, clCreateKernel(program, name.as_ptr())))
-        };
-        this.kernel.0 = kernel.map_err(|error| this.with_log(error))?;
+        let name = CString::new(ENTRY_POINT).unwrap_or_default();
+        // SAFETY: the program is alive.
+        unsafe {
+            Site { platform, context, device }.build(program, options)?;
+            this.kernel.0 = create!(platform, clCreateKernel(program, name.as_ptr()))?;
+        }
         for access in [
             CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL,
             CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL,
@@ -78,36 +90,6 @@ impl Program {
             unsafe { cl!(platform, clSetKernelExecInfo(this.kernel.0, access, size, yes)) }?;
         }
         Ok(this)
-    }
-
-    fn with_log(&self, error: Error) -> Error {
-        let Error::Failed(cause) = error else { return error };
-        let (program, device, what) = (self.program.0, self.gpu.device.0, CL_PROGRAM_BUILD_LOG);
-        // SAFETY: the program is alive.
-        let log = unsafe {
-            info!(self.gpu.driver.platform, clGetProgramBuildInfo(program, device, what))
-        };
-        let log = Some(log.unwrap_or_default().text()).filter(|log| !log.is_empty());
-        let log = log.map_or(" is empty".into(), |log| format!(":\n{log}"));
-        Error::Failed(format!("the OpenCL driver refuses it ({cause}); its build log{log}"))
-    }
-
-    /// A program has a place for each device of the context, and only ours is filled.
-    fn binary(&self) -> Option<Vec<u8>> {
-        let (platform, program) = (self.gpu.driver.platform, self.program.0);
-        // SAFETY: the program is alive, and each device's buffer has the size that it asked for.
-        unsafe {
-            let sizes = info!(platform, clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES)).ok()?;
-            let devices = info!(platform, clGetProgramInfo(program, CL_PROGRAM_DEVICES)).ok()?;
-            let mut binaries: Vec<_> =
-                sizes.numbers(8).into_iter().map(|size| vec![0u8; size as usize]).collect();
-            let mut starts: Vec<_> = binaries.iter_mut().map(|it| it.as_mut_ptr()).collect();
-            let (size, to) = (size_of_val(starts.as_slice()), starts.as_mut_ptr().cast());
-            cl!(platform, clGetProgramInfo(program, CL_PROGRAM_BINARIES, size, to, null_mut()))
-                .ok()?;
-            let ours = devices.numbers(8).iter().position(|&it| it == self.gpu.device.0 as u64)?;
-            binaries.into_iter().nth(ours).filter(|binary| !binary.is_empty())
-        }
     }
 
     /// `size` and `group` count work-items. Without a `group`, the driver chooses one.
@@ -148,33 +130,6 @@ impl Program {
             })
         }
         .map(drop)
-    }
-}
-
-fn from_source(gpu: &Gpu, source: Source) -> Result<cl_program> {
-    let (platform, context) = (gpu.driver.platform, gpu.driver.context.0);
-    // SAFETY: the driver copies that many bytes.
-    unsafe {
-        match source {
-            Source::Spirv { code, .. } => {
-                create!(platform, clCreateProgramWithIL(context, code.as_ptr().cast(), code.len()))
-            }
-            Source::C(text) => {
-                let mut start = text.as_ptr().cast();
-                create!(platform, clCreateProgramWithSource(context, 1, &mut start, &text.len()))
-            }
-        }
-    }
-}
-
-fn from_binary(gpu: &Gpu, binary: &[u8]) -> Result<cl_program> {
-    let (context, device, mut start) = (gpu.driver.context.0, &gpu.device.0, binary.as_ptr());
-    // SAFETY: the driver copies that many bytes.
-    unsafe {
-        create!(
-            gpu.driver.platform,
-            clCreateProgramWithBinary(context, 1, device, &binary.len(), &mut start, null_mut())
-        )
     }
 }
 

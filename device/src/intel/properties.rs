@@ -25,15 +25,28 @@ pub struct Abilities {
     pub local_bytes: u32,
     /// More than this must be asked for in a special way.
     pub allocation_bytes: u64,
-    /// Equal only where one binary serves both: the device and its driver's version.
+    /// See [`identity`].
     pub identity: String,
+}
+
+/// A driver refuses the queries of an extension that it lacks, which reads as zero or empty.
+fn ask(platform: Platform, device: cl_device_id, what: cl_device_info) -> Answer {
+    // SAFETY: the device is the platform's.
+    unsafe { info!(platform, clGetDeviceInfo(device, what)) }.unwrap_or_default()
+}
+
+/// Equal only where one binary serves both: the device and its driver's version.
+pub fn identity(platform: Platform, device: cl_device_id) -> String {
+    let ask = |what| ask(platform, device, what);
+    let [name, version, extensions] =
+        [CL_DEVICE_NAME, CL_DRIVER_VERSION, CL_DEVICE_EXTENSIONS].map(|what| ask(what).text());
+    let revision = [CL_DEVICE_ID_INTEL, CL_DEVICE_IP_VERSION_INTEL].map(|what| ask(what).number());
+    format!("{name} {revision:x?} {version} {extensions}")
 }
 
 /// The device's description, or one line on why it cannot be used.
 pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Description, String> {
-    // A driver refuses the queries of an extension that it lacks, which reads as zero or empty.
-    // SAFETY: the device is the platform's.
-    let ask = |what| unsafe { info!(platform, clGetDeviceInfo(device, what)) }.unwrap_or_default();
+    let ask = |what| ask(platform, device, what);
     let number = |what| ask(what).number().min(u32::MAX.into()) as u32;
     let [name, version] = [CL_DEVICE_NAME, CL_DRIVER_VERSION].map(|what| ask(what).text());
     let extensions = ask(CL_DEVICE_EXTENSIONS).text();
@@ -73,7 +86,6 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
     let (host, system) =
         (CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL, CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL);
     let local_bytes = number(CL_DEVICE_LOCAL_MEM_SIZE);
-    let revision = [CL_DEVICE_ID_INTEL, CL_DEVICE_IP_VERSION_INTEL].map(number);
     Ok(Description {
         is_integrated: number(CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
         abilities: Abilities {
@@ -85,7 +97,7 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
             ),
             local_bytes,
             allocation_bytes: ask(CL_DEVICE_MAX_MEM_ALLOC_SIZE).number(),
-            identity: format!("{name} {revision:x?} {version} {extensions}"),
+            identity: identity(platform, device),
         },
         properties: Properties {
             name,

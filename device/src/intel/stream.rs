@@ -176,7 +176,12 @@ impl NativeStream for Stream {
         let mut copier = self.gpu.row_copier.lock();
         let program = match &mut *copier {
             Some(program) => program,
-            None => copier.insert(Program::build(self.gpu, Source::C(include_str!("rows.cl")))?),
+            None => match Program::build(self.gpu, Source::C(include_str!("rows.cl"))) {
+                Err(Error::Failed(cause)) => {
+                    return Err(Error::Failed(format!("the kernel that copies rows: {cause}")));
+                }
+                outcome => copier.insert(outcome?),
+            },
         };
         let numbers = [to, to_pitch as u64, from, from_pitch as u64, width as u64];
         let numbers = numbers.map(u64::to_le_bytes);

@@ -1,21 +1,78 @@
-//! What an OpenCL driver has compiled, on disk.
+//! What Intel's OpenCL driver compiles: from the disk cache, or else from a process that runs it.
 
+use super::locate;
+use super::process::{Process, Role};
 use crate::cache::{Cache, OPENCL};
-use crate::log;
-use serde_bytes::{ByteBuf, Bytes};
-use std::sync::LazyLock;
+use crate::{Result, fail, log, settings};
+use anywarp_contract::intel::{Build, Built};
+use anywarp_contract::protocol;
+use parking_lot::{Condvar, Mutex};
+use serde_bytes::ByteBuf;
+use std::ffi::OsString;
+use std::sync::{LazyLock, OnceLock};
 
 pub struct DriverBinaries;
 
 static CACHE: LazyLock<Option<Cache>> = LazyLock::new(Cache::of_user);
 
+static ENVIRONMENT: OnceLock<Vec<(OsString, OsString)>> = OnceLock::new();
+
+/// Threads build side by side, up to one for each core.
+struct Processes {
+    idle: Vec<Process>,
+    busy: usize,
+}
+
+static PROCESSES: Mutex<Processes> = Mutex::new(Processes { idle: Vec::new(), busy: 0 });
+static FREED: Condvar = Condvar::new();
+
+impl DriverBinaries {
+    /// The driver has just read its settings. It must get the same in the other process, whatever
+    /// the application does to its environment later.
+    pub fn note_environment() -> &'static [(OsString, OsString)] {
+        ENVIRONMENT.get_or_init(|| std::env::vars_os().collect())
+    }
+}
+
 impl anywarp_device::intel::Binaries for DriverBinaries {
-    fn load(&self, key: &[u8]) -> Option<Vec<u8>> {
+    fn cached(&self, key: &[u8]) -> Option<Vec<u8>> {
         CACHE.as_ref()?.load(OPENCL, &blake3::hash(key)).map(ByteBuf::into_vec)
     }
 
-    fn store(&self, key: &[u8], binary: &[u8]) {
+    fn build(&self, key: &[u8], build: &Build) -> anywarp_device::Result<Vec<u8>> {
+        let binary = in_turn(build).map_err(|it| anywarp_device::Error::Failed(it.to_string()))?;
         log::debug(format_args!("the OpenCL driver built a binary of {} bytes", binary.len()));
-        CACHE.iter().for_each(|cache| cache.store(OPENCL, &blake3::hash(key), &Bytes::new(binary)));
+        CACHE.iter().for_each(|cache| cache.store(OPENCL, &blake3::hash(key), &binary));
+        Ok(binary.into_vec())
+    }
+}
+
+fn in_turn(build: &Build) -> Result<ByteBuf> {
+    let most = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut processes = PROCESSES.lock();
+    FREED.wait_while(&mut processes, |it| it.busy >= most);
+    processes.busy += 1;
+    let process = processes.idle.pop().filter(Process::is_running);
+    drop(processes);
+
+    let outcome = ask(process, build);
+    let mut processes = PROCESSES.lock();
+    processes.busy -= 1;
+    FREED.notify_one();
+    let (process, binary) = outcome?;
+    processes.idle.push(process);
+    Ok(binary)
+}
+
+/// A driver that has failed may be in any state, so only a success gives the process back.
+fn ask(process: Option<Process>, build: &Build) -> Result<(Process, ByteBuf)> {
+    let role = Role::OpenCl { environment: DriverBinaries::note_environment() };
+    let process = match process {
+        Some(process) => process,
+        None => Process::start(&locate::executable(), role, settings::compiler_caps()?)?,
+    };
+    match process.ask::<Built>(&protocol::encode(build))? {
+        Ok(binary) => Ok((process, binary)),
+        Err(cause) => fail!(Unknown, "{cause}"),
     }
 }

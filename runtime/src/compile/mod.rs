@@ -13,7 +13,7 @@ use crate::cache::{Cache, KERNELS};
 use crate::{Result, fail, settings};
 use anywarp_contract::{CompileError, Request, Response, protocol};
 use parking_lot::Mutex;
-use process::Process;
+use process::{Process, Role};
 use std::path::PathBuf;
 
 pub struct Compiler {
@@ -82,9 +82,9 @@ impl Compiler {
         running.take_if(|(process, started_as)| *started_as != identity || !process.is_running());
         let process = match running.take() {
             Some((process, _)) => process,
-            None => Process::start(&self.executable, self.caps)?,
+            None => Process::start(&self.executable, Role::Translator, self.caps)?,
         };
-        let response = process.ask(&request)?;
+        let response: Response = process.ask(&request)?;
         // A compiler that met a bug may be in any state, and another try might succeed.
         if !matches!(response, Err(CompileError::Bug(_))) {
             *running = Some((process, identity));

@@ -1,11 +1,14 @@
-//! The compiler's process, which keeps LLVM and its crashes out of the application.
+//! A compiler's process, which keeps LLVM or Intel's compiler, and their crashes, out of the
+//! application.
 //!
 //! It detaches itself, so the application has no child that its own `wait` would meet. It ends when
 //! its socket is shut or the application is gone.
 
 use crate::{Error, Result, Status, fail, log};
-use anywarp_contract::{Response, protocol};
+use anywarp_contract::protocol;
 use anywarp_device::Descriptor;
+use serde::de::DeserializeOwned;
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -23,18 +26,28 @@ pub struct Caps {
     pub memory_bytes: u64,
 }
 
+#[derive(Clone, Copy)]
+pub enum Role {
+    /// Runs anywarp's own compiler.
+    Translator,
+    /// Runs Intel's driver, which may need the loader's variables too.
+    OpenCl { environment: &'static [(OsString, OsString)] },
+}
+
 pub struct Process {
     socket: Descriptor,
+    role: Role,
     caps: Caps,
 }
 
 impl Process {
-    pub fn start(executable: &Path, caps: Caps) -> Result<Self> {
+    pub fn start(executable: &Path, role: Role, caps: Caps) -> Result<Self> {
         let unusable = |cause: String| {
             let message = format!("cannot use the compiler {}: {cause}", executable.display());
             Error::new(Status::JitCompilerNotFound, message)
         };
-        let process = Self::spawn(executable, caps).map_err(|error| unusable(error.to_string()))?;
+        let process =
+            Self::spawn(executable, role, caps).map_err(|error| unusable(error.to_string()))?;
         let greeting = process.socket.get().and_then(protocol::read::<String>);
         let build = greeting.map_err(|error| unusable(process.explain(error)))?;
         if build != protocol::BUILD_ID {
@@ -44,25 +57,30 @@ impl Process {
         Ok(process)
     }
 
-    fn spawn(executable: &Path, caps: Caps) -> io::Result<Self> {
+    fn spawn(executable: &Path, role: Role, caps: Caps) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(caps.time))?;
         socket.set_write_timeout(Some(caps.time))?;
         let socket = Descriptor::new(socket)?;
         // Without a `pre_exec` this is `posix_spawn`, which is safe in a threaded application.
         let mut command = Command::new(executable);
-        command.arg(protocol::SUBCOMMAND).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
+        match role {
+            Role::Translator => {
+                LOADER_VARIABLES.iter().fold(command.arg(protocol::SUBCOMMAND), Command::env_remove)
+            }
+            Role::OpenCl { environment } => {
+                command.arg(protocol::OPENCL_SUBCOMMAND).env_clear().envs(environment.to_vec())
+            }
+        };
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
         command.arg(format!("--detach-from={}", std::process::id()));
         command.arg(format!("--memory-cap={}", caps.memory_bytes));
         command.stderr(if log::is_debug() { Stdio::inherit() } else { Stdio::null() });
         // An application that handles Ctrl-C must not lose its compiler to it.
         command.process_group(0);
-        for name in LOADER_VARIABLES {
-            command.env_remove(name);
-        }
         // The application may ignore SIGCHLD, or reap the child first.
         let _ = command.spawn()?.wait();
-        Ok(Self { socket, caps })
+        Ok(Self { socket, role, caps })
     }
 
     /// An idle compiler says nothing, so anything to read is the end.
@@ -77,10 +95,14 @@ impl Process {
     }
 
     /// After an error the process is of no further use.
-    pub fn ask(&self, request: &[u8]) -> Result<Response> {
+    pub fn ask<Answer: DeserializeOwned>(&self, request: &[u8]) -> Result<Answer> {
+        let compiler = match self.role {
+            Role::Translator => "the compiler",
+            Role::OpenCl { .. } => "Intel's compiler",
+        };
         match self.send(request).and_then(|()| protocol::read(self.socket.get()?)) {
-            Ok(response) => Ok(response),
-            Err(error) => fail!(Unknown, "the compiler failed: {}", self.explain(error)),
+            Ok(answer) => Ok(answer),
+            Err(error) => fail!(Unknown, "{compiler} failed: {}", self.explain(error)),
         }
     }
 

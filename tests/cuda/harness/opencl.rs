@@ -21,6 +21,8 @@ const EXCEPTIONS: [(&str, &str); 1] = [(
     "it needs two kernels at once, and on two cores the CPU runtime has one worker",
 )];
 
+const GPU_SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../gpus");
+
 const BUILT: &str = "the OpenCL driver built a binary";
 
 pub fn skip_if_excepted(case: &str) -> Result<()> {
@@ -32,16 +34,21 @@ pub fn skip_if_excepted(case: &str) -> Result<()> {
 
 pub fn trials() -> Vec<Trial> {
     let cases = [
-        ("dg2", "a_refused_kernel", "kernels"),
-        ("dg2", "an_allocation_over_4_gib", ""),
-        ("dg2", "attributes", ""),
-        ("dg2", "doubles_beside_integers", ""),
-        ("pvc", "doubles_beside_integers", ""),
+        ("dg2", "a_compiler_that_refuses"),
+        ("dg2", "a_compiler_that_crashes"),
+        ("dg2", "a_compiler_that_aborts_with_no_cache"),
+        ("dg2", "a_compiler_that_exits"),
+        ("dg2", "a_compiler_that_hangs"),
+        ("dg2", "a_compiler_over_its_memory_cap"),
+        ("dg2", "a_compiler_that_crashes_on_the_copier_of_rows"),
+        ("dg2", "one_compiler_serves_every_kernel_and_ends_with_its_program"),
+        ("dg2", "an_allocation_over_4_gib"),
+        ("dg2", "attributes"),
+        ("dg2", "doubles_beside_integers"),
+        ("pvc", "doubles_beside_integers"),
     ];
-    let mut trials = Vec::from(cases.map(|(gpu, case, refused)| {
-        trial(format!("opencl::{gpu}::{case}"), move || {
-            Machine::new(gpu)?.with("MOCK_OPENCL_REFUSES", refused).passes(&program(), case)
-        })
+    let mut trials = Vec::from(cases.map(|(gpu, case)| {
+        trial(format!("opencl::{gpu}::{case}"), move || Machine::new(gpu)?.passes(&program(), case))
     }));
     let suites = [
         ("two_gpus", kernels(CUDA_13, "two_gpus.cu")),
@@ -207,13 +214,26 @@ fn installations() -> Result<()> {
     machine.with("OCL_ICD_VENDORS", vendors.join("intel.icd")).lists(&["Mock pvc"]).map(drop)
 }
 
+/// The driver needs its own C library, also in the process in which it compiles. So here
+/// `bin/anywarp` is a script, which `intel-capture` tells how to start the real one.
+fn dist_for_capture() -> Result<TempDir> {
+    let (real, copy) = (run::dist()?, run::scratch_folder()?);
+    for folder in ["bin", "lib"] {
+        fs::create_dir(copy.path().join(folder))?;
+    }
+    fs::hard_link(real.join("lib/libcuda.so.1"), copy.path().join("lib/libcuda.so.1"))?;
+    symlink(real.join("bin/anywarp"), copy.path().join("bin/real"))?;
+    symlink(Path::new(GPU_SCRIPTS).join("intel-capture-child"), copy.path().join("bin/anywarp"))?;
+    Ok(copy)
+}
+
 /// It accepts every call, and the second time also its own binaries from our cache.
 fn real_driver(gpu: &str) -> Result<()> {
     let (root, cache) = (setting("ANYWARP_TEST_OCLOC")?.with_file_name(""), run::scratch_folder()?);
+    let dist = dist_for_capture()?;
     for builds in [true, false] {
-        let mut command =
-            Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../gpus/intel-capture"));
-        command.arg(&root).arg(gpu).arg(run::dist()?).arg(program().build()?);
+        let mut command = Command::new(Path::new(GPU_SCRIPTS).join("intel-capture"));
+        command.arg(&root).arg(gpu).arg(dist.path()).arg(program().build()?);
         command.arg("the_driver_accepts_every_kind_of_call").env("ANYWARP_LOG", "debug");
         let log = run::succeed(command.env("ANYWARP_CACHE_DIR", cache.path()))?.stderr;
         ensure!(log.contains(BUILT) == builds, "the log is:\n{log}");
@@ -246,5 +266,5 @@ fn cached_binary() -> Result<()> {
     builds(&machine, true, "with another driver")?;
     let machine = machine.with("MOCK_OPENCL_GPUS", "pvc");
     builds(&machine, true, "on another model")?;
-    builds(&machine.with("MOCK_OPENCL_REFUSES", "binaries"), true, "when the driver refuses it")
+    builds(&machine.with("MOCK_OPENCL_FAULT", "stale"), true, "when the driver refuses it")
 }

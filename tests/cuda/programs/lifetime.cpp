@@ -32,14 +32,7 @@ static CUresult launch_huge_kernel() {
   return launch(function(load(ptx.c_str()), "huge"), 1, nullptr);
 }
 
-// One that has ended has no command line. 0 if there is none.
-static pid_t compiler_of(pid_t client) {
-  std::string mark = "--detach-from=" + check::show(client) + '\0';
-  for (int process : numbers_in("/proc"))
-    if (read_file("/proc/" + check::show(process) + "/cmdline").find(mark) != mark.npos)
-      return process;
-  return 0;
-}
+static pid_t compiler_of(pid_t client) { return child_of(client, "compiler-process"); }
 
 static void await_work_on_huge_kernel(pid_t client) {
   await([&] { return resident_kilobytes(compiler_of(client)) > 150'000; });

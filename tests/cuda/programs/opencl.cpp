@@ -1,6 +1,7 @@
 // What only Intel's GPU driver, or its mock, can show. The harness picks the GPUs for each case.
 
 #include "driver.h"
+#include "processes.h"
 
 TEST(counts_on_the_last_gpu) {
   int count;
@@ -11,17 +12,79 @@ TEST(counts_on_the_last_gpu) {
   check_count_up(function(load()));
 }
 
-TEST(a_refused_kernel) {
+// Divides by 3 in f64. The mock's faults strike only kernels with doubles, and OpenCL C.
+static CUresult launch_third(CUdeviceptr out, double whole) {
+  CUmodule module = load(PTX_HEADER COUNT_UP_PTX R"(
+    .visible .entry third(.param .u64 out, .param .f64 whole) {
+      .reg .u64 %address; .reg .f64 %value;
+      ld.param.u64 %address, [out];
+      ld.param.f64 %value, [whole];
+      div.rn.f64 %value, %value, 0d4008000000000000;
+      st.f64 [%address], %value;
+      ret;
+    })");
+  void* arguments[] = {&out, &whole};
+  return launch(function(module, "third"), 1, arguments);
+}
+
+template <class... Words>
+static void check_one_kernel_fails(const char* fault, Words... words) {
+  setenv("MOCK_OPENCL_FAULT", fault, 1);
   start();
-  CUdeviceptr out = allocate(4);
-  int base = 7;
-  void* arguments[] = {&out, &base};
-  REFUSED(launch(function(load()), 1, arguments), CUDA_ERROR_UNKNOWN, "count_up",
-          "CL_BUILD_PROGRAM_FAILURE", "build log", "the mock refuses this kernel", "in two lines");
+  CUdeviceptr out = allocate(8);
+  REFUSED(launch_third(out, 10), CUDA_ERROR_UNKNOWN, "kernel third", words...);
+  await([] { return !child_of(getpid(), "opencl-process"); });
   // The context goes on.
-  EQUAL(download<int>(out, 1), {0});
-  unsetenv("MOCK_OPENCL_REFUSES");
+  EQUAL(download<double>(out, 1), {0});
+  // Under a short time limit, a busy machine might not finish a healthy build either.
+  if (!std::getenv("ANYWARP_COMPILE_SECONDS")) check_count_up(function(load()));
+}
+
+TEST(a_compiler_that_refuses) {
+  check_one_kernel_fails("refuses", "CL_BUILD_PROGRAM_FAILURE", "build log",
+                         "the mock refuses this kernel", "in two lines");
+}
+
+TEST(a_compiler_that_crashes) { check_one_kernel_fails("crashes", "Intel's compiler", "crashed"); }
+
+TEST(a_compiler_that_aborts_with_no_cache) {
+  setenv("ANYWARP_CACHE_DIR", "/dev/null/cache", 1);
+  check_one_kernel_fails("aborts", "Intel's compiler", "crashed");
+}
+
+TEST(a_compiler_that_exits) { check_one_kernel_fails("exits", "Intel's compiler", "crashed"); }
+
+TEST(a_compiler_that_hangs) {
+  setenv("ANYWARP_COMPILE_SECONDS", "3", 1);
+  check_one_kernel_fails("hangs", "Intel's compiler", "no answer in 3 s");
+}
+
+TEST(a_compiler_over_its_memory_cap) {
+  setenv("ANYWARP_COMPILE_MEMORY", "1G", 1);
+  check_one_kernel_fails("swells", "Intel's compiler", "1024 MiB");
+}
+
+TEST(a_compiler_that_crashes_on_the_copier_of_rows) {
+  setenv("MOCK_OPENCL_FAULT", "crashes", 1);
+  start();
+  CUdeviceptr rows = allocate(64 * 100);
+  REFUSED(cuMemsetD2D8(rows, 64, 7, 5, 100), CUDA_ERROR_UNKNOWN, "copies rows", "crashed");
   check_count_up(function(load()));
+}
+
+TEST(one_compiler_serves_every_kernel_and_ends_with_its_program) {
+  pid_t program = in_child([] {
+    start();
+    // The driver has read its settings, and the compiler must get the same.
+    setenv("MOCK_OPENCL_VERSION", "2", 1);
+    OK(chdir("/"));
+    check_count_up(function(load()));
+    pid_t first = child_of(getpid(), "opencl-process");
+    OK(launch_third(allocate(8), 10));
+    CHECK(first && first == child_of(getpid(), "opencl-process"));
+  });
+  EQUAL(outcome_of(program), 0);
+  await([&] { return !child_of(program, "opencl-process"); });
 }
 
 TEST(an_allocation_over_4_gib) {
@@ -48,21 +111,10 @@ TEST(an_allocation_over_4_gib) {
 
 TEST(doubles_beside_integers) {
   start();
-  CUmodule module = load(PTX_HEADER COUNT_UP_PTX R"(
-    .visible .entry third(.param .u64 out, .param .f64 whole) {
-      .reg .u64 %address; .reg .f64 %value;
-      ld.param.u64 %address, [out];
-      ld.param.f64 %value, [whole];
-      div.rn.f64 %value, %value, 0d4008000000000000;
-      st.f64 [%address], %value;
-      ret;
-    })");
   CUdeviceptr out = allocate(8);
-  double whole = 10;
-  void* arguments[] = {&out, &whole};
-  OK(launch(function(module, "third"), 1, arguments));
+  OK(launch_third(out, 10));
   EQUAL(download<double>(out, 1), {10.0 / 3});
-  check_count_up(function(module));
+  check_count_up(function(load()));
 }
 
 TEST(attributes) {

@@ -25,6 +25,15 @@ inline std::vector<int> numbers_in(const std::string& folder) {
   return numbers;
 }
 
+// The process that runs `anywarp SUBCOMMAND` for a client, or 0. One that has ended has no command.
+inline pid_t child_of(pid_t client, const std::string& subcommand) {
+  std::string mark = subcommand + '\0' + "--detach-from=" + check::show(client) + '\0';
+  for (int process : numbers_in("/proc"))
+    if (read_file("/proc/" + check::show(process) + "/cmdline").find(mark) != mark.npos)
+      return process;
+  return 0;
+}
+
 inline long resident_kilobytes(pid_t process) {
   long size = 0, pages = 0;
   std::stringstream(read_file("/proc/" + check::show(process) + "/statm")) >> size >> pages;

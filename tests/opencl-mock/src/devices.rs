@@ -4,7 +4,7 @@ use crate::{RUNTIME, TABLE, answer, enumerate, real, real_device, refuse, settin
 use opencl_sys::cl_icd::_cl_icd_dispatch;
 use opencl_sys::*;
 use std::ffi::{c_char, c_void};
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 pub const ALLOCATION_BYTES: usize = 4 << 30;
 pub const LOCAL_BYTES: usize = 64 << 10;
@@ -31,9 +31,6 @@ pub static PLATFORMS: LazyLock<Vec<Platform>> = LazyLock::new(|| {
     };
     gpus.chunk_by(|a, b| a.1 == b.1).map(platform).collect()
 });
-
-/// The devices of the context.
-pub static IN_CONTEXT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
 pub unsafe extern "C" fn platform_info(
     _: cl_platform_id,
@@ -107,6 +104,5 @@ pub unsafe extern "C" fn context(
     if devices.iter().any(|gpu| gpu.model != devices[0].model) {
         return unsafe { refuse(status, CL_INVALID_DEVICE) };
     }
-    *IN_CONTEXT.lock().unwrap() = devices.iter().map(|&gpu| gpu as *const Gpu as usize).collect();
     real!(clCreateContext(std::ptr::null(), 1, &real_device(), notify, data, status))
 }

@@ -55,7 +55,6 @@ static TABLE: LazyLock<_cl_icd_dispatch> = LazyLock::new(|| _cl_icd_dispatch {
     clCreateProgramWithIL: Some(programs::from_spirv),
     clCreateProgramWithBinary: Some(programs::from_binary),
     clBuildProgram: Some(programs::build),
-    clGetProgramInfo: Some(programs::info),
     clGetProgramBuildInfo: Some(programs::build_info),
     clReleaseProgram: Some(programs::release),
     clSetKernelArg: Some(programs::set_argument),

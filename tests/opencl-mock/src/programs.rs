@@ -1,12 +1,13 @@
-//! A build fails without the options that a GPU needs, or as `MOCK_OPENCL_REFUSES` says.
+//! A build fails without the options that a GPU needs, or as `MOCK_OPENCL_FAULT` says.
 
-use crate::devices::{Gpu, IN_CONTEXT, LOCAL_BYTES};
+use crate::devices::{Gpu, LOCAL_BYTES};
 use crate::{answer, real, real_device, refuse, setting};
 use opencl_sys::*;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// `OpCapability Float64`.
 const FLOAT64: [u32; 2] = [2 << 16 | 17, 10];
@@ -17,11 +18,19 @@ const OPTIONS: [&str; 2] =
 
 const PARAMETER_BYTES: usize = 2048;
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Origin {
+    #[default]
+    C,
+    Spirv {
+        has_doubles: bool,
+    },
+    Binary,
+}
+
 #[derive(Clone, Default)]
 struct Program {
-    has_doubles: bool,
-    /// What it was built for.
-    device: usize,
+    origin: Origin,
     log: String,
 }
 
@@ -47,7 +56,8 @@ pub unsafe extern "C" fn from_spirv(
     // Capabilities follow the header, and take two words each.
     let words: Vec<_> = words.skip(5).collect();
     let mut capabilities = words.chunks(2).take_while(|it| it[0] == FLOAT64[0]);
-    with(program, |it| it.has_doubles = capabilities.any(|it| it == FLOAT64));
+    let has_doubles = capabilities.any(|it| it == FLOAT64);
+    with(program, |it| it.origin = Origin::Spirv { has_doubles });
     program
 }
 
@@ -60,10 +70,29 @@ pub unsafe extern "C" fn from_binary(
     statuses: *mut cl_int,
     status: *mut cl_int,
 ) -> cl_program {
-    if setting("REFUSES") == "binaries" {
+    static HAS_SEEN_ONE: AtomicBool = AtomicBool::new(false);
+    if !HAS_SEEN_ONE.swap(true, Relaxed) && setting("FAULT") == "stale" {
         return unsafe { refuse(status, CL_INVALID_BINARY) };
     }
-    real!(clCreateProgramWithBinary(context, 1, &real_device(), sizes, binaries, statuses, status))
+    let device = &real_device();
+    let program =
+        real!(clCreateProgramWithBinary(context, 1, device, sizes, binaries, statuses, status));
+    with(program, |it| it.origin = Origin::Binary);
+    program
+}
+
+/// Fails as compilers do. Returns whether the program is refused.
+fn misbehave() -> bool {
+    match setting("FAULT").as_str() {
+        "refuses" => return true,
+        "aborts" => std::process::abort(),
+        "exits" => std::process::exit(0),
+        "crashes" => unsafe { std::ptr::dangling_mut::<u8>().write_volatile(0) },
+        "hangs" => std::thread::sleep(std::time::Duration::MAX),
+        "swells" => drop(std::hint::black_box(Vec::<u8>::with_capacity(2 << 30))),
+        _ => {}
+    }
+    false
 }
 
 pub unsafe extern "C" fn build(
@@ -76,16 +105,20 @@ pub unsafe extern "C" fn build(
 ) -> cl_int {
     let (device, options) = unsafe { (*devices, CStr::from_ptr(options).to_string_lossy()) };
     let lacks = |option: &str| options.split_whitespace().all(|given| given != option);
-    let is_emulated =
-        unsafe { &*device.cast::<Gpu>() }.model == "dg2" && with(program, |it| it.has_doubles);
-    let log = if setting("REFUSES") == "kernels" {
+    let origin = with(program, |it| it.origin);
+    let has_doubles = origin == Origin::Spirv { has_doubles: true };
+    let is_emulated = unsafe { &*device.cast::<Gpu>() }.model == "dg2" && has_doubles;
+    // The fault strikes only some programs, so that a test can go on with others.
+    let log = if origin == Origin::Binary {
+        String::new()
+    } else if (has_doubles || origin == Origin::C) && misbehave() {
         "error: the mock refuses this kernel\nerror: and says so in two lines".into()
     } else if lacks("-cl-fp64-gen-emu") == is_emulated {
         format!("error: f64 must {}be emulated", if is_emulated { "" } else { "not " })
     } else {
         OPTIONS.into_iter().filter(|it| lacks(it)).map(|it| format!("error: no {it}\n")).collect()
     };
-    with(program, |it| (it.device, it.log) = (device as usize, log.clone()));
+    with(program, |it| it.log = log.clone());
     if !log.is_empty() {
         return CL_BUILD_PROGRAM_FAILURE;
     }
@@ -106,29 +139,6 @@ pub unsafe extern "C" fn build_info(
             answer((log + "\0").as_bytes(), room, to, size)
         },
         _ => real!(clGetProgramBuildInfo(program, real_device(), what, room, to, size)),
-    }
-}
-
-/// A program has a binary only for the device that it was built for.
-pub unsafe extern "C" fn info(
-    program: cl_program,
-    what: cl_program_info,
-    room: usize,
-    to: *mut c_void,
-    size: *mut usize,
-) -> cl_int {
-    let (devices, built) = (IN_CONTEXT.lock().unwrap().clone(), with(program, |it| it.device));
-    let place = devices.iter().position(|&device| device == built).unwrap_or(0);
-    match what {
-        CL_PROGRAM_DEVICES => unsafe { answer(&devices, room, to, size) },
-        CL_PROGRAM_BINARY_SIZES => {
-            let mut sizes = vec![0usize; devices.len()];
-            real!(clGetProgramInfo(program, what, 8, (&raw mut sizes[place]).cast(), null_mut()));
-            unsafe { answer(&sizes, room, to, size) }
-        }
-        CL_PROGRAM_BINARIES if room < 8 * devices.len() => CL_INVALID_VALUE,
-        CL_PROGRAM_BINARIES => real!(clGetProgramInfo(program, what, 8, to.add(8 * place), size)),
-        _ => real!(clGetProgramInfo(program, what, room, to, size)),
     }
 }
 

@@ -10,6 +10,8 @@
 #[cfg(doc)]
 use crate::gpu::{Dispatch, dispatch_offset};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use std::ffi::OsString;
 
 /// The name of the only kernel in a module.
 pub const ENTRY_POINT: &str = "anywarp_kernel";
@@ -65,3 +67,25 @@ pub enum Argument {
     /// declares whatever local memory it needs.
     Local,
 }
+
+/// One program for Intel's driver to compile. See [`crate::protocol::OPENCL_SUBCOMMAND`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Build {
+    /// The path of the driver's library.
+    pub driver: OsString,
+    /// Names the device and the driver's version.
+    pub device: String,
+    pub options: String,
+    pub language: Language,
+    #[serde(with = "serde_bytes")]
+    pub source: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Language {
+    Spirv,
+    C,
+}
+
+/// The driver's binary, or why there is none.
+pub type Built = Result<ByteBuf, String>;

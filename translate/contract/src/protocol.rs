@@ -10,6 +10,10 @@ use std::io::{self, Read};
 /// The subcommand that turns `anywarp` into the compiler process.
 pub const SUBCOMMAND: &str = "compiler-process";
 
+/// As [`SUBCOMMAND`], for the process in which Intel's driver compiles. It answers each
+/// [`crate::intel::Build`] with a [`crate::intel::Built`].
+pub const OPENCL_SUBCOMMAND: &str = "opencl-process";
+
 /// Equal in two builds only if they agree on the IR, the messages and the launch ABI.
 pub const BUILD_ID: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ANYWARP_CONTRACT_HASH"));
 
