@@ -26,7 +26,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 /// The alignment of every allocation.
-pub const ALLOCATION_ALIGNMENT: usize = 256;
+pub const ALLOCATION_ALIGNMENT: usize = 512;
 
 /// The shared memory that a block can have on every device, in hardware or not.
 pub const MAX_SHARED_BYTES: u32 = anywarp_contract::cpu::SHARED_BYTES;
@@ -76,6 +76,24 @@ pub struct Board {
     pub memory_bus_bits: u32,
     /// The threads that a multiprocessor keeps resident however many registers they use.
     pub assured_threads: u32,
+    /// How many times as fast `f32` arithmetic is as `f64`.
+    pub f64_ratio: u32,
+    /// Whether its memory is the host's.
+    pub is_integrated: bool,
+    pub has_ecc: bool,
+}
+
+impl Board {
+    /// A number that Linux keeps about the PCI device, such as `numa_node` or `vendor`.
+    pub fn pci_fact(&self, name: &str) -> Option<i32> {
+        let [domain, bus, slot] = self.pci_address;
+        let path = format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{slot:02x}.0/{name}");
+        let text = std::fs::read_to_string(path).ok()?;
+        match text.trim().strip_prefix("0x") {
+            Some(digits) => i32::from_str_radix(digits, 16).ok(),
+            None => text.trim().parse().ok(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -27,6 +27,7 @@ struct Detail {
     position: Option<Position>,
     statement: String,
     cause: String,
+    is_undefined: bool,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -35,6 +36,19 @@ impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, cause: String) -> Self {
         Self { kind, detail: Box::new(Detail { cause, ..Detail::default() }) }
+    }
+
+    /// For a name that is declared, and that another unit could have defined.
+    #[cold]
+    pub(crate) fn undefined(name: &str) -> Self {
+        let mut error =
+            Self::new(ErrorKind::Invalid, format!("`{name}` is not defined in any unit"));
+        error.detail.is_undefined = true;
+        error
+    }
+
+    pub(crate) fn is_undefined(&self) -> bool {
+        self.detail.is_undefined
     }
 
     pub fn position(&self) -> Option<Position> {
@@ -79,7 +93,7 @@ fn quote(text: &str) -> String {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Detail { kernel, position, statement, cause } = &*self.detail;
+        let Detail { kernel, position, statement, cause, .. } = &*self.detail;
         let mut line = String::from(match self.kind {
             ErrorKind::Invalid => "invalid PTX",
             ErrorKind::Unsupported => "unsupported PTX",

@@ -11,8 +11,6 @@ pub enum Error {
     Image(#[from] image::Error),
     #[error(transparent)]
     Ptx(#[from] crate::Error),
-    #[error("there is nothing to link")]
-    Empty,
 }
 
 pub struct Link {
@@ -36,14 +34,13 @@ struct Input {
 }
 
 impl Input {
-    fn new(units: Vec<String>) -> Result<Self, Error> {
-        let module = Module::parse(units.clone())?;
-        Ok(Self {
+    fn new(module: &Module, units: Vec<String>) -> Self {
+        Self {
             units,
             kernels: module.kernel_names().map(String::from).collect(),
             exports: module.exports().map(String::from).collect(),
             imports: module.imports().map(String::from).collect(),
-        })
+        }
     }
 }
 
@@ -59,9 +56,16 @@ impl Link {
     }
 
     pub fn add_units(&mut self, units: Vec<String>) -> Result<(), Error> {
-        if !units.is_empty() {
-            self.inputs.push(Input::new(units)?);
+        if units.is_empty() {
+            return Ok(());
         }
+        let module = Module::parse_for_link(units.clone())?;
+        // Another input may still define a name.
+        let is_final = |it: &crate::Error| it.kind == ErrorKind::Invalid && !it.is_undefined();
+        if let Some(fault) = module.faults().find(is_final) {
+            return Err(fault.into());
+        }
+        self.inputs.push(Input::new(&module, units));
         Ok(())
     }
 
@@ -71,7 +75,10 @@ impl Link {
         for member in image::archive_members(bytes)? {
             match find_ptx(member, self.capability) {
                 Err(image::Error::NoPtx { .. }) => left_out += 1,
-                units => self.members.push(Input::new(units?)?),
+                units => {
+                    let units = units?;
+                    self.members.push(Input::new(&Module::parse_for_link(units.clone())?, units));
+                }
             }
         }
         Ok(left_out)
@@ -93,11 +100,11 @@ impl Link {
     }
 
     pub fn complete(&self) -> Result<Linked, Error> {
-        if self.inputs.is_empty() {
-            return Err(Error::Empty);
+        let mut units: Vec<_> = self.chosen().into_iter().flat_map(|it| it.units.clone()).collect();
+        if units.is_empty() {
+            units.push(image::EMPTY_UNIT.into());
         }
-        let units: Vec<_> = self.chosen().into_iter().flat_map(|it| it.units.clone()).collect();
-        let module = Module::parse(units.clone())?;
+        let module = Module::parse_for_link(units.clone())?;
         module.check_duplicates()?;
         let mut warnings = String::new();
         for name in self.inputs.iter().flat_map(|input| &input.kernels) {

@@ -80,15 +80,12 @@ impl Array {
 
     /// One end of a copy of `extent` bytes, rows and slices.
     pub fn side(&self, origin: [usize; 3], extent: [usize; 3]) -> Result<Side> {
-        let (whole, element) = (self.layout.extent(), self.layout.element_bytes);
+        let whole = self.layout.extent();
         if (0..3).any(|axis| origin[axis].saturating_add(extent[axis]) > whole[axis]) {
             fail!(
                 InvalidValue,
                 "{extent:?} bytes, rows and slices from {origin:?} run past the array's {whole:?}"
             );
-        }
-        if !(origin[0].is_multiple_of(element) && extent[0].is_multiple_of(element)) {
-            fail!(InvalidValue, "the copy splits the array's elements of {element} bytes");
         }
         let [pitch, height, _] = whole;
         Ok(Side { origin, pitch, height, ..Side::linear(self.address, Location::Device) })

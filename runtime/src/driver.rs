@@ -41,8 +41,10 @@ pub fn init() -> Result<()> {
         return get().map(drop);
     }
     let mut failure = None;
-    DRIVER.get_or_init(|| Driver::start().map_err(|error| failure.insert(error).status));
-    failure.map_or_else(|| get().map(drop), Err)
+    match DRIVER.get_or_init(|| Driver::start().map_err(|error| failure.insert(error).status)) {
+        Ok(_) => Ok(()),
+        Err(status) => Err(failure.unwrap_or((*status).into())),
+    }
 }
 
 pub fn get() -> Result<&'static Driver> {
@@ -53,9 +55,8 @@ pub fn get() -> Result<&'static Driver> {
             fail!(NotInitialized, "a process that was forked after cuInit cannot use CUDA")
         }
         Some(Ok(driver)) => Ok(driver),
-        Some(Err(status)) => Err((*status).into()),
         // Libraries ask things before `cuInit` to learn whether anyone has called it.
-        None => Err(Status::NotInitialized.into()),
+        Some(Err(_)) | None => Err(Status::NotInitialized.into()),
     }
 }
 

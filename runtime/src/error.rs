@@ -15,6 +15,7 @@ pub enum Status {
     InvalidDevice = 101,
     InvalidImage = 200,
     InvalidContext = 201,
+    MapFailed = 205,
     NoBinaryForGpu = 209,
     UnsupportedLimit = 215,
     PeerAccessUnsupported = 217,
@@ -127,7 +128,6 @@ impl From<link::Error> for Error {
         match error {
             link::Error::Image(error) => error.into(),
             link::Error::Ptx(error) => error.into(),
-            link::Error::Empty => Self::new(Status::InvalidValue, error.to_string()),
         }
     }
 }

@@ -43,7 +43,7 @@ impl Event {
     }
 
     pub fn destroy(handle: Handle) -> Result<()> {
-        driver::get().and_then(|_| EVENTS.remove(handle)).map(drop)
+        driver::get().and_then(|_| EVENTS.remove(handle))?.context.check()
     }
 
     pub fn record(&self, stream: &Stream) -> Result<()> {
@@ -99,6 +99,7 @@ impl Event {
             None => Ok(None),
             Some(Point::Queued(event)) => Ok(Some(event.clone())),
             Some(Point::Captured(point)) => {
+                point.capture.check_not_ended()?;
                 point.capture.invalidate();
                 fail!(CapturedEvent, "the event was recorded in a capture")
             }

@@ -1,6 +1,6 @@
 //! A device's primary context: one lasting handle, with a new context behind it after each reset.
 
-use crate::context::check_flags;
+use crate::context::{MAP_HOST, check_flags};
 use crate::handle::{self, Handle};
 use crate::{Context, Result, Status, driver, fail};
 use parking_lot::Mutex;
@@ -29,23 +29,15 @@ impl Primary {
         Ok(driver::get()?.devices.iter().find(|device| device.primary.handle == handle))
     }
 
+    /// Makes the context anew if it was reset.
     pub fn retain(&self) -> Result<Handle> {
-        self.state.lock().retains += 1;
-        self.activate().map(|context| context.handle)
-    }
-
-    /// The context, made anew if it was reset while retained.
-    pub(crate) fn activate(&self) -> Result<Arc<Context>> {
         let mut state = self.state.lock();
-        if state.retains == 0 {
-            fail!(ContextIsDestroyed, "the primary context was released, or never retained");
+        if state.context.is_none() {
+            let device = &driver::get()?.devices[self.ordinal];
+            state.context = Some(Context::open(self.handle, device, state.flags)?);
         }
-        if let Some(context) = &state.context {
-            return Ok(context.clone());
-        }
-        let context =
-            Context::open(self.handle, &driver::get()?.devices[self.ordinal], state.flags)?;
-        Ok(state.context.insert(context).clone())
+        state.retains += 1;
+        Ok(self.handle)
     }
 
     pub fn release(&self) -> Result<()> {
@@ -77,11 +69,18 @@ impl Primary {
     /// Its flags, and whether it is active.
     pub fn state(&self) -> (u32, bool) {
         let state = self.state.lock();
-        state.context.as_ref().map_or((state.flags, false), |context| (context.flags(), true))
+        let flags = state.context.as_ref().map_or(state.flags, |it| it.flags() & !MAP_HOST);
+        (flags, state.context.is_some())
     }
 
     pub fn set_flags(&self, flags: u32) -> Result<()> {
         check_flags(flags)?;
+        if flags & MAP_HOST != 0 {
+            fail!(
+                InvalidValue,
+                "a primary context always maps host memory, and takes no such flag"
+            );
+        }
         let mut state = self.state.lock();
         state.flags = flags;
         state.context.as_ref().map_or(Ok(()), |context| context.set_flags(flags))

@@ -32,6 +32,13 @@ pub fn read(api: &Api, index: c_int) -> Result<Properties, String> {
     // With the most registers that a kernel can have, each of the four SIMDs holds four waves on
     // RDNA and one on CDNA. There a wave may carry only one warp.
     let assured_warps = if lanes == 32 { 16 } else { 4 };
+    // It is the same throughout a family: CDNA 2, CDNA 3, RDNA 2, and the later RDNA.
+    let f64_ratio = match &*processor {
+        "gfx90a" => 1,
+        _ if lanes == 64 => 2,
+        _ if processor.starts_with("gfx10") => 16,
+        _ => 32,
+    };
     Ok(Properties {
         name,
         target: Target::Amd(processor),
@@ -49,6 +56,9 @@ pub fn read(api: &Api, index: c_int) -> Result<Properties, String> {
             memory_clock_khz: number(gpu.memoryClockRate).max(1),
             memory_bus_bits: number(gpu.memoryBusWidth).max(1),
             assured_threads: 32 * assured_warps,
+            f64_ratio,
+            is_integrated: gpu.integrated != 0,
+            has_ecc: gpu.ECCEnabled != 0,
         }),
     })
 }

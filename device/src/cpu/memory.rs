@@ -109,7 +109,7 @@ mod tests {
     fn allocations_are_aligned_and_bounded_by_the_budget() {
         let budget = Arc::new(Budget::new(8 << 20));
         let held = [1, 1000, 3 << 20, 4 << 20].map(|bytes| budget.allocate(bytes).unwrap());
-        assert!(held.iter().all(|allocation| allocation.address() % 256 == 0));
+        assert!(held.iter().all(|allocation| allocation.address() % 512 == 0));
         for bytes in [1 << 20, usize::MAX] {
             assert!(matches!(budget.allocate(bytes), Err(Error::OutOfMemory(_))));
         }

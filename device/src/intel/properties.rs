@@ -44,6 +44,16 @@ pub fn identity(platform: Platform, device: cl_device_id) -> String {
     format!("{name} {revision:x?} {version} {extensions}")
 }
 
+fn f64_ratio(has_f64: bool, ip_version: u32) -> u32 {
+    match (ip_version >> 22, ip_version >> 14 & 0xff) {
+        // Emulation has no fixed cost, so it gets the ratio of NVIDIA's slowest.
+        _ if !has_f64 => 64,
+        // Xe-HPC
+        (12, 60..=61) => 1,
+        _ => 16,
+    }
+}
+
 /// The device's description, or one line on why it cannot be used.
 pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Description, String> {
     let ask = |what| ask(platform, device, what);
@@ -74,6 +84,7 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
     let threads = (32 * engines * each).max(WORK_ITEMS);
     let clock_khz = number(CL_DEVICE_MAX_CLOCK_FREQUENCY).saturating_mul(1000).max(1);
     let pci = ask(CL_DEVICE_PCI_BUS_INFO_KHR).numbers(4);
+    let (has_f64, is_integrated) = (has("cl_khr_fp64"), number(CL_DEVICE_HOST_UNIFIED_MEMORY) != 0);
     let board = Board {
         pci_address: std::array::from_fn(|index| pci.get(index).map_or(0, |&it| it as u32)),
         // OpenCL tells neither.
@@ -81,16 +92,19 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
         memory_bus_bits: 64,
         // A kernel with the large register file has half the hardware threads.
         assured_threads: threads / 2,
+        f64_ratio: f64_ratio(has_f64, number(CL_DEVICE_IP_VERSION_INTEL)),
+        is_integrated,
+        has_ecc: number(CL_DEVICE_ERROR_CORRECTION_SUPPORT) != 0,
     };
     let reaches = |memory, how| ask(memory).number() & how != 0;
     let (host, system) =
         (CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL, CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL);
     let local_bytes = number(CL_DEVICE_LOCAL_MEM_SIZE);
     Ok(Description {
-        is_integrated: number(CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
+        is_integrated,
         abilities: Abilities {
             is_cpu,
-            has_f64: has("cl_khr_fp64"),
+            has_f64,
             has_host_atomics: reaches(
                 host,
                 CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL,

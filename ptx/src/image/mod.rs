@@ -13,6 +13,9 @@ pub use inventory::{Inventory, inventory};
 use crate::limits::UNIT_BYTES;
 use object::ReadRef;
 
+/// PTX that defines nothing.
+pub const EMPTY_UNIT: &str = ".version 3.2\n.target sm_20\n.address_size 64\n";
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error(

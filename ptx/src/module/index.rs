@@ -135,7 +135,7 @@ impl Items {
             }
             "address_size" => match lexer.integer()? {
                 64 => {}
-                32 => return Err(unsupported!("32-bit addresses are not supported")),
+                32 => return Err(invalid!("32-bit addresses do not suit a 64-bit program")),
                 _ => return Err(invalid!("the address size is 32 or 64")),
             },
             "target" => self.targets[unit] = self.targets[unit].max(target(lexer)?),

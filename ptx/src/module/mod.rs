@@ -76,7 +76,17 @@ pub enum Global {
 impl Module {
     /// Indexes the units and resolves their symbols. A fault in a function or a variable is no
     /// error here: it fails the kernels that use it.
-    pub fn parse(mut units: Vec<String>) -> Result<Self> {
+    pub fn parse(units: Vec<String>) -> Result<Self> {
+        let is_whole_program = units.len() == 1;
+        Self::index(units, is_whole_program)
+    }
+
+    /// As [`Self::parse`], but even in a lone unit an `.extern` variable needs a definition.
+    pub(crate) fn parse_for_link(units: Vec<String>) -> Result<Self> {
+        Self::index(units, false)
+    }
+
+    fn index(mut units: Vec<String>, is_whole_program: bool) -> Result<Self> {
         ensure!(!units.is_empty(), "a module needs at least one unit");
         let mut items = Items::default();
         for (unit, text) in units.iter_mut().enumerate() {
@@ -90,8 +100,28 @@ impl Module {
             units.push(heap::ALLOCATOR.into());
         }
         let symbols = Symbols::resolve(&items, &units);
-        let variables = Variables::build(&items, &symbols, &units);
+        let variables = Variables::build(&items, &symbols, &units, is_whole_program);
         Ok(Self { units, items, symbols, variables, address_taken: OnceLock::new() })
+    }
+
+    /// Fails where the index alone shows that NVIDIA's driver refuses the whole module.
+    pub fn check_loadable(&self) -> Result<()> {
+        const CONST_BYTES: u32 = 64 << 10;
+        for kernel in self.items.functions.iter().filter(|it| it.is_kernel) {
+            self.symbols.check_unique(kernel.item.unit, &kernel.item.name)?;
+        }
+        // Of several units, NVIDIA's linker keeps only the constants that are used.
+        let bytes = self.const_bytes();
+        ensure!(
+            bytes <= CONST_BYTES || self.units.len() > 1,
+            "the module has {bytes} bytes of constants, and the limit is {CONST_BYTES}"
+        );
+        Ok(())
+    }
+
+    /// Parses the kernels one by one, and gives the error of each that cannot run.
+    pub fn faults(&self) -> impl Iterator<Item = Error> {
+        self.kernel_names().filter_map(|name| self.kernel(name).err())
     }
 
     pub fn units(&self) -> &[String] {

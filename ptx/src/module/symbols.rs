@@ -104,6 +104,11 @@ impl Symbols {
         clashes.min_by_key(|(name, _)| *name)?.1.symbol.as_ref().err()
     }
 
+    /// Fails if the unit itself defines the name twice.
+    pub fn check_unique(&self, unit: usize, name: &str) -> Result<()> {
+        self.units[unit].get(name).map_or(Ok(()), |claim| claim.symbol.clone().map(drop))
+    }
+
     pub fn kernel(&self, name: &str) -> Option<usize> {
         self.kernels.get(name).map(|&(_, id)| id)
     }

@@ -4,7 +4,7 @@ use super::Variable;
 use super::index::{Items, Linkage, VariableItem};
 use super::initializer::Initializer;
 use super::symbols::{Symbol, Symbols};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Error, Result, ensure, invalid};
 use crate::ir::Space;
 use crate::syntax::{Lexer, Storage};
 use std::collections::BTreeSet;
@@ -18,11 +18,18 @@ pub struct Variables {
     /// The functions whose addresses initialisers hold.
     pub functions: BTreeSet<usize>,
     relocations: usize,
+    /// If so, `.extern` is ignored on a variable that nothing defines, as ptxas does.
+    is_whole_program: bool,
 }
 
 impl Variables {
-    pub fn build(items: &Items, symbols: &Symbols, units: &[String]) -> Self {
-        let mut variables = Self::default();
+    pub fn build(
+        items: &Items,
+        symbols: &Symbols,
+        units: &[String],
+        is_whole_program: bool,
+    ) -> Self {
+        let mut variables = Self { is_whole_program, ..Self::default() };
         let mut built = Vec::with_capacity(items.variables.len());
         for (id, variable) in items.variables.iter().enumerate() {
             let item = &variable.item;
@@ -58,7 +65,9 @@ impl Variables {
         let Storage::Memory(space @ (Space::Global | Space::Const)) = attributes.storage else {
             return Err(invalid!("the shared variable `{name}` has no address before a launch"));
         };
-        ensure!(item.item.linkage != Linkage::Extern, "`{name}` is not defined in any unit");
+        if item.item.linkage == Linkage::Extern && !(self.is_whole_program && shape.size != 0) {
+            return Err(Error::undefined(name));
+        }
         let winner = symbols.find(unit, name).transpose()?;
         ensure!(winner == Some(Symbol::Variable(id)), "another `{name}` overrides this one");
         let mut variable = Variable {

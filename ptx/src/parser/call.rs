@@ -39,7 +39,7 @@ fn undefined(name: &str) -> Error {
     } else if matches!(name, "vfprintf" | "__profile") {
         unsupported!("the device function `{name}` is not supported")
     } else {
-        invalid!("`{name}` is not defined in any unit")
+        Error::undefined(name)
     }
 }
 

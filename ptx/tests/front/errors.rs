@@ -120,7 +120,7 @@ fn a_fault_fails_only_the_kernels_that_use_it() {
         ),
         (".global .texref t; .entry bad() { .reg .b64 d; mov.u64 d, t; }", Unsupported),
         (".global .u8 v[1] = {1, 2}; .entry bad() { st.u8 [v], 0; }", Invalid),
-        (".extern .global .u8 v; .global .u64 p = v; .entry bad() { st.u8 [p], 0; }", Invalid),
+        (".extern .global .u8 v[]; .global .u64 p = v; .entry bad() { st.u8 [p], 0; }", Invalid),
     ];
     for (faulty, kind) in cases {
         let module = module(&format!(
@@ -143,7 +143,7 @@ fn a_module_needs_a_sound_top_level() {
     assert_eq!(refusal(""), Invalid);
     assert_eq!(refusal(".version 8.0 .entry k() {}"), Invalid);
     assert_eq!(refusal(&format!("{PREAMBLE}int main() {{}}")), Invalid);
-    assert_eq!(refusal(".version 8.0 .target sm_80 .address_size 32"), Unsupported);
+    assert_eq!(refusal(".version 8.0 .target sm_80 .address_size 32"), Invalid);
     assert_eq!(module(".func f() {}").kernel("f").unwrap_err().kind, NotFound);
 }
 

@@ -155,7 +155,7 @@ impl Operand {
         View { name, batches, count, element, offset, shape, steps, conjugated: false }
     }
 
-    /// A vector of level 2, where the increment is never zero.
+    /// A vector of level 2, where only `gemv` takes an increment of zero.
     pub(super) fn spaced_vector(
         self,
         name: &'static str,

@@ -88,12 +88,13 @@ impl Job {
         let (call, [m, n], count) = (&self.call, self.m_and_n()?, self.count()?);
         let shape = if call.a.transposed { [n, m] } else { [m, n] };
         let a = call.a.matrix("A", shape, count)?;
-        let b = call.x.spaced_vector("x", shape[1], count)?;
-        let c = call.y.spaced_vector("y", shape[0], count)?;
+        let (b, c) = (call.x.vector("x", shape[1], count), call.y.vector("y", shape[0], count));
         // Unlike a product with k = 0, this leaves y as it is.
         if a.is_empty() {
             return Ok(());
         }
+        // With an increment of zero every row has one place, and NVIDIA's library leaves the first.
+        let (a, c) = if call.y.step == 0 { (a.rows(0..1), c.rows(0..1)) } else { (a, c) };
         self.submit(Product { alpha: self.alpha()?, beta: self.beta()?, a, b, c }.located()?)
     }
 
@@ -120,7 +121,9 @@ impl Job {
             check_in_place(view, c)?;
             Result::Ok((factor, if factor == Factor::ZERO { to } else { view.located()? }))
         };
-        let ((alpha, a), second) = (term(self.alpha()?, a)?, term(self.beta()?, b)?);
+        // cuSOLVER passes a null beta to leave B out.
+        let beta = if call.scalars[1].address == 0 { Factor::ZERO } else { self.beta()? };
+        let ((alpha, a), second) = (term(self.alpha()?, a)?, term(beta, b)?);
         combine(&self.stream, to, Term::Scaled(alpha, a), Some(second))
     }
 

@@ -124,6 +124,10 @@ impl Job {
         result: Scalar,
         bytes: usize,
     ) -> Result<()> {
+        // NVIDIA's library only notices when it copies the result.
+        if result.address == 0 && !self.call.scalars_on_device {
+            fail!(MapFailed, "result is null");
+        }
         let (stream, address) = (&self.stream, self.find("result", result, bytes)?);
         match (vectors, self.call.scalars_on_device) {
             (Some(vectors), true) => {

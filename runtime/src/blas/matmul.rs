@@ -17,6 +17,8 @@ const PANEL_BYTES: usize = 32 << 20;
 /// Each panel reads all of A, so thinner ones would be slow.
 const FEWEST_COLUMNS: usize = 256;
 const WORKSPACE_ALIGNMENT: usize = 16;
+/// In bits.
+const MASK_COLUMN_UNIT: i64 = 128;
 
 /// What the call's `x` is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,8 +106,14 @@ fn mask(bits: View) -> Result<View> {
         fail!(NotSupported, "the auxiliary matrices cannot be a list");
     };
     let ([rows, columns], leading, unit) = (bits.shape, bits.steps[1], MASK_BITS as i64);
-    if leading % unit != 0 || stride % unit != 0 {
-        fail!(InvalidValue, "the columns and batches of ReLU's mask must start at whole bytes");
+    if leading % MASK_COLUMN_UNIT != 0 {
+        fail!(
+            InvalidValue,
+            "ldaux is {leading}, and ReLU's mask needs a multiple of {MASK_COLUMN_UNIT}"
+        );
+    }
+    if stride % unit != 0 {
+        fail!(InvalidValue, "the batches of ReLU's mask must start at whole bytes");
     }
     let (batches, steps) = (Batches::Strided { first, stride: stride / unit }, [1, leading / unit]);
     Ok(View {
@@ -125,7 +133,7 @@ impl Job {
         let (c, d) = (call.c.matrix("C", shape, count)?, extras.d.matrix("D", shape, count)?);
         if c.element != d.element {
             fail!(
-                NotSupported,
+                InvalidValue,
                 "C is {:?} and D is {:?}: they need one type",
                 c.element,
                 d.element
@@ -135,11 +143,15 @@ impl Job {
         let is_quantised = d.element == Element::I8;
         let bare = if is_quantised { Element::I32 } else { d.element.sum() };
         let result = if is_quantised { bare } else { d.element };
-        let factors = factor_type([a.element, b.element, result], call.compute)?;
+        let factors = factor_type([a.element, a.element, result], call.compute)?;
+        if a.element != b.element {
+            let (a, b) = (a.element, b.element);
+            fail!(InvalidValue, "A is {a:?} and B is {b:?}: they need one type");
+        }
         let (scale, wanted) =
             (call.scalars[0].element, if is_quantised { Element::F32 } else { factors });
         if scale != wanted {
-            fail!(NotSupported, "the scale type is {scale:?}, and this product needs {wanted:?}");
+            fail!(InvalidValue, "the scale type is {scale:?}, and this product needs {wanted:?}");
         }
 
         let sum = scale.sum();

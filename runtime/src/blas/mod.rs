@@ -25,14 +25,18 @@ pub use matmul::{Bias, Extras};
 pub use product::Symmetry;
 pub use symmetric::Update;
 
-use crate::{Context, Handle, Result, current, driver, log};
+use crate::{Context, Handle, Primary, Result, current, driver, log};
 
-/// The current context. A thread that has none gets the first device's primary context, which
-/// stays retained, as under the CUDA runtime.
+/// The current context. As under the CUDA runtime, a thread that has none gets the first device's
+/// primary context, and one that was reset starts again. Either stays retained.
 pub fn attach() -> Result<Handle> {
     driver::init()?;
-    if current::handle() == 0 {
-        current::set(driver::device(0)?.primary.retain()?)?;
+    match current::handle() {
+        0 => current::set(driver::device(0)?.primary.retain()?)?,
+        handle if Context::find(handle).is_none() => {
+            Primary::owner(handle)?.map(|device| device.primary.retain()).transpose()?;
+        }
+        _ => {}
     }
     Ok(Context::current()?.handle)
 }

@@ -13,6 +13,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 static CONTEXTS: Table<Arc<Context>> = Table::new("context");
 
+/// `CU_CTX_MAP_HOST`
+pub(crate) const MAP_HOST: u32 = 0x08;
+
+/// NVIDIA's driver raises a smaller limit to this.
+const SMALLEST_HEAP: usize = 4 << 20;
+const LARGEST_STACK: usize = 512 << 10;
+
 pub struct Context {
     pub handle: Handle,
     /// Unlike a primary context's handle, this changes with each reset.
@@ -29,7 +36,7 @@ pub struct Context {
     flags: AtomicU32,
     /// How often `attach` was called without a `detach`.
     attachments: AtomicU32,
-    limits: Mutex<[usize; 4]>,
+    limits: Mutex<[usize; 5]>,
     storage: Mutex<Vec<Stored>>,
     fault_reported: AtomicBool,
 }
@@ -40,6 +47,7 @@ pub enum Limit {
     PrintfBytes,
     HeapBytes,
     FetchBytes,
+    PendingLaunches,
 }
 
 /// Gets the context's handle, the key and the value.
@@ -79,7 +87,7 @@ impl Context {
             launches: 0.into(),
             flags: flags.into(),
             attachments: 0.into(),
-            limits: Mutex::new([1024, 1 << 20, anywarp_ptx::heap::DEFAULT_BYTES, 64]),
+            limits: Mutex::new([1024, 1 << 20, anywarp_ptx::heap::DEFAULT_BYTES, 64, 2048]),
             storage: Mutex::default(),
             fault_reported: false.into(),
         });
@@ -94,7 +102,7 @@ impl Context {
         current::push(handle).map(|()| handle)
     }
 
-    /// The context if it is active, without waking a primary one.
+    /// The context if it is active.
     pub fn find(handle: Handle) -> Option<Arc<Self>> {
         CONTEXTS.find(handle)
     }
@@ -107,7 +115,10 @@ impl Context {
         driver::get()?;
         match CONTEXTS.find(handle) {
             Some(context) => Ok(context),
-            None => Self::device_of(handle)?.primary.activate(),
+            None => {
+                Self::device_of(handle)?;
+                fail!(ContextIsDestroyed, "the primary context was reset or released: retain it")
+            }
         }
     }
 
@@ -217,7 +228,8 @@ impl Context {
         })
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Fails with the sticky error, if there is one.
+    pub fn check(&self) -> Result<()> {
         let Some((status, fault)) = self.fault_status().zip(self.monitor.fault()) else {
             return Ok(());
         };
@@ -232,7 +244,8 @@ impl Context {
     }
 
     pub fn flags(&self) -> u32 {
-        self.flags.load(Relaxed)
+        let is_primary = self.handle == self.device.primary.handle;
+        self.flags.load(Relaxed) | if is_primary { MAP_HOST } else { 0 }
     }
 
     pub fn set_flags(&self, flags: u32) -> Result<()> {
@@ -245,7 +258,12 @@ impl Context {
 
     /// Stacks get the room that they need whatever the limit, and so does printed text on the CPU.
     pub fn set_limit(&self, limit: Limit, value: usize) -> Result<()> {
+        let value =
+            if matches!(limit, Limit::HeapBytes) { value.max(SMALLEST_HEAP) } else { value };
         match limit {
+            Limit::StackBytes if value > LARGEST_STACK => {
+                fail!(InvalidValue, "a thread's stack cannot exceed {LARGEST_STACK} bytes")
+            }
             Limit::PrintfBytes => self.monitor.print_bytes.store(value, Relaxed),
             Limit::HeapBytes if module::has_heap(self) && value != self.limit(limit) => {
                 fail!(InvalidValue, "the heap's size is fixed once a kernel has used `malloc`")

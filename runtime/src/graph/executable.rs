@@ -5,7 +5,7 @@ use super::replay::Replay;
 use super::update::{self, Mismatch};
 use super::{Graph, NodeType, Owner, Work, checked};
 use crate::handle::{Handle, Table};
-use crate::{Error, Result, Status, Stream, fail};
+use crate::{Error, Result, Status, Stream, fail, stream};
 use parking_lot::Mutex;
 use std::sync::Arc;
 
@@ -34,7 +34,9 @@ impl Graph {
     fn plan_for(&self, holder: Option<&Executable>, cycle: &mut Handle) -> Result<Plan> {
         let state = self.state.lock();
         if state.owner == Owner::Capture {
-            fail!(IllegalState, "the graph is still being captured");
+            drop(state);
+            stream::spoil_capture_into(self.handle);
+            fail!(CaptureUnsupported, "the graph is still being captured");
         }
         let is_holder = holder.is_some_and(|it| std::ptr::eq(it, state.executable.as_ptr()));
         if state.executable.strong_count() != 0 && !is_holder {
@@ -96,7 +98,7 @@ impl Executable {
                 fail!(InvalidValue, "only a one-dimensional copy can be changed in an executable");
             }
             if update::obstacle(&step.work, &work).is_some() {
-                fail!(InvalidValue, "the node cannot change its context, kind of memory or shape");
+                fail!(InvalidValue, "the node cannot change its context, device or shape");
             }
             step.work = work;
             Ok(())
@@ -110,7 +112,7 @@ impl Executable {
             match child.updated(&new, self.options.uses_node_priority) {
                 Ok(updated) => *child = updated,
                 Err(Mismatch { change, .. }) => {
-                    fail!(InvalidValue, "the child graph differs in its {change:?}")
+                    fail!(GraphExecUpdateFailure, "the child graph differs in its {change:?}")
                 }
             }
             Ok(())

@@ -78,7 +78,7 @@ impl State {
 
     fn forbid_memory_nodes(&self, action: &str) -> Result<()> {
         if self.memory.has_nodes {
-            fail!(InvalidValue, "a graph with allocation or free nodes cannot {action}");
+            fail!(NotSupported, "a graph with allocation or free nodes cannot {action}");
         }
         Ok(())
     }

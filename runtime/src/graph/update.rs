@@ -1,9 +1,9 @@
-//! Which changes an executable graph takes. The rules are those that CUDA documents.
+//! Which changes an executable graph takes. The rules are those of NVIDIA's driver.
 
 use super::Work;
 use super::plan::{Plan, Step};
 use crate::Handle;
-use crate::memory::CheckedSet;
+use crate::memory::{CheckedCopy, CheckedSet};
 
 /// With the numbers of `CUgraphExecUpdateResult`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,11 +63,22 @@ fn pair(old: &Plan, new: &Plan) -> Result<Vec<usize>, Mismatch> {
     Ok(partners)
 }
 
+/// Memory may change between the host's and a device's, but not between two devices'.
+fn stays(old: Option<usize>, new: Option<usize>) -> bool {
+    old.zip(new).is_none_or(|(old, new)| old == new)
+}
+
+fn copy_may_become(old: &CheckedCopy, new: &CheckedCopy) -> bool {
+    let shape = |it: &CheckedCopy| (it.extent[1..] != [1, 1]).then_some(it.extent);
+    let mut sides = old.devices().into_iter().zip(new.devices());
+    sides.all(|(old, new)| stays(old, new)) && shape(old) == shape(new)
+}
+
 fn set_may_become(old: &CheckedSet, new: &CheckedSet) -> bool {
     let shape = |it: &CheckedSet| {
         (it.fill.extent[1] > 1).then_some((it.fill.extent, it.fill.to.row_pitch, it.element_bytes))
     };
-    old.device() == new.device() && shape(old) == shape(new)
+    stays(old.device(), new.device()) && shape(old) == shape(new)
 }
 
 /// Why work cannot take the place of other work.
@@ -79,7 +90,7 @@ pub fn obstacle(old: &Work, new: &Work) -> Option<Change> {
             return Some(Change::Function);
         }
         _ if old.is_cooperative() != new.is_cooperative() => return Some(Change::Attributes),
-        (Work::Copy(_, old), Work::Copy(_, new)) => old.devices() == new.devices(),
+        (Work::Copy(_, old), Work::Copy(_, new)) => copy_may_become(old, new),
         (Work::Set(_, old), Work::Set(_, new)) => set_may_become(old, new),
         (Work::Batch(old), Work::Batch(new)) => is_same_context && old.is_shaped_like(new),
         _ => true,

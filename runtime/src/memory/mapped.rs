@@ -74,6 +74,7 @@ fn check_multiples(unit: usize, bytes: usize, others: [u64; 2]) -> Result<()> {
 /// An `alignment` or a `hint` of 0 is none.
 pub fn reserve(bytes: usize, alignment: usize, hint: u64) -> Result<u64> {
     let manager = any_device()?.virtual_memory()?;
+    check_multiples(manager.granularity(), bytes, [0; 2])?;
     check_multiples(HOST_PAGE, bytes, [hint, 0])?;
     if alignment.count_ones() > 1 {
         fail!(InvalidValue, "the alignment, {alignment}, is not a power of two");
@@ -102,6 +103,17 @@ pub fn free_reservation(start: u64, bytes: usize) -> Result<()> {
 /// Whether an address is reserved, and so cannot be pageable memory.
 pub(super) fn is_reserved(address: u64) -> bool {
     RESERVATIONS.lock().range(..=address).next_back().is_some_and(|(_, it)| address < it.range.end)
+}
+
+fn reservation_around(
+    reservations: &BTreeMap<u64, Arc<Reservation>>,
+    start: u64,
+    bytes: usize,
+) -> Result<Arc<Reservation>> {
+    match reservations.range(..=start).next_back() {
+        Some((_, it)) if start.saturating_add(bytes as u64) <= it.range.end => Ok(it.clone()),
+        _ => fail!(InvalidValue, "{bytes} bytes at {start:#x} are not inside one reservation"),
+    }
 }
 
 impl Physical {
@@ -158,13 +170,10 @@ impl Physical {
         let unit = driver::device(ordinal as i32)?.granularity()?;
         check_multiples(unit, bytes, [start, offset as u64])?;
         if offset.saturating_add(bytes) > size {
-            fail!(InvalidValue, "{bytes} bytes from byte {offset} exceed the memory's {size}");
+            fail!(NotSupported, "{bytes} bytes from byte {offset} exceed the memory's {size}");
         }
         let (reservations, end) = (RESERVATIONS.lock(), start.saturating_add(bytes as u64));
-        let around = reservations.range(..=start).next_back().filter(|(_, it)| end <= it.range.end);
-        let Some(reservation) = around.map(|(_, it)| it.clone()) else {
-            fail!(InvalidValue, "{bytes} bytes at {start:#x} are not inside one reservation");
-        };
+        let reservation = reservation_around(&reservations, start, bytes)?;
         if let Some((at, _)) =
             RANGES.read().range(..end).next_back().filter(|it| it.1.end() > start)
         {
@@ -247,11 +256,28 @@ fn settle(ordinal: usize) -> Result<()> {
     }
 }
 
+/// The start and the device of each mapping in a range, which may have gaps but cuts no mapping.
+fn within(start: u64, bytes: usize) -> Result<Vec<(u64, usize)>> {
+    let end = start.saturating_add(bytes as u64);
+    if [start, end].into_iter().any(|at| find(at).is_some_and(|it| it.start != at)) {
+        fail!(InvalidValue, "{bytes} bytes at {start:#x} cover only part of a mapping");
+    }
+    Ok(RANGES.read().range(start..end).map(|(&at, it)| (at, it.ordinal)).collect())
+}
+
 pub fn unmap(start: u64, bytes: usize) -> Result<()> {
-    settle(whole_mappings(start, bytes)?[0].physical.ordinal)?;
-    let _changing = RESERVATIONS.lock();
-    for mapping in whole_mappings(start, bytes)? {
-        RANGES.write().remove(&mapping.address());
+    check_multiples(any_device()?.granularity()?, bytes, [start, 0])?;
+    let reserved = |reservations: &_| {
+        // Mappings without a gap may run on into the next reservation.
+        let inside = reservation_around(reservations, start, bytes).map(drop);
+        inside.or_else(|error| covering(start, bytes).map(drop).or(Err(error)))?;
+        within(start, bytes)
+    };
+    let Some(&(_, ordinal)) = reserved(&RESERVATIONS.lock())?.first() else { return Ok(()) };
+    settle(ordinal)?;
+    let reservations = RESERVATIONS.lock();
+    for (at, _) in reserved(&reservations)? {
+        RANGES.write().remove(&at);
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ mod pool;
 mod spare;
 mod staged;
 
-pub use anywarp_device::Access;
+pub use anywarp_device::{ALLOCATION_ALIGNMENT, Access};
 pub use copy::{CheckedCopy, CheckedSet, Location, Side, Timing, copy, fill};
 pub use hints::{Hints, Managed, Site, Topic};
 pub use ordered::{Block, allocate_in_order, free_in_order};
@@ -205,6 +205,7 @@ pub fn allocate(bytes: usize, kind: Kind) -> Result<u64> {
 
 pub fn register(start: u64, bytes: usize, flags: u32) -> Result<()> {
     let context = Context::current()?;
+    context.check()?;
     let Some(end) = start.checked_add(bytes as u64).filter(|_| start != 0 && bytes != 0) else {
         fail!(InvalidValue, "{bytes} bytes at {start:#x} are not a range of host memory");
     };

@@ -46,6 +46,9 @@ pub fn free_in_order(stream: &Stream, start: u64) -> Result<()> {
     }
     let allocation = starting_at(start)?;
     if allocation.kind != Kind::Device && matches!(allocation.source, Source::Context(_)) {
+        if allocation.kind == Kind::Managed {
+            fail!(NotSupported, "{start:#x} is managed memory, which only cuMemFree frees");
+        }
         fail!(InvalidValue, "{start:#x} is neither device memory nor from a pool");
     }
     give_up(allocation, Users::of(stream)?)

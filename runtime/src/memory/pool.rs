@@ -12,6 +12,9 @@ use std::sync::Arc;
 /// A pool grows by multiples of this.
 const CHUNK: usize = 2 << 20;
 
+/// NVIDIA's pools grow by this much, so programs get at least as much under a lower limit.
+const LIMIT_UNIT: usize = 32 << 20;
+
 /// A destroyed pool stays until it holds nothing.
 static POOLS: RwLock<Vec<Arc<Pool>>> = RwLock::new(Vec::new());
 
@@ -133,7 +136,7 @@ pub(super) fn obtain(
 
 impl Pool {
     fn new(home: Home, role: Role, most_bytes: usize) -> Arc<Self> {
-        let most_bytes = if most_bytes == 0 { usize::MAX } else { rounded(most_bytes, CHUNK) };
+        let most_bytes = if most_bytes == 0 { usize::MAX } else { rounded(most_bytes, LIMIT_UNIT) };
         Arc::new(Self { handle: handle::fresh(), home, role, most_bytes, state: Mutex::default() })
     }
 
@@ -285,7 +288,7 @@ impl Pool {
             }
             outcome => outcome?,
         };
-        self.settings(|it| it.used.add(size));
+        self.settings(|it| it.used.add(bytes));
         let ends = users.iter().filter(|users| !is_safe(users)).flat_map(|users| &users.ends);
         for (stream, end) in stream.into_iter().cycle().zip(ends) {
             // SAFETY: a wait names no memory.
@@ -297,7 +300,7 @@ impl Pool {
 
     pub(crate) fn give_back(&self, start: u64, bytes: usize, users: Users) {
         let (mut state, size) = (self.state.lock(), rounded(bytes, ALLOCATION_ALIGNMENT));
-        state.settings.used.now -= size;
+        state.settings.used.now -= bytes;
         state.spare.put(start, size, users);
     }
 }

@@ -56,12 +56,22 @@ impl Function {
 
     /// How many such blocks one multiprocessor keeps resident; 0 if one cannot be launched.
     pub fn occupancy(&self, threads: u32, dynamic_shared_bytes: usize) -> Result<u32> {
+        let limit = self.preferences().dynamic_shared_limit(&*self.kernel.description()?);
+        self.occupancy_under(limit, threads, dynamic_shared_bytes)
+    }
+
+    /// `limit` is the most dynamic shared memory that a block may have.
+    fn occupancy_under(
+        &self,
+        limit: u32,
+        threads: u32,
+        dynamic_shared_bytes: usize,
+    ) -> Result<u32> {
         if threads == 0 {
             fail!(InvalidValue, "a block needs at least one thread");
         }
         let description = self.kernel.description()?;
         let device = self.module.context.device.properties();
-        let limit = self.preferences().dynamic_shared_limit(&description);
         if threads > description.max_threads || dynamic_shared_bytes > limit as usize {
             return Ok(0);
         }
@@ -78,12 +88,16 @@ impl Function {
 
     /// The grid and block sizes that keep the most threads resident. A `limit` of 0 is none.
     pub fn best_shape(&self, limit: u32, shared_for: impl Fn(u32) -> usize) -> Result<(u32, u32)> {
-        let allowed = self.kernel.description()?.max_threads;
+        let description = self.kernel.description()?;
+        // NVIDIA's search is not bound by a limit of shared memory that the program has lowered.
+        let [own, default] = [self.preferences(), Preferences::default()]
+            .map(|it| it.dynamic_shared_limit(&description));
+        let allowed = description.max_threads;
         let largest = if limit == 0 { allowed } else { allowed.min(limit) };
         let (mut best_blocks, mut best_threads) = (0, 0);
         for warps in (1..=largest.div_ceil(32)).rev() {
             let threads = largest.min(32 * warps);
-            let blocks = self.occupancy(threads, shared_for(threads))?;
+            let blocks = self.occupancy_under(own.max(default), threads, shared_for(threads))?;
             if blocks * threads > best_blocks * best_threads {
                 (best_blocks, best_threads) = (blocks, threads);
             }

@@ -37,14 +37,18 @@ pub unsafe fn units(start: *const u8) -> Result<Vec<String>> {
             return find(bytes(start)?);
         }
         let wrapper = start.cast::<Wrapper>().read_unaligned();
-        let mut units = Vec::new();
+        let (mut units, mut is_partial) = (Vec::new(), false);
         let mut object = wrapper.objects;
         while wrapper.version == 2 && !object.is_null() && !(*object).is_null() {
             match find_ptx(bytes(*object)?, capability) {
-                Err(image::Error::NoPtx { .. }) => {}
+                Err(image::Error::NoPtx { .. }) => is_partial = true,
                 found => units.extend(found?),
             }
             object = object.add(1);
+        }
+        // A lone unit would count as the whole program, and get new variables for those it imports.
+        if is_partial && units.len() == 1 {
+            units.push(image::EMPTY_UNIT.into());
         }
         if units.is_empty() { find(bytes(wrapper.fatbin)?) } else { Ok(units) }
     }

@@ -9,14 +9,14 @@ use crate::{DeviceSlot, Error, Result, Status, driver, fail, log, trace};
 use anywarp_contract::launch::Header;
 use anywarp_contract::{CompileError, Request, Variant};
 use anywarp_device::{Code, MAX_SHARED_BYTES};
-use anywarp_ptx::ir::Param;
+use anywarp_ptx::ir::{Param, Program};
 use anywarp_ptx::{Selection, Selectors};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::CString;
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 pub const MAX_BLOCK_THREADS: u32 = 1024;
@@ -53,6 +53,7 @@ pub struct Description {
     pub(super) required_block: Option<[u32; 3]>,
     pub(super) globals: Vec<anywarp_ptx::Global>,
     pub(super) checker: Option<Arc<dyn anywarp_device::Checker>>,
+    registers: OnceLock<u32>,
     selectors: Selectors,
     program: Vec<u8>,
 }
@@ -131,6 +132,7 @@ impl Kernel {
             required_block: program.required_block,
             globals,
             checker,
+            registers: OnceLock::new(),
             selectors: Selectors::find(&program),
             program: program.to_bytes(),
             params: program.params,
@@ -240,6 +242,16 @@ impl Kernel {
     pub fn prefer(&self, device: &DeviceSlot, preference: Preference) -> Result<()> {
         let mut preferences = self.preferences.lock();
         preferences.entry(device.ordinal).or_default().set(self, preference)
+    }
+}
+
+impl Description {
+    /// For each thread. It is counted when it is first asked for.
+    pub fn registers(&self) -> u32 {
+        *self.registers.get_or_init(|| {
+            let program = Program::from_bytes(&self.program).expect("this build wrote it");
+            super::registers::count(&program, self.max_threads)
+        })
     }
 }
 

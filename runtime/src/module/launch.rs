@@ -24,7 +24,7 @@ pub struct Shape {
 pub enum Arguments<'a> {
     /// An array with a pointer to each parameter's value; null if the program gave none.
     Separate(*const *const u8),
-    /// The whole parameter block.
+    /// The parameter block. What it lacks at its end is zero.
     Packed(&'a [u8]),
 }
 
@@ -70,7 +70,8 @@ pub unsafe fn launch(
         function.is_ok_and(|it| it.kernel.is_compiled(stream.context.device, shape.block))
     };
     let stalls = stream.is_timed() && !is_compiled();
-    let prepared = if stalls { stream.stalled_by(prepare) } else { prepare() }?;
+    let prepared = if stalls { stream.stalled_by(prepare) } else { prepare() };
+    let prepared = prepared.inspect_err(|_| stream.spoil_capture())?;
     if stream.is_capturing() {
         return stream.capture(Work::kernel(prepared));
     }
@@ -179,9 +180,6 @@ fn check(
 
 fn check_cooperative(function: &Function, shape: Shape) -> Result<()> {
     let (name, device) = (&function.kernel.name, function.module.context.device);
-    if !device.launches_cooperatively() {
-        fail!(NotSupported, "kernel {name}: this device does not support a cooperative launch");
-    }
     let each = function.occupancy(shape.block.iter().product(), shape.dynamic_shared_bytes as _)?;
     let most = u64::from(each) * u64::from(device.properties().multiprocessors);
     let blocks: u64 = shape.grid.into_iter().map(u64::from).product();
@@ -190,6 +188,9 @@ fn check_cooperative(function: &Function, shape: Shape) -> Result<()> {
             CooperativeLaunchTooLarge,
             "kernel {name} has {blocks} blocks in a cooperative launch, but {most} can be resident"
         );
+    }
+    if !device.launches_cooperatively() {
+        fail!(NotSupported, "kernel {name}: this device does not support a cooperative launch");
     }
     Ok(())
 }
@@ -202,10 +203,10 @@ unsafe fn pack(
     arguments: Arguments,
 ) -> std::result::Result<(), String> {
     match arguments {
-        Arguments::Packed(bytes) => match bytes.get(..to.len()) {
-            Some(bytes) => to.copy_from_slice(bytes),
-            None => return Err(format!("it takes {} bytes, but got {}", to.len(), bytes.len())),
-        },
+        Arguments::Packed(bytes) => {
+            let given = bytes.len().min(to.len());
+            to[..given].copy_from_slice(&bytes[..given]);
+        }
         Arguments::Separate(pointers) => {
             for (index, param) in kernel.params.iter().enumerate() {
                 // SAFETY: the caller vouches for the array and the values.

@@ -54,8 +54,8 @@ impl Image<'_> {
 
 fn index(units: Vec<String>) -> Result<Arc<ptx::Module>> {
     let copy = if trace::is_on() { units.clone() } else { Vec::new() };
-    let module = ptx::Module::parse(units).inspect_err(|_| trace::failed("a module", &copy));
-    Ok(Arc::new(module?))
+    let module = ptx::Module::parse(units).and_then(|it| it.check_loadable().map(|()| it));
+    Ok(Arc::new(module.inspect_err(|_| trace::failed("a module", &copy))?))
 }
 
 impl Library {
@@ -111,7 +111,8 @@ impl Library {
         driver::get().and_then(|_| LIBRARIES.get(handle))
     }
 
-    pub(super) fn is_nameless(&self) -> bool {
+    /// Whether it only stands behind a plain module.
+    pub fn is_nameless(&self) -> bool {
         LIBRARIES.find(self.handle).is_none()
     }
 
@@ -149,6 +150,15 @@ impl Library {
         }
     }
 
+    /// Fails if a kernel is broken. One that is only unsupported fails alone, at its first use.
+    pub(super) fn check_kernels(&self) -> Result<()> {
+        let module = self.ptx()?;
+        let broken = module.faults().find(|fault| fault.kind == ptx::ErrorKind::Invalid);
+        let Some(fault) = broken else { return Ok(()) };
+        trace::failed("a module", module.units());
+        Err(fault.into())
+    }
+
     /// A name that is not there is a quiet error, since programs probe for optional kernels.
     pub fn kernel(self: &Arc<Self>, name: &str) -> Result<Arc<Kernel>> {
         let mut kernels = self.kernels.lock();
@@ -173,7 +183,7 @@ impl Library {
     pub fn managed_variable(self: &Arc<Self>, name: &str) -> Result<Global> {
         let primary = &driver::device(0)?.primary;
         let context = Context::current()
-            .or_else(|_| primary.activate())
+            .or_else(|_| Context::get(primary.handle))
             .or_else(|_| Context::get(primary.retain()?))?;
         Some(self.module(&context)?.global(name)?)
             .filter(|it| it.managed)

@@ -10,6 +10,7 @@ mod no_ptx;
 mod own;
 pub(crate) mod provided;
 pub mod record;
+mod registers;
 mod staged;
 mod variables;
 
@@ -21,6 +22,7 @@ pub use library::{Image, Library};
 pub use linker::Linker;
 pub(crate) use own::OwnKernel;
 pub(crate) use provided::has_heap;
+pub use registers::BLOCK_REGISTERS;
 
 use crate::handle::{self, Handle, Table};
 use crate::{Context, Result, Status, driver, fail};
@@ -66,14 +68,19 @@ impl Module {
         Ok(Arc::new(Self { handle, context, library, variables, functions }))
     }
 
-    /// Loads into the current context.
+    /// Loads into the current context. If `checked`, a broken kernel fails the whole module, at the
+    /// cost of parsing them all.
     ///
     /// # Safety
     /// The image is what [`Image`] says.
-    pub unsafe fn load(image: Image) -> Result<Handle> {
+    pub unsafe fn load(image: Image, checked: bool) -> Result<Handle> {
         let context = Context::current()?;
         // SAFETY: the caller vouches for the image.
-        Ok(unsafe { Library::open(image) }?.module(&context)?.handle)
+        let library = unsafe { Library::open(image) }?;
+        if checked {
+            library.check_kernels()?;
+        }
+        Ok(library.module(&context)?.handle)
     }
 
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
@@ -85,7 +92,7 @@ impl Module {
             fail!(InvalidValue, "the module belongs to a library: unload that instead");
         }
         self.library.close();
-        Ok(())
+        self.context.check()
     }
 
     fn has_variables(&self) -> bool {
@@ -115,8 +122,10 @@ impl Module {
     pub fn global(&self, name: &str) -> Result<Global> {
         let ptx = self.library.ptx()?;
         let mut variables = ptx.variables().iter().zip(&self.variables.addresses);
-        let (variable, &address) =
-            variables.find(|(it, _)| it.name == name).ok_or(Status::NotFound)?;
+        let Some((variable, &address)) = variables.find(|(it, _)| it.name == name) else {
+            let is_kernel = ptx.target_of(name).is_some();
+            return Err(if is_kernel { Status::InvalidValue } else { Status::NotFound }.into());
+        };
         Ok(Global { address, bytes: variable.size as usize, managed: variable.managed })
     }
 }

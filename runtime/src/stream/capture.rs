@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub struct Capture {
     id: usize,
     origin: Handle,
-    graph: Arc<Graph>,
+    pub(super) graph: Arc<Graph>,
     /// Whether the graph was made for it, rather than given.
     made_graph: bool,
     pub(super) context_id: usize,
@@ -47,9 +47,29 @@ pub enum CaptureStatus {
     Invalidated,
 }
 
+impl State {
+    fn check_not_ended(&self) -> Result<()> {
+        if self.ended {
+            fail!(InvalidValue, "the event belongs to a capture that has ended");
+        }
+        Ok(())
+    }
+}
+
 impl Capture {
     pub fn invalidate(&self) {
         self.state.lock().invalid = true;
+    }
+
+    /// Refuses to use one of its events once it has ended.
+    pub fn check_not_ended(&self) -> Result<()> {
+        self.state.lock().check_not_ended()
+    }
+
+    /// Ends it without a graph.
+    pub(super) fn abandon(&self) {
+        self.invalidate();
+        let _ = self.finish();
     }
 
     fn check(&self) -> Result<()> {
@@ -57,7 +77,7 @@ impl Capture {
     }
 
     /// Frees the streams. Gives the graph to the program, unless the capture failed.
-    pub(super) fn finish(&self) -> Result<Handle> {
+    fn finish(&self) -> Result<Handle> {
         let ended = State { ended: true, ..State::default() };
         let mut state = std::mem::replace(&mut *self.state.lock(), ended);
         modes::leave(self);
@@ -155,6 +175,7 @@ impl Stream {
             fail!(CaptureUnmatched, "a capture must end on the stream where it began");
         }
         if capture.mode != CaptureMode::Relaxed && capture.thread != crate::thread::id() {
+            capture.abandon();
             fail!(CaptureWrongThread, "only a relaxed capture may end on another thread");
         }
         let graph = capture.finish()?;
@@ -169,8 +190,7 @@ impl Stream {
         if let Some(Membership { capture, .. }) = self.capture_point()
             && capture.origin == self.timeline.id
         {
-            capture.invalidate();
-            let _ = capture.finish();
+            capture.abandon();
         }
     }
 
@@ -242,10 +262,8 @@ impl Stream {
     pub(crate) fn join_capture(&self, point: &Membership) -> Result<()> {
         let mut membership = self.timeline.capture.lock();
         let mut state = point.capture.state.lock();
+        state.check_not_ended()?;
         match &mut *membership {
-            _ if state.ended => {
-                fail!(CapturedEvent, "the event belongs to a capture that has ended")
-            }
             None if self.timeline.kind == Kind::Legacy => {
                 state.invalid = true;
                 fail!(CaptureImplicit, "the legacy stream cannot wait for a captured event")

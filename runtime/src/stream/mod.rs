@@ -13,6 +13,7 @@ pub use attributes::Attributes;
 pub use capture::CaptureStatus;
 pub(crate) use capture::Membership;
 pub use modes::CaptureMode;
+pub(crate) use modes::spoil_capture_into;
 pub(crate) use stalls::Period;
 pub(crate) use timeline::Timelines;
 pub use values::{Action, Batch, Operation};
@@ -73,7 +74,7 @@ impl Stream {
         let stream = STREAMS.remove(handle)?;
         stream.abandon_capture();
         stream.retire();
-        Ok(())
+        stream.context.check()
     }
 
     /// A stream without a handle, until it is retired.
@@ -185,6 +186,10 @@ impl Stream {
                 function.call();
             }
         })
+    }
+
+    pub(crate) fn spoil_capture(&self) {
+        self.timeline.spoil_capture();
     }
 
     /// Refuses what cannot be captured, which spoils the capture as in CUDA.

@@ -1,7 +1,7 @@
 //! Capture modes: which threads a capture forbids to allocate, free and wait.
 
 use super::capture::Capture;
-use crate::{Context, Result, driver, fail};
+use crate::{Context, Handle, Result, driver, fail};
 use parking_lot::RwLock;
 use std::cell::Cell;
 use std::sync::Arc;
@@ -31,9 +31,12 @@ pub(super) fn leave(capture: &Capture) {
 pub(super) fn forget_context(context: &Context) {
     let captures = CAPTURES.read().clone();
     for capture in captures.iter().filter(|capture| capture.context_id == context.id) {
-        capture.invalidate();
-        let _ = capture.finish();
+        capture.abandon();
     }
+}
+
+pub(crate) fn spoil_capture_into(graph: Handle) {
+    CAPTURES.read().iter().filter(|it| it.graph.handle == graph).for_each(|it| it.invalidate());
 }
 
 impl CaptureMode {

@@ -32,7 +32,7 @@ attributes! {
     }
 
     /// `CUBLASLT_MATMUL_DESC_`
-    Matmul("matmul descriptor", b"awMm", 184..=256) {
+    Matmul("matmul descriptor", b"awMm", 64..=256) {
         0 COMPUTE_TYPE: i32 = 0,
         1 SCALE_TYPE: i32 = 0,
         2 POINTER_MODE: i32 = pointer_mode::HOST,

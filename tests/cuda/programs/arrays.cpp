@@ -37,9 +37,16 @@ static void one_dimension() {
   EQUAL(found, {5, 6, 5, 6, 2, 3});
 
   REFUSED(cuMemcpyAtoH(found.data(), a, 4, 24), CUDA_ERROR_INVALID_VALUE, "past the array");
-  REFUSED(cuMemcpyAtoA(b, 0, a, 0, 6), CUDA_ERROR_INVALID_VALUE, "elements");
+  // A copy may split elements.
+  OK(cuMemcpyAtoA(b, 0, a, 2, 6));
+  OK(cuMemcpyAtoH(found.data(), b, 0, 8));
+  ONLY_ON_ANYWARP("what NVIDIA's driver copies then has not been recorded") {
+    EQUAL(found, {2 << 16, 0, 5, 6, 2, 3});
+  }
   OK(cuArrayDestroy(a));
-  REFUSED(cuMemcpyAtoH(found.data(), a, 0, 4), CUDA_ERROR_INVALID_HANDLE, "array");
+  ONLY_ON_ANYWARP("NVIDIA's driver may crash on a handle that was destroyed") {
+    REFUSED(cuMemcpyAtoH(found.data(), a, 0, 4), CUDA_ERROR_INVALID_HANDLE, "array");
+  }
 }
 
 static void three_dimensions() {
@@ -107,6 +114,9 @@ TEST(copies_and_shapes) {
            {4, 0, 0, CU_AD_FORMAT_FLOAT, 3},
            {4, 0, 0, CUarray_format(7), 1},
            {4, 4, 5, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_CUBEMAP},
+           {4, 0, 0, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_TEXTURE_GATHER},
+           {4, 1 << 20, 0, CU_AD_FORMAT_FLOAT, 1},
+           {4, 4, 4096, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_LAYERED},
        })
     STATUS(cuArray3DCreate(&array, &impossible), CUDA_ERROR_INVALID_VALUE);
 

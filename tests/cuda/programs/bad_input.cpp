@@ -84,6 +84,24 @@ TEST(broken_module_fills_the_error_log) {
   CHECK(std::strstr(log, "line 4"));
 }
 
+TEST(an_error_log_has_every_kernel_checked) {
+  start();
+  char log[512] = "";
+  CUmodule module;
+  auto load_with = [&](const char* instruction) {
+    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    void* values[] = {log, (void*)sizeof log};
+    return cuModuleLoadDataEx(&module, with_bad_kernel(instruction).c_str(), 2, options, values);
+  };
+  REFUSED(load_with("  add.u32 %r1, %r2;"), CUDA_ERROR_INVALID_PTX, "faulty", "line 19");
+  CHECK(std::strstr(log, "line 19"));
+
+  // A kernel that is valid but unsupported still fails alone.
+  OK(load_with("  suld.b.1d.b32.trap {%r1}, [%rd1, {%r2}];"));
+  CHECK(!log[0]);
+  check_count_up(function(module));
+}
+
 TEST(null_handles) {
   start();
   CUfunction kernel;

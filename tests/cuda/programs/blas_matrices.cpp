@@ -5,6 +5,10 @@
 constexpr auto LOWER = CUBLAS_FILL_MODE_LOWER;
 constexpr auto LEFT = CUBLAS_SIDE_LEFT;
 
+static bool level_3_skips_a() {
+  return !on_device || check::runs_anywarps_part("NaN gets past NVIDIA's alpha of 0 on the device");
+}
+
 // Factors in the style of check `number`, with NaN in what a zero must hide.
 struct Factors {
   Array alpha, beta;
@@ -18,8 +22,8 @@ struct Factors {
                     : number % 5 == 3 ? 1
                                       : Number(-3, 2),
                     beta_type)) {}
-  void hide(const Array& input, const Array& output) const {
-    if (alpha.value() == 0.) input.fill(POISON);
+  void hide(const Array& input, const Array& output, bool skips_input = true) const {
+    if (alpha.value() == 0. && skips_input) input.fill(POISON);
     if (beta.value() == 0.) output.fill(POISON);
   }
   Dense apply(const Dense& product, const Dense& old) const {
@@ -39,11 +43,12 @@ static void check_gemm(Choices pick, int form, Type input) {
             k = number == 1   ? 300
                 : number == 6 ? 0
                               : 19;
+  if (k == 0) captured &= check::runs_anywarps_part("NVIDIA's library cannot capture a k of 0");
   Array a = matrix(m, k, op_a, batches, input), b = matrix(k, n, op_b, batches, input),
         c = matrix(m, n, N, batches);
   Array a_list = list(a), b_list = list(b), c_list = list(c);
   Factors f(number);
-  f.hide(a, c);
+  f.hide(a, c, level_3_skips_a());
   const auto compute = type == C ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_64F;
 #define GEMM(how) op_a, op_b, m, n, k, f.alpha, how(a), how(b), f.beta, how(c)
   RUN(form == 0   ? COMPLEX(gemm, GEMM(PLAIN))
@@ -161,6 +166,20 @@ TEST(general_matrices) {
     RUN(SIZED(Sgemv, N, 3, 0, zero, nullptr, 3, nullptr, 1, zero, y, 1));
     VERIFY();
   });
+  checks("gemv with increments of zero", {S, Z}, 4, [](Choices pick) {
+    const auto op = pick.of({N, T});
+    Array a = matrix(20, 18, op), x = vector(18, 0), y = vector(20), first = vector(1);
+    Factors f(0);
+    RUN(ANY(gemv, op, a.rows, a.columns, f.alpha, PLAIN(a), PLAIN(x), f.beta, PLAIN(y)));
+    const Dense product = a().after(op) * x();
+    y.set(f.apply(product, y()));
+    VERIFY();
+    ONLY_ON_ANYWARP("NVIDIA's rows race for the one element") {
+      RUN(ANY(gemv, op, a.rows, a.columns, f.alpha, PLAIN(a), PLAIN(x), f.beta, first, 0));
+      first.set(f.apply(Dense(1, 1, product), first()));
+      VERIFY();
+    }
+  });
   checks("groups", {S, D, H}, 8, [](Choices pick) {
     if (!on_device) (wide ? check_groups<int64_t> : check_groups<int>)(type == H || pick.rest >= 4);
   });
@@ -185,6 +204,14 @@ TEST(general_matrices) {
     f.hide(a, b);
     RUN(ANY(geam, op_a, op_b, m, n, f.alpha, PLAIN(a), f.beta, PLAIN(b), PLAIN(c)));
     c.set(f.apply(a().after(op_a), b().after(op_b)));
+    VERIFY();
+  });
+  checks("geam with a null beta", SDCZ, 4, [](Choices pick) {
+    Array a = matrix(3, 5, T), b = matrix(3, 5), c = matrix(3, 5), alpha = scalar({2, 1});
+    b.fill(POISON), c.fill(POISON);
+    RUN(pick.below(2) ? ANY(geam, T, N, 3, 5, alpha, PLAIN(a), nullptr, PLAIN(b), PLAIN(c))
+                      : ANY(geam, T, N, 3, 5, alpha, PLAIN(a), nullptr, nullptr, 3, PLAIN(c)));
+    c.set(alpha.value() * a().after(T));
     VERIFY();
   });
   checks("dgmm", SDCZ, 8, [](Choices pick) {
@@ -216,7 +243,7 @@ static void check_update(Choices pick, Update update, bool hermitian) {
   Array b = !has_b ? a : of_vectors ? vector(n, number % 4 ? 1 : -2) : matrix(n, k, op);
   Factors f(number, hermitian && !has_b ? real_of(type) : type, hermitian ? real_of(type) : type);
   if (of_vectors) f.beta.fill(1);
-  f.hide(a, c);
+  f.hide(a, c, level_3_skips_a());
 #define ONE(how) uplo, op, n, k, f.alpha, how(a), f.beta, how(c)
 #define TWO uplo, op, n, k, f.alpha, PLAIN(a), PLAIN(b), f.beta, PLAIN(c)
 #define BOTH(name, ...) (hermitian ? COMPLEX(her##name, __VA_ARGS__) : ANY(syr##name, __VA_ARGS__))
@@ -300,7 +327,7 @@ static void check_triangle(Choices pick, Routine routine) {
     results.push_back(f.apply(solves ? x : product, c(batch)));
     if (solves) b.set(product, batch);
   }
-  if (f.alpha.value() == 0.) a.fill(POISON), b.fill(POISON);
+  if (f.alpha.value() == 0. && level_3_skips_a()) a.fill(POISON), b.fill(POISON);
   if (f.beta.value() == 0. && c.start != b.start) c.fill(POISON);
 #define FORM side, uplo, op, diag, m, n, f.alpha
 #define PRODUCT f.alpha, PLAIN(a), PLAIN(b), f.beta, PLAIN(c)

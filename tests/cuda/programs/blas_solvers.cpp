@@ -138,6 +138,7 @@ TEST(factorisations) {
     pivots.fill(2), a_info.fill(2), b_info.fill(1);
     VERIFY();
   });
+  check::only_on_anywarp("NVIDIA's geqrfBatched overflows");
   checks("LAPACK's signs, where squares overflow", {S}, 1, [](Choices) {
     Array a = two_by_two({0x3p100, 0x4p100, 5, 0}), taus = vector(2), a_list = list(a),
           tau_list = list(taus);
@@ -158,8 +159,7 @@ TEST(refusals) {
   const float one[]{1, 1};
   Buffer<float> a(std::vector<float>(16, 1)), c(16);
   Buffer<float*> as(std::vector<float*>(2, a)), cs(std::vector<float*>(2, c));
-  REFUSED(cublasSgemv(h, N, 2, 2, one, a, 2, a, 0, one, c, 1), INVALID, "cublasSgemv", "incx");
-  REFUSED(cublasSgemv(h, T, 3, 2, one, a, 2, a, 1, one, c, 1), INVALID, "lda is 2", "3");
+  REFUSED(cublasSgemv(h, T, 3, 2, one, a, 2, a, 1, one, c, 1), INVALID, "cublasSgemv", "lda is 2");
   REFUSED(cublasSger(h, 2, 2, one, a, 1, a, 0, c, 2), INVALID, "incy");
   REFUSED(cublasSgeam(h, T, N, 2, 2, one, c, 2, one, a, 2, c, 2), INVALID, "A and C");
   REFUSED(cublasSgeam(h, N, N, 2, 2, one, a, 2, one, c, 3, c, 2), INVALID, "B and C");
@@ -200,8 +200,10 @@ TEST(refusals) {
 
   // What is not read need not exist.
   const float zero = 0;
-  OK(cublasStrsm(h, LEFT, LOWER, N, UNIT, 2, 2, &zero, nullptr, 2, c, 2));
-  OK(cublasSgeam(h, N, N, 2, 2, &zero, nullptr, 2, &zero, nullptr, 2, c, 2));
+  ONLY_ON_ANYWARP("NVIDIA's library faults on the device") {
+    OK(cublasStrsm(h, LEFT, LOWER, N, UNIT, 2, 2, &zero, nullptr, 2, c, 2));
+    OK(cublasSgeam(h, N, N, 2, 2, &zero, nullptr, 2, &zero, nullptr, 2, c, 2));
+  }
   EQUAL(c.read(), std::vector<float>(16));
 
   check::only_on_anywarp("NVIDIA's library may not check these");

@@ -6,6 +6,10 @@
 
 const Types WITH_HALVES{S, D, C, Z, H, BF};
 
+static bool has_ex_form() {
+  return !is_complex(type) || check::runs_anywarps_part("NVIDIA's library lacks complex Ex forms");
+}
+
 // Two vectors, long enough for several blocks in a few of the 16 checks.
 struct Pair {
   bool ex;
@@ -49,6 +53,7 @@ TEST(updates) {
     Pair p(pick);
     const bool by_real = is_complex(type) && pick.rest >= 8;
     Array alpha = scalar({-3, 2}, by_real ? real_of(type) : sum_of(type));
+    p.ex = p.ex && has_ex_form();
     RUN(p.ex      ? SIZED(ScalEx, p.n, alpha, alpha.type, TYPED_X, sum_of(type))
         : by_real ? EITHER(SIZED, Csscal, Zdscal, p.n, alpha, X)
                   : ANY(scal, p.n, alpha, X));
@@ -99,6 +104,7 @@ TEST(updates) {
     VERIFY();
   });
   checks("special values", {C}, 4, [](Choices) {
+    if (!check::runs_anywarps_part("NVIDIA's Csscal spreads an infinity to NaN")) return;
     Array x = vector(2), y = vector(2), zero = scalar(0, S), two = scalar(2, S);
     x.fill(POISON), y.fill({INFINITY, 1});
     RUN(SIZED(Csscal, 2, zero, x, 1) || SIZED(Csscal, 2, two, y, 1) ||
@@ -142,8 +148,8 @@ TEST(reductions) {
     double sizes = 0, squares = 0;
     if (p.incx > 0)
       for (Number value : p.x().values) sizes += size_of(value), squares += norm(value);
-    RUN(p.ex ? SIZED(AsumEx, p.n, TYPED_X, out, out.type, sum_of(out.type))
-             : TYPED(SIZED, Sasum, Dasum, Scasum, Dzasum, p.n, X, out));
+    RUN(p.ex && has_ex_form() ? SIZED(AsumEx, p.n, TYPED_X, out, out.type, sum_of(out.type))
+                              : TYPED(SIZED, Sasum, Dasum, Scasum, Dzasum, p.n, X, out));
     out.fill(sizes);
     VERIFY();
     RUN(p.ex ? SIZED(Nrm2Ex, p.n, TYPED_X, out, out.type, sum_of(out.type))
@@ -172,6 +178,8 @@ TEST(reductions) {
   checks("nrm2 at the extremes", SD, 8, [](Choices pick) {
     const int power = type == S ? pick.of({-149, -100, -52, -51, 38, 70, 125, 0})
                                 : pick.of({-1074, -700, -452, -451, 448, 600, 1021, 0});
+    const bool is_smallest = power == -149 || power == -1074;
+    if (is_smallest && !check::runs_anywarps_part("NVIDIA's nrm2 of subnormals is 0")) return;
     Array x = vector(3), out = result(type);
     x.set({3, 1, [&](int i, int) { return std::ldexp(i == 0 ? 2 : i == 1 ? -3 : 6, power); }});
     RUN(REAL(nrm2, 3, x, 1, out));
@@ -206,8 +214,8 @@ TEST(constructed_rotations) {
                                        {-3, 4. * i, -5, 4. * i, .6, .8 * i}};
     const Number* row = is_complex(type) ? complex[pick.below(3)] : real[pick.below(6)];
     Array a = scalar(row[0]), b = scalar(row[1]), c = result(real_of(type)), s = result(type);
-    RUN(pick.rest % 2 ? NARROW(RotgEx, a, b, type, c, s, type, type)
-                      : ANY_NARROW(rotg, a, b, c, s));
+    RUN(pick.rest % 2 && has_ex_form() ? NARROW(RotgEx, a, b, type, c, s, type, type)
+                                       : ANY_NARROW(rotg, a, b, c, s));
     a.fill(row[2]), b.fill(row[3]), c.fill(row[4]), s.fill(row[5]);
     VERIFY_WITHIN(4 * epsilon());
   });
@@ -290,8 +298,11 @@ TEST(refusals) {
   begin_check(S);
   Buffer<float> x(8);
   float out, one = 1;
-  REFUSED(cublasSdot(handle, 8, x, 1, x, 1, nullptr), INVALID, "cublasSdot", "result is null");
-  REFUSED(cublasSaxpy(handle, 8, nullptr, x, 1, x, 1), INVALID, "alpha is null");
+  REFUSED(cublasSdot(handle, 8, x, 1, x, 1, nullptr), CUBLAS_STATUS_MAPPING_ERROR, "cublasSdot",
+          "result is null");
+  ONLY_ON_ANYWARP("NVIDIA's library crashes on a null alpha") {
+    REFUSED(cublasSaxpy(handle, 8, nullptr, x, 1, x, 1), INVALID, "alpha is null");
+  }
   REFUSED(cublasDotEx(handle, 2, x, S, 1, x, D, 1, &out, S, S), UNSUPPORTED, "F32", "F64");
   REFUSED(cublasNrm2Ex(handle, 2, x, H, 1, &out, H, H), UNSUPPORTED, "F16");
   REFUSED(cublasAxpyEx(handle, 2, &one, D, x, S, 1, x, S, 1, S), UNSUPPORTED, "scalar", "F64");

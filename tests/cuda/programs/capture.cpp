@@ -41,9 +41,9 @@ TEST(captures_become_nodes_and_edges) {
         CUgraphNode node = digits.add(seen, 3, dependencies(stream));
         OK(cuStreamUpdateCaptureDependencies(stream, &node, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES));
         OK(cuMemcpyDtoHAsync(out, digits.number, 4, stream));
-        CUgraphExec executable;
-        REFUSED(cuGraphInstantiate(&executable, seen, 0), CUDA_ERROR_ILLEGAL_STATE, "captured");
-        REFUSED(cuGraphDestroy(seen), CUDA_ERROR_ILLEGAL_STATE, "captured");
+        ONLY_ON_ANYWARP("NVIDIA leaves this undefined") {
+          REFUSED(cuGraphDestroy(seen), CUDA_ERROR_ILLEGAL_STATE, "captured");
+        }
       });
   EQUAL(graph, seen);
   EQUAL(status_of(side), CU_STREAM_CAPTURE_STATUS_NONE);
@@ -105,6 +105,14 @@ TEST(what_spoils_a_capture) {
     OK(cuThreadExchangeStreamCaptureMode(&mode));
   });
   spoils(GLOBAL, [&] { REFUSED(cuMemFree(pointer), FORBIDDEN, "freeing"); });
+  spoils(GLOBAL, [&] { REFUSED(cuMemAllocAsync(&pointer, 4, side), FORBIDDEN, "not capturing"); });
+  spoils(GLOBAL, [&] {
+    CUgraphExec executable;
+    dependencies(stream, &graph);
+    REFUSED(cuGraphInstantiate(&executable, graph, 0), FORBIDDEN, "captured");
+  });
+  spoils(GLOBAL,
+         [&] { REFUSED(launch(digits.kernel, 2000, digits.arguments, stream), INVALID, "block"); });
   spoils(RELAXED, [&] { REFUSED(cuStreamSynchronize(stream), FORBIDDEN, "synchronising"); });
   spoils(RELAXED, [&] { REFUSED(cuCtxSynchronize(), FORBIDDEN, "context"); });
   spoils(RELAXED, [&] {
@@ -128,11 +136,14 @@ TEST(what_spoils_a_capture) {
     REFUSED(cuStreamWaitEvent(stream, event, 0), CUDA_ERROR_STREAM_CAPTURE_MERGE, "different");
     STATUS(cuStreamEndCapture(side, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   });
-  allows(GLOBAL, elsewhere([&] {
-           REFUSED(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD,
-                   "thread");
-           REFUSED(cuStreamBeginCapture(stream, GLOBAL), CUDA_ERROR_ILLEGAL_STATE, "already");
-         }));
+  allows(GLOBAL, [&] {
+    REFUSED(cuStreamBeginCapture(stream, GLOBAL), CUDA_ERROR_ILLEGAL_STATE, "already");
+  });
+  OK(cuStreamBeginCapture(stream, GLOBAL));
+  elsewhere([&] {
+    REFUSED(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "thread");
+  })();
+  EQUAL(status_of(stream), CU_STREAM_CAPTURE_STATUS_NONE);
 
   OK(cuStreamBeginCapture(stream, GLOBAL));
   fork(), digits.append(1, side);
@@ -153,7 +164,7 @@ TEST(stream_attributes) {
   CUstream stream = new_stream(), other = new_stream();
   CUstreamAttrValue value{}, got{};
   OK(cuStreamGetAttribute(stream, CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY, &got));
-  EQUAL(got.syncPolicy, CU_SYNC_POLICY_AUTO);
+  EQUAL(int(got.syncPolicy), -1);
   REFUSED(cuStreamSetAttribute(stream, CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY, &value), INVALID,
           "policy");
   REFUSED(cuStreamGetAttribute(stream, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &got), INVALID, "stream");
@@ -248,7 +259,7 @@ TEST(streams_wait_for_values) {
   REFUSED(cuStreamWriteValue64(stream, on_device + 4, 0, 0), INVALID, "aligned");
   REFUSED(cuStreamWriteValue32(stream, CUdeviceptr(&node), 0, 0), INVALID, "not in any allocation");
   REFUSED(cuStreamWaitValue32(stream, on_device, 0, 4), INVALID, "flags");
-  REFUSED(cuStreamBatchMemOp(stream, 0, batch, 0), INVALID, "1 to 255");
+  OK(cuStreamBatchMemOp(stream, 0, batch, 0));
   REFUSED(cuStreamWaitValue32(stream, on_device, 0, CU_STREAM_WAIT_VALUE_FLUSH), UNSUPPORTED,
           "remote writes");
 }
@@ -265,6 +276,8 @@ TEST(batches_of_copies) {
                                  {CU_MEMCPY_SRC_ACCESS_ORDER_STREAM}};
   Gate gate(stream);
   OK(cuLaunchHostFunc(stream, [](void* it) { *(int*)it = 2; }, &late));
+  const bool stays_shut = check::runs_anywarps_part("NVIDIA's driver waits for the stream here");
+  if (!stays_shut) gate.open();
   OK(cuMemcpyBatchAsync(to, from, sizes, 1, orders, firsts, 1, &failed, stream));
   *early = 3;
   gate.open();

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,13 @@ inline bool on_system_driver() {
 // For behaviour that anywarp promises and NVIDIA's driver does not.
 inline void only_on_anywarp(const char* why) {
   if (on_system_driver()) skip(why);
+}
+
+// Whether to run a part of a case that only holds on anywarp.
+inline bool runs_anywarps_part(const char* why) {
+  static std::set<std::string> said;
+  if (on_system_driver() && said.insert(why).second) std::printf("skipped: a part: %s\n", why);
+  return !on_system_driver();
 }
 
 inline void only_on_the_cpu(const char* why) {
@@ -149,6 +157,8 @@ using check::generate;
 #define EQUAL(...) check::equal(HERE(#__VA_ARGS__), __VA_ARGS__)
 // The driver, the runtime and cuBLAS all report success as 0.
 #define OK(...) check::equal(HERE(#__VA_ARGS__), int(__VA_ARGS__), 0)
+// Leaves the next statement out on NVIDIA's driver.
+#define ONLY_ON_ANYWARP(why) if (check::runs_anywarps_part(why))
 // The call returns `code`, whatever it prints.
 #define STATUS(call, code) check::status(HERE(#call), [&] { return int(call); }, code)
 // The call returns `code` and prints exactly one line, which holds all the words.

@@ -72,6 +72,7 @@ TEST(device_queries) {
 TEST(no_visible_devices) {
   setenv("CUDA_VISIBLE_DEVICES", "-1", 1);
   STATUS(cuInit(0), CUDA_ERROR_NO_DEVICE);
+  STATUS(cuInit(0), CUDA_ERROR_NO_DEVICE);
 }
 
 TEST(chosen_compute_capability) {
@@ -90,6 +91,10 @@ TEST(error_names_and_strings) {
   EQUAL(std::string(text), std::string("CUDA_ERROR_INVALID_PTX"));
   OK(cuGetErrorString(CUDA_ERROR_OUT_OF_MEMORY, &text));
   EQUAL(std::string(text), std::string("out of memory"));
+  OK(cuGetErrorString(CUDA_ERROR_ILLEGAL_ADDRESS, &text));
+  EQUAL(std::string(text), std::string("an illegal memory access was encountered"));
+  OK(cuGetErrorString(CUDA_ERROR_ASSERT, &text));
+  EQUAL(std::string(text), std::string("device-side assert triggered"));
   STATUS(cuGetErrorName(CUresult(998), &text), CUDA_ERROR_INVALID_VALUE);
   CHECK(text == nullptr);
   text = "";
@@ -176,6 +181,27 @@ TEST(destroying_a_context_frees_its_memory) {
   OK(cuCtxDestroy(context));
   STATUS(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, memory),
          CUDA_ERROR_INVALID_VALUE);
+}
+
+TEST(a_fault_fails_later_calls_until_a_reset_and_a_retain) {
+  start();
+  CUstream stream;
+  CUevent event;
+  CUdeviceptr memory;
+  size_t bytes;
+  OK(cuStreamCreate(&stream, 0)), OK(cuEventCreate(&event, 0));
+  CUmodule module = load(PTX_HEADER ".visible .entry stop() { trap; }");
+  OK(launch(function(module, "stop"), 1, nullptr));
+  REFUSED(cuCtxSynchronize(), CUDA_ERROR_LAUNCH_FAILED, "stop");
+  for (CUresult status : {cuMemGetInfo(&bytes, nullptr), cuStreamDestroy(stream),
+                          cuEventDestroy(event), cuModuleUnload(module)})
+    EQUAL(status, CUDA_ERROR_LAUNCH_FAILED);
+
+  check::only_on_anywarp("NVIDIA's driver needs a new process after a fault");
+  OK(cuDevicePrimaryCtxReset(0));
+  REFUSED(cuMemAlloc(&memory, 4), CUDA_ERROR_CONTEXT_IS_DESTROYED, "retain");
+  start();
+  check_count_up(function(load()));
 }
 
 TEST(limits) {

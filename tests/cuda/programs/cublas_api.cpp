@@ -72,7 +72,7 @@ TEST(settings) {
   Buffer<char> workspace(4096);
   cublasHandle_t handle = create();
   OK(cublasSetEnvironmentMode(handle, 1));
-  REFUSED(cublasSetWorkspace(handle, workspace + 16, 1024), INVALID, "aligned");
+  OK(cublasSetWorkspace(handle, workspace + 16, 1024));
   OK(cublasSetWorkspace(handle, workspace, 4096));
   check_works(handle);
 }

@@ -61,7 +61,10 @@ TEST(parameters_are_read_and_changed) {
   OK(cuGraphMemcpyNodeSetParams(copy, &copying));
   OK(cuGraphHostNodeSetParams(host, &call));
   OK(cuGraphKernelNodeGetParams(kernel, &launching));
-  CHECK(!std::memcmp(launching.extra[1], &packed, 12) && *(size_t*)launching.extra[3] == 12);
+  CHECK(launching.extra && !launching.kernelParams);
+  ONLY_ON_ANYWARP("NVIDIA's driver gives the buffer back in a form that has not been recorded") {
+    CHECK(!std::memcmp(launching.extra[1], &packed, 12) && *(size_t*)launching.extra[3] == 12);
+  }
   EQUAL(run(executable), std::vector{24, 0, 0});
   launching = digits.params(6), setting.value = 5, copying.dstHost = call.userData = out + 2;
   OK(cuGraphExecKernelNodeSetParams(executable, kernel, &launching));
@@ -117,7 +120,9 @@ TEST(updates_say_what_changed) {
     EQUAL(STATUS(cuGraphExecUpdate(executable, graph, &info), CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE),
           std::string());
     EQUAL(info.result, result);
-    EQUAL(info.errorNode, node);
+    ONLY_ON_ANYWARP("NVIDIA's driver blames another node in one of these") {
+      EQUAL(info.errorNode, node);
+    }
   };
 
   // Nodes pair by their edges, whatever the order of their making.
@@ -156,7 +161,7 @@ TEST(updates_say_what_changed) {
   c = theirs.add(graph, 7, {digits.add(graph, 7, {digits.add(graph, 7)})});
   refused(graph, CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE, c);
   REFUSED(cuGraphExecUpdate(executable, nullptr, &info), INVALID, "null");
-  EQUAL(info.result, CU_GRAPH_EXEC_UPDATE_ERROR);
+  EQUAL(int(info.result), 0);
 
   // A failed update changes nothing, and the original's nodes still name the executable's.
   OK(cuGraphNodeSetEnabled(executable, listed(cuGraphGetNodes, original)[1], 0));
@@ -173,6 +178,25 @@ TEST(updates_say_what_changed) {
   OK(cuGraphExecUpdate(executable, rectangle(2), &info));
   rectangle(3);
   refused(graph, CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED, a);
+}
+
+TEST(updates_move_copies_between_kinds_of_memory) {
+  start();
+  CUstream stream = new_stream();
+  CUdeviceptr device = zeroed(8);
+  int* host = pinned<int>(2);
+  auto copying = [&](CUdeviceptr to, CUdeviceptr from) {
+    return captured(stream, [&] { OK(cuMemcpyAsync(to, from, 4, stream)); });
+  };
+  CUgraphExec executable = instantiate(copying(device, CUdeviceptr(host)));
+  CUgraphExecUpdateResultInfo info;
+  host[0] = 7;
+  OK(cuGraphLaunch(executable, stream));
+  for (CUgraph next : {copying(device + 4, device), copying(CUdeviceptr(host + 1), device + 4)}) {
+    OK(cuGraphExecUpdate(executable, next, &info));
+    OK(cuGraphLaunch(executable, stream));
+  }
+  CHECK(read_int(device + 4) == 7 && host[1] == 7);
 }
 
 // CUDA 11's forms, which its programs still ask for by version.
@@ -203,7 +227,7 @@ TEST(older_forms) {
   EQUAL(digits.after(executable), 2);
   STATUS(old("cuGraphExecUpdate", executable, empty, &culprit, &result),
          CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
-  EQUAL(result, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED);
+  EQUAL(result, CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED);
 }
 
 TEST(event_nodes) {

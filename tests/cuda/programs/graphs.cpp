@@ -24,11 +24,13 @@ TEST(edges_decide_the_order) {
   size_t count = 4;
   OK(cuGraphGetEdges(graph, from.data(), to.data(), &count));
   EQUAL(count, 3u);
-  EQUAL(from, Nodes{joint, first, middle, nullptr});
-  EQUAL(to, Nodes{last, middle, joint, nullptr});
-  count = 1;
+  ONLY_ON_ANYWARP("NVIDIA's driver lists edges in another order") {
+    EQUAL(from, Nodes{joint, first, middle, nullptr});
+    EQUAL(to, Nodes{last, middle, joint, nullptr});
+  }
+  count = 1, from[1] = joint;
   OK(cuGraphGetNodes(graph, from.data(), &count));
-  CHECK(count == 1 && from[0] == last && from[1] == first);
+  CHECK(count == 1 && from[0] == last && from[1] == joint);
 
   CUgraph clone;
   CUgraphNode twin, node;
@@ -49,7 +51,9 @@ TEST(edges_decide_the_order) {
   CHECK(params.result_out == CUDA_GRAPH_INSTANTIATE_INVALID_STRUCTURE && params.hErrNode_out);
   OK(cuGraphRemoveDependencies(graph, &joint, &last, 1));
   OK(cuGraphDestroyNode(middle));
-  REFUSED(cuGraphDestroyNode(middle), INVALID, "not a live graph node");
+  ONLY_ON_ANYWARP("NVIDIA's driver may crash on a handle that was destroyed") {
+    REFUSED(cuGraphDestroyNode(middle), INVALID, "not a live graph node");
+  }
   params.flags = CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD | CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
   OK(cuGraphInstantiateWithParams(&executable, graph, &params));
   CHECK(params.result_out == CUDA_GRAPH_INSTANTIATE_SUCCESS && !params.hErrNode_out);
@@ -62,8 +66,10 @@ TEST(edges_decide_the_order) {
   EQUAL(digits.after(original), 123);
   EQUAL(digits.after(instantiate(clone)), 123);
   OK(cuGraphExecDestroy(executable));
-  REFUSED(cuGraphLaunch(executable, nullptr), INVALID, "not a live executable");
-  REFUSED(cuGraphDestroy(graph), INVALID, "not a live graph");
+  ONLY_ON_ANYWARP("NVIDIA's driver may crash on a handle that was destroyed") {
+    REFUSED(cuGraphLaunch(executable, nullptr), INVALID, "not a live executable");
+    REFUSED(cuGraphDestroy(graph), INVALID, "not a live graph");
+  }
 
   // Edges with ports.
   graph = new_graph();
@@ -104,7 +110,8 @@ TEST(children_and_dot) {
 
   CUgraph other = new_graph();
   CUgraphNode five = digits.add(other, 5);
-  REFUSED(cuGraphExecChildGraphNodeSetParams(executable, node, other), INVALID, "topology");
+  REFUSED(cuGraphExecChildGraphNodeSetParams(executable, node, other),
+          CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, "topology");
   digits.add(other, 6, {five});
   OK(cuGraphExecChildGraphNodeSetParams(executable, node, other));
   EQUAL(digits.after(executable), 1569);
@@ -115,7 +122,9 @@ TEST(children_and_dot) {
   params.graph = {other};
   OK(cuGraphNodeSetParams(node, &params));
   params.graph = {graph, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE};
-  REFUSED(cuGraphAddNode(&moved, graph, &last, 1, &params), INVALID, "into itself");
+  ONLY_ON_ANYWARP("NVIDIA's driver lets a graph be moved into itself") {
+    REFUSED(cuGraphAddNode(&moved, graph, &last, 1, &params), INVALID, "into itself");
+  }
   params.graph.graph = child;
   OK(cuGraphAddNode(&moved, graph, &last, 1, &params));
   OK(cuGraphChildGraphNodeGetGraph(moved, &embedded));
@@ -135,7 +144,9 @@ TEST(children_and_dot) {
   REFUSED(cuGraphDebugDotPrint(graph, "/dev/null/dot", 0), CUDA_ERROR_OPERATING_SYSTEM, "/dot");
   OK(cuGraphDestroy(graph));
   size_t count;
-  REFUSED(cuGraphGetNodes(child, nullptr, &count), INVALID, "not a live graph");
+  ONLY_ON_ANYWARP("NVIDIA's driver may crash on a handle that was destroyed") {
+    REFUSED(cuGraphGetNodes(child, nullptr, &count), INVALID, "not a live graph");
+  }
 }
 
 TEST(launches_do_not_wait_or_overlap) {
@@ -192,10 +203,14 @@ TEST(user_objects_outlive_their_launches) {
   CUgraph graph = new_graph(), clone;
   OK(cuGraphRetainUserObject(graph, object, 2, CU_GRAPH_USER_OBJECT_MOVE));
   OK(cuGraphRetainUserObject(graph, object, 1, 0));
-  REFUSED(cuUserObjectRelease(object, 2), INVALID, "has 1 references");
+  ONLY_ON_ANYWARP("NVIDIA's driver does not check the counts of references") {
+    REFUSED(cuUserObjectRelease(object, 2), INVALID, "has 1 references");
+  }
   OK(cuUserObjectRelease(object, 1));
   OK(cuGraphClone(&clone, graph));
-  REFUSED(cuGraphReleaseUserObject(graph, object, 4), INVALID, "has 3 references");
+  ONLY_ON_ANYWARP("NVIDIA's driver does not check the counts of references") {
+    REFUSED(cuGraphReleaseUserObject(graph, object, 4), INVALID, "has 3 references");
+  }
   OK(cuGraphReleaseUserObject(graph, object, 3));
   CHECK(!is_destroyed());
 
@@ -209,5 +224,7 @@ TEST(user_objects_outlive_their_launches) {
   CHECK(!is_destroyed());
   gate.open();
   Gate::wait(&destroyed);
-  REFUSED(cuUserObjectRetain(object, 1), INVALID, "not a live user object");
+  ONLY_ON_ANYWARP("NVIDIA's driver does not check the counts of references") {
+    REFUSED(cuUserObjectRetain(object, 1), INVALID, "not a live user object");
+  }
 }

@@ -219,6 +219,8 @@ TEST(the_heap) {
   OK(cudaDeviceGetLimit(&limit, cudaLimitMallocHeapSize));
   EQUAL(limit, size_t(8) << 20);
   OK(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 1 << 20));
+  OK(cudaDeviceGetLimit(&limit, cudaLimitMallocHeapSize));
+  EQUAL(limit, size_t(4) << 20);
   Buffer<Node*> lists(96);
   Buffer<int> sums(96), outcomes(4);
   build_lists<<<3, 32>>>(lists);
@@ -226,10 +228,10 @@ TEST(the_heap) {
   EQUAL(sums.read(), generate(96, [](int i) { return 2 * i * (1 + i % 4); }));
   try_block<<<1, 1>>>(100, 256, outcomes);
   try_block<<<1, 1>>>(5000, 1 << 16, outcomes + 1);
-  try_block<<<1, 1>>>(2 << 20, 16, outcomes + 2);
-  try_block<<<1, 1>>>(check::on_system_driver() ? 1 : (1 << 20) - 1024, 16, outcomes + 3);
+  try_block<<<1, 1>>>(8 << 20, 16, outcomes + 2);
+  try_block<<<1, 1>>>(check::on_system_driver() ? 2 << 20 : (4 << 20) - 1024, 16, outcomes + 3);
   EQUAL(outcomes.read(), {1, 1, 0, 1});
-  REFUSED(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 2 << 20), cudaErrorInvalidValue, "heap");
+  REFUSED(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 8 << 20), cudaErrorInvalidValue, "heap");
 }
 
 __global__ void on_the_stack(int count, int* out) {

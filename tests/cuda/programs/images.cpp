@@ -141,12 +141,17 @@ TEST(faults_of_a_link_reach_its_logs) {
   start();
   check::only_on_anywarp("the messages are anywarp's");
   Link link;
-  REFUSED(link.complete(), CUDA_ERROR_INVALID_VALUE, "nothing to link");
+  OK(link.complete());
+  load(link.image.data());
   REFUSED(link.add(PTX_HEADER ".nonsense\n"), CUDA_ERROR_INVALID_PTX, "my input", "line 4");
   OK(link.add(CALLER));
   REFUSED(link.complete(), CUDA_ERROR_INVALID_PTX, "_Z6scaledi", "not defined");
   CHECK(std::strstr(link.errors, "line 4") && std::strstr(link.errors, "_Z6scaledi"));
   EQUAL(size_t(link.values[3]), std::strlen(link.errors));
+  REFUSED(link.add(PTX_HEADER ".entry k() { nonsense; }"), CUDA_ERROR_INVALID_PTX, "nonsense");
+  Link lone;
+  OK(lone.add(PTX_HEADER ".extern .global .u32 g; .entry k() { st.global.u32 [g], 1; }"));
+  REFUSED(lone.complete(), CUDA_ERROR_INVALID_PTX, "`g` is not defined");
   REFUSED(link.add_file("/no/such/file", CU_JIT_INPUT_PTX), CUDA_ERROR_FILE_NOT_FOUND, "/no/such");
   REFUSED(link.add("BC", CU_JIT_INPUT_NVVM), CUDA_ERROR_NOT_SUPPORTED, "NVVM");
   REFUSED(link.add("!<arch", CU_JIT_INPUT_LIBRARY), CUDA_ERROR_INVALID_IMAGE, "my input");

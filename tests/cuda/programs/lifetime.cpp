@@ -34,6 +34,13 @@ static CUresult launch_huge_kernel() {
 
 static pid_t compiler_of(pid_t client) { return child_of(client, "compiler-process"); }
 
+// A process of 0 would mean the whole process group.
+static void signal_compiler(int signal) {
+  pid_t compiler = compiler_of(getpid());
+  CHECK(compiler > 0);
+  OK(kill(compiler, signal));
+}
+
 static void await_work_on_huge_kernel(pid_t client) {
   await([&] { return resident_kilobytes(compiler_of(client)) > 150'000; });
 }
@@ -137,7 +144,7 @@ TEST(a_program_without_standard_streams) {
 
 TEST(a_compiler_that_is_killed_while_idle_is_replaced) {
   start_compiler();
-  OK(kill(compiler_of(getpid()), SIGKILL));
+  signal_compiler(SIGKILL);
   await([] { return !compiler_of(getpid()); });
   // Its descriptors are closed a moment after its memory is gone.
   usleep(200'000);
@@ -148,7 +155,7 @@ TEST(a_compiler_that_crashes_fails_one_kernel) {
   start_compiler();
   std::thread crash([] {
     await_work_on_huge_kernel(getpid());
-    OK(kill(compiler_of(getpid()), SIGABRT));
+    signal_compiler(SIGABRT);
   });
   REFUSED(launch_huge_kernel(), CUDA_ERROR_UNKNOWN, "huge", "crashed");
   crash.join();
@@ -186,6 +193,7 @@ TEST(a_long_compilation_is_announced_on_a_terminal) {
 }
 
 TEST(a_busy_compiler_ends_with_its_program) {
+  check::only_on_anywarp("the compiler's process is anywarp's");
   int ends[2];
   OK(pipe(ends));
   pid_t program = in_child([&] {
@@ -194,7 +202,6 @@ TEST(a_busy_compiler_ends_with_its_program) {
     in_child([&] { close(ends[1]), _exit(read(ends[0], ends, 1)); });
     launch_huge_kernel();
   });
-  check::only_on_anywarp("the compiler's process is anywarp's");
   await_work_on_huge_kernel(program);
   OK(kill(program, SIGKILL));
   EQUAL(outcome_of(program), 128 + SIGKILL);
@@ -231,6 +238,7 @@ static int outcome_of_interrupting(void (*handler)(int)) {
 }
 
 TEST(ctrl_c_ends_a_hung_kernels_process) {
+  check::only_on_anywarp("it leaves a kernel spinning");
   EQUAL(outcome_of_interrupting(SIG_DFL), 128 + SIGINT);
   EQUAL(outcome_of_interrupting([](int) { std::exit(5); }), 5);
 }

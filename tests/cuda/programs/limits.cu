@@ -207,6 +207,7 @@ TEST(a_fault_ends_another_streams_waiting_kernel) {
 }
 
 TEST(exit_does_not_wait_for_a_waiting_kernel) {
+  check::only_on_anywarp("it leaves a kernel spinning");
   volatile int* flags = pinned<int>(2);
   wait_for_ever<<<1, 1>>>(flags);
   OK(cudaGetLastError());

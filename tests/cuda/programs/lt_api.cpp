@@ -55,8 +55,12 @@ TEST(lt_attributes) {
   EQUAL(get<void*>(of_matmul, &matmuls[1], CUBLASLT_MATMUL_DESC_BIAS_POINTER), bias);
   EQUAL(get<int>(of_matmul, matmuls, CUBLASLT_MATMUL_DESC_EPILOGUE), CUBLASLT_EPILOGUE_DEFAULT);
   EQUAL(get<int8_t>(of_matmul, matmuls, CUBLASLT_MATMUL_DESC_FAST_ACCUM), 0);
-  REFUSED(cublasLtMatmulDescInit_internal(matmuls, 64, CUBLAS_COMPUTE_32F, S),
-          CUBLAS_STATUS_ALLOC_FAILED, "bytes");
+  OK(cublasLtMatmulDescInit_internal(matmuls, 64, CUBLAS_COMPUTE_64F, D));
+  EQUAL(get<int>(of_matmul, matmuls, CUBLASLT_MATMUL_DESC_SCALE_TYPE), D);
+  ONLY_ON_ANYWARP("NVIDIA's least size has not been recorded") {
+    REFUSED(cublasLtMatmulDescInit_internal(matmuls, 8, CUBLAS_COMPUTE_32F, S),
+            CUBLAS_STATUS_ALLOC_FAILED, "bytes");
+  }
 
   cublasLtMatmulPreferenceOpaque_t preference;
   OK(cublasLtMatmulPreferenceInit(&preference));
@@ -105,8 +109,10 @@ TEST(lt_heuristics) {
   OK(cublasLtMatmulAlgoGetIds(light, CUBLAS_COMPUTE_32F, S, H, H, H, H, 1, &id, &count));
   EQUAL(count, 1);
   OK(cublasLtMatmulAlgoInit(light, CUBLAS_COMPUTE_32F, S, H, H, H, H, id, &found->algo));
-  OK(cublasLtMatmulAlgoCheck(light, matmul.descriptor, a.layout, b.layout, d.layout, d.layout,
-                             &found->algo, found));
+  ONLY_ON_ANYWARP("NVIDIA's first algorithm does not fit every product") {
+    OK(cublasLtMatmulAlgoCheck(light, matmul.descriptor, a.layout, b.layout, d.layout, d.layout,
+                               &found->algo, found));
+  }
   EQUAL(get<int>(cublasLtMatmulAlgoConfigGetAttribute, &found->algo, CUBLASLT_ALGO_CONFIG_ID), id);
   EQUAL(get<int>(cublasLtMatmulAlgoCapGetAttribute, &found->algo,
                  CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT),
@@ -115,7 +121,9 @@ TEST(lt_heuristics) {
   REFUSED(search(0), INVALID, "requestedAlgoCount");
   a.layout.set(CUBLASLT_MATRIX_LAYOUT_TYPE, D);
   REFUSED(search(1), UNSUPPORTED, "F64");
-  EQUAL(count, 0);
+  ONLY_ON_ANYWARP("NVIDIA's library leaves the count as it was") {
+    EQUAL(count, 0);
+  }
   OK(cublasLtMatmulPreferenceDestroy(preference));
   OK(cublasLtDestroy(light));
   check::only_on_anywarp("NVIDIA's library does not know a destroyed handle");
@@ -144,7 +152,7 @@ TEST(lt_refusals) {
   matmul_with(CUBLASLT_MATMUL_DESC_EPILOGUE, 3, INVALID, "not an epilogue");
   matmul_with(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS, INVALID, "the bias is null");
   matmul_with(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_GELU_AUX, INVALID, "ldaux is 0");
-  matmul_with(CUBLASLT_MATMUL_DESC_SCALE_TYPE, D, UNSUPPORTED, "scale type");
+  matmul_with(CUBLASLT_MATMUL_DESC_SCALE_TYPE, D, INVALID, "scale type");
   matmul_with(CUBLASLT_MATMUL_DESC_POINTER_MODE, 5, INVALID, "pointer mode");
   matmul_with(CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE, INVALID, "alpha");
   matmul_with(CUBLASLT_MATMUL_DESC_TRANSC, T, UNSUPPORTED, "TRANSC");

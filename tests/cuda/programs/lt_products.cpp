@@ -14,6 +14,8 @@ double gelu_slope(double x) {
   return (1 + t) / 2 + x / 2 * (1 - t * t) * scale * (1 + 3 * 0.044715 * x * x);
 }
 
+void needs_every_form() { check::only_on_anywarp("NVIDIA's library refuses many of these forms"); }
+
 Dense row_sums(const Dense& x) { return x * constant(x.columns, 1, 1); }
 
 // ReLU's mask, with 128 bits for each column.
@@ -21,7 +23,7 @@ Dense mask_of(const Dense& x) {
   return {(x.rows + 7) / 8, x.columns, [&](int byte, int j) {
             int bits = 0;
             for (int i = 8 * byte; i < std::min(8 * byte + 8, x.rows); i++)
-              bits |= (x(i, j).real() > 0) << i % 8;
+              bits |= (x(i, j).real() >= 0) << i % 8;
             return double(int8_t(bits));
           }};
 }
@@ -59,7 +61,7 @@ void check_epilogue(int epilogue, int m, int n, bool row_major) {
       const double value = x(i, j).real(), gate = gates(i, j + batch * n).real();
       if (activation == CUBLASLT_EPILOGUE_GELU) return gelu(value);
       if (activation == 64) return value * gelu_slope(gate);
-      return (relu && value < 0) || (drelu && gate <= 0) ? 0 : value;
+      return (relu && value < 0) || (drelu && gate < 0) ? 0 : value;
     });
     d.set(y, batch);
     if (epilogue & 16) bias.set(row_sums(y), batch);
@@ -87,6 +89,7 @@ void check_epilogues(Type t, std::vector<int> epilogues) {
 }  // namespace
 
 TEST(orders_and_transposes) {
+  needs_every_form();
   checks("matmul", {S, H, Z}, 18, [](Choices choices) {
     const int m = 7, n = 5, k = 6, orders = choices.rest * 7 % 16, batches = 1 + choices.rest % 2;
     Operand a(m, k, type, batches, choices.operation(), orders & 1);
@@ -102,6 +105,7 @@ TEST(orders_and_transposes) {
 }
 
 TEST(types_with_a_bias) {
+  needs_every_form();
   struct Form {
     cublasComputeType_t compute;
     Type scale, input, output, bias;
@@ -134,6 +138,7 @@ TEST(types_with_a_bias) {
 }
 
 TEST(every_epilogue) {
+  needs_every_form();
   check_epilogues(
       H, {CUBLASLT_EPILOGUE_BIAS, CUBLASLT_EPILOGUE_RELU, CUBLASLT_EPILOGUE_RELU_AUX,
           CUBLASLT_EPILOGUE_RELU_BIAS, CUBLASLT_EPILOGUE_RELU_AUX_BIAS, CUBLASLT_EPILOGUE_DRELU,
@@ -144,6 +149,7 @@ TEST(every_epilogue) {
 
 // These make their bare product in D itself.
 TEST(wide_epilogues) {
+  needs_every_form();
   check_epilogues(S, {CUBLASLT_EPILOGUE_GELU_AUX_BIAS, CUBLASLT_EPILOGUE_DRELU_BGRAD});
   check_epilogues(D, {CUBLASLT_EPILOGUE_GELU_BIAS, CUBLASLT_EPILOGUE_DGELU});
 }
@@ -167,6 +173,7 @@ TEST(gelu_far_from_zero) {
 
 // The product alone, 2049 or 257, would lose its last bit, and the bias leaves only that.
 TEST(one_rounding) {
+  check::only_on_anywarp("NVIDIA's library rounds before the bias");
   checks("rounding", {H, BF}, 2, [](Choices) {
     const double large = type == H ? 2048 : 256;
     Operand a(2, 2, type), b(2, 2, type), d(2, 2, type);
@@ -185,6 +192,7 @@ TEST(one_rounding) {
 TEST(zero_factors_hide_their_operands) {
   checks("zero", {S, H}, 6, [](Choices choices) {
     const int hidden = choices.below(3), k = hidden == 2 ? 0 : 3;
+    if (hidden == 1 && !check::runs_anywarps_part("NaN gets past NVIDIA's alpha of 0")) return;
     Operand a(4, k, type), b(k, 3, type), c(4, 3, type), d(4, 3, type);
     (hidden ? a : c).array.fill(POISON);
     d.array.fill(POISON);
@@ -198,6 +206,7 @@ TEST(zero_factors_hide_their_operands) {
 }
 
 TEST(vectors_of_factors) {
+  needs_every_form();
   for (int mode : {CUBLASLT_POINTER_MODE_DEVICE_VECTOR,
                    CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_ZERO,
                    CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST}) {
@@ -262,6 +271,7 @@ TEST(panels_in_the_workspace) {
 }
 
 TEST(transforms) {
+  needs_every_form();
   checks("transform", {S, I8, Z}, 8, [](Choices choices) {
     const int m = 5, n = 34, orders = choices.rest;
     const Type input = type == S ? H : type == I8 ? I32 : Z, scale = type == Z ? Z : S;

@@ -34,7 +34,7 @@ TEST(device_allocations) {
   for (size_t size : {1, 255, 4097, 3 << 20}) {
     CUdeviceptr pointer = allocate(size), base, last = pointer + size - 1;
     size_t length;
-    EQUAL(pointer % 256, 0u);
+    EQUAL(pointer % 512, 0u);
     OK(cuMemGetAddressRange(&base, &length, last));
     EQUAL(base, pointer);
     EQUAL(length, size);
@@ -220,6 +220,14 @@ TEST(copies_of_many_rows) {
   copy.WidthInBytes = width, copy.Height = rows;
   for (size_t y = 0; y < rows; y++) std::memcpy(&expected[y * 48 + 2], &source[y * 64 + 5], width);
   check_every_direction(copy, source, expected, cuMemcpy2D);
+}
+
+TEST(pitches_and_heights_of_zero_leave_no_gaps) {
+  start();
+  Bytes source = pattern(5 * 3 * 2);
+  CUDA_MEMCPY3D copy{};
+  copy.WidthInBytes = 5, copy.Height = 3, copy.Depth = 2;
+  check_every_direction(copy, source, source, cuMemcpy3D);
 }
 
 TEST(copies_in_three_dimensions) {

@@ -73,13 +73,23 @@ TEST(variables) {
   EQUAL(download<int>(counter, 1), {146});
 }
 
+TEST(a_variable_that_is_only_declared_is_made) {
+  start();
+  CUmodule module = load(PTX_HEADER ".extern .global .u32 lone;\n"
+                                    ".visible .entry add() { red.global.add.u32 [lone], 3; ret; }");
+  OK(launch(function(module, "add"), 2, nullptr));
+  check::only_on_anywarp("only the loading has been recorded");
+  EQUAL(download<int>(variable(module, "lone", 4), 1), {6});
+}
+
 TEST(names_that_are_missing) {
   start();
   CUmodule module = load(VARIABLES);
   CUfunction kernel;
   CUdeviceptr address;
   STATUS(cuModuleGetFunction(&kernel, module, "counter"), CUDA_ERROR_NOT_FOUND);
-  STATUS(cuModuleGetGlobal(&address, nullptr, module, "advance"), CUDA_ERROR_NOT_FOUND);
+  STATUS(cuModuleGetGlobal(&address, nullptr, module, "advance"), CUDA_ERROR_INVALID_VALUE);
+  STATUS(cuModuleGetGlobal(&address, nullptr, module, "missing"), CUDA_ERROR_NOT_FOUND);
   STATUS(cuModuleLoad(&module, "/no/such/file.ptx"), CUDA_ERROR_FILE_NOT_FOUND);
 }
 
@@ -140,6 +150,11 @@ TEST(arguments_in_one_buffer) {
                    CU_LAUNCH_PARAM_END};
   OK(cuLaunchKernel(function(load()), 1, 1, 1, 3, 1, 1, 0, nullptr, nullptr, extra));
   EQUAL(download<int>(packed.out, 4), {7, 8, 9, 0});
+
+  size = 8;
+  OK(cuLaunchKernel(function(load()), 1, 1, 1, 3, 1, 1, 0, nullptr, nullptr, extra));
+  check::only_on_anywarp("NVIDIA leaves the missing arguments undefined");
+  EQUAL(download<int>(packed.out, 4), {0, 1, 2, 0});
 }
 
 TEST(launch_with_a_configuration) {
@@ -177,6 +192,38 @@ TEST(function_attributes) {
   OK(cuLaunchKernel(tiled, 1, 1, 1, 128, 1, 1, most, nullptr, arguments, nullptr));
   EQUAL(download<int>(out, 1), {1});
   STATUS(launch(tiled, 129, arguments), CUDA_ERROR_INVALID_VALUE);
+}
+
+// Loads `count` words, goes round a loop that does not use them, and then stores them.
+static int registers_for(int count, int max_threads) {
+  std::string loads, stores;
+  for (int i = 0; i < count; i++) {
+    std::string word = "%w" + check::show(i), place = "[%p + " + check::show(4 * i) + "]";
+    loads += "ld.volatile.global.u32 " + word + ", " + place + ";\n";
+    stores += "st.volatile.global.u32 " + place + ", " + word + ";\n";
+  }
+  std::string ptx = PTX_HEADER ".visible .entry k(.param .u64 p) .maxntid " +
+                    check::show(max_threads) +
+                    " { .reg .u32 %w<999>, %flag; .reg .u64 %p; .reg .pred %again;\n"
+                    "ld.param.u64 %p, [p];\n" +
+                    loads +
+                    "AGAIN: ld.volatile.global.u32 %flag, [%p]; setp.eq.u32 %again, %flag, 0;\n"
+                    "@%again bra AGAIN;\n" +
+                    stores + "ret; }";
+  return attribute(function(load(ptx.c_str()), "k"), CU_FUNC_ATTRIBUTE_NUM_REGS);
+}
+
+TEST(registers_follow_the_live_values) {
+  start();
+  int few = registers_for(4, 128), many = registers_for(100, 128);
+  CHECK(4 <= few && few <= 16 && 100 <= many && many <= 112);
+  CHECK(registers_for(300, 128) <= 255);
+  // The largest block that the kernel allows always fits.
+  for (int threads : {384, 700, 1024}) {
+    int registers = registers_for(300, threads);
+    CHECK(registers >= 64);
+    CHECK(registers * threads <= attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK));
+  }
 }
 
 TEST(occupancy) {

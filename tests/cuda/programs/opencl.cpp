@@ -124,6 +124,9 @@ TEST(attributes) {
   EQUAL(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN), 64 * 1024);
   EQUAL(attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID), 3);
   EQUAL(attribute(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED), 0);
+  // This GPU emulates f64.
+  EQUAL(attribute(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO), 64);
+  EQUAL(attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED), 0);
 }
 
 // For Intel's real GPU driver in its capture mode. Nothing executes there, so no result is checked.

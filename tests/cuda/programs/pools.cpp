@@ -4,6 +4,7 @@
 constexpr CUmemLocation DEVICE{CU_MEM_LOCATION_TYPE_DEVICE, 0}, HOST{CU_MEM_LOCATION_TYPE_HOST};
 constexpr auto PINNED = CU_MEM_ALLOCATION_TYPE_PINNED;
 constexpr auto READ_WRITE = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+constexpr char LARGER_STEPS[] = "NVIDIA's driver reserves 32 MiB at a time, and releases it later";
 
 static size_t gauge(CUmemoryPool pool, CUmemPool_attribute which) {
   size_t bytes = 1;
@@ -48,11 +49,16 @@ TEST(memory_is_reused_in_stream_order) {
   EQUAL(take(2 * MiB, stream), first);
   OK(cuMemsetD32Async(first, 2, 1, stream));
   REFUSED(cuMemsetD8Async(first + 1, 0, 2 * MiB, stream), INVALID, "past the end");
-  EQUAL(gauge(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT), 2 * MiB);
-  EQUAL(gauge(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), 4 * MiB);
+  ONLY_ON_ANYWARP(LARGER_STEPS) {
+    EQUAL(gauge(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT), 2 * MiB);
+    EQUAL(gauge(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), 4 * MiB);
+  }
   gate.open();
   CHECK(read_int(out) == 1 && read_int(first) == 2);
+  REFUSED(cuMemAllocAsync(&apart, SIZE_MAX, stream), CUDA_ERROR_OUT_OF_MEMORY, "cannot allocate");
+  REFUSED(cuMemPoolDestroy(pool), INVALID, "default");
 
+  check::only_on_anywarp(LARGER_STEPS);
   // A synchronisation shrinks the pool to its threshold, and a trim below that.
   EQUAL(gauge(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), 2 * MiB);
   size_t threshold = SIZE_MAX, zero = 0;
@@ -70,8 +76,6 @@ TEST(memory_is_reused_in_stream_order) {
   REFUSED(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH, &threshold), INVALID, "to 0");
   OK(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH, &zero));
   EQUAL(gauge(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH), 0u);
-  REFUSED(cuMemAllocAsync(&first, SIZE_MAX, stream), CUDA_ERROR_OUT_OF_MEMORY, "cannot allocate");
-  REFUSED(cuMemPoolDestroy(pool), INVALID, "default");
 }
 
 TEST(pools_of_ones_own) {
@@ -85,9 +89,9 @@ TEST(pools_of_ones_own) {
   OK(cuDeviceGetMemPool(&got, 0));
   EQUAL(got, pool);
 
-  // A full pool makes one stream wait for another's free, if it may.
+  // The limit is rounded up. A full pool makes one stream wait for another's free, if it may.
   Gate gate(stream);
-  first = take(2 * MiB, stream);
+  first = take(32 * MiB, stream);
   OK(cuMemsetD32Async(first, 1, 1, stream));
   OK(cuMemcpyDtoDAsync(out, first, 4, stream));
   OK(cuMemFreeAsync(first, stream));
@@ -104,7 +108,7 @@ TEST(pools_of_ones_own) {
   CUmemLocation device = DEVICE, host = HOST;
   CUmemAccess_flags flags;
   CUmemAccessDesc access{DEVICE, CU_MEM_ACCESS_FLAGS_PROT_NONE};
-  REFUSED(cuMemPoolSetAccess(pool, &access, 1), INVALID, "keeps full access");
+  REFUSED(cuMemPoolSetAccess(pool, &access, 1), CUDA_ERROR_INVALID_DEVICE, "keeps full access");
   OK(cuMemPoolGetAccess(&flags, pool, &device));
   EQUAL(flags, READ_WRITE);
   OK(cuMemPoolDestroy(pool));
@@ -129,6 +133,13 @@ TEST(pools_of_ones_own) {
   OK(cuMemsetD32Async(first, 5, 1, stream));
   OK(cuStreamSynchronize(stream));
   EQUAL(*(int*)first, 5);
+
+  properties.location = {CU_MEM_LOCATION_TYPE_HOST_NUMA, 0};
+  OK(cuMemPoolCreate(&pool, &properties));
+  OK(cuMemAllocFromPoolAsync(&second, 4, pool, stream));
+  EQUAL(about<unsigned>(second, CU_POINTER_ATTRIBUTE_MEMORY_TYPE), unsigned(CU_MEMORYTYPE_HOST));
+  properties.location.id = 9999;
+  REFUSED(cuMemPoolCreate(&pool, &properties), INVALID, "NUMA node 9999");
 
   OK(cuMemGetDefaultMemPool(&pool, &device, CU_MEM_ALLOCATION_TYPE_MANAGED));
   OK(cuMemAllocFromPoolAsync(&second, 4, pool, stream));
@@ -167,7 +178,7 @@ TEST(a_full_device_takes_back_what_pools_hold) {
 }
 
 TEST(graphs_allocate_and_free) {
-  start();
+  CUcontext context = start();
   CUstream stream = new_stream();
   CUdeviceptr out = zeroed(8), temporary[2], pointer;
   auto graph_bytes = [](CUgraphMem_attribute which) {
@@ -188,15 +199,19 @@ TEST(graphs_allocate_and_free) {
   CUgraphExec executable = instantiate(graph), second;
   OK(cuGraphLaunch(executable, stream)), OK(cuGraphLaunch(executable, stream));
   CHECK(read_int(out) == 1 && read_int(out + 4) == 2);
-  EQUAL(graph_bytes(CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT), 4 * MiB);
+  ONLY_ON_ANYWARP(LARGER_STEPS) {
+    EQUAL(graph_bytes(CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT), 4 * MiB);
+  }
   CUgraph clone;
-  REFUSED(cuGraphInstantiate(&second, graph, 0), INVALID, "two executables");
-  REFUSED(cuGraphClone(&clone, graph), INVALID, "cloned");
-  REFUSED(cuGraphDestroyNode(listed(cuGraphGetNodes, graph)[1]), INVALID, "lose nodes");
+  REFUSED(cuGraphInstantiate(&second, graph, 0), UNSUPPORTED, "two executables");
+  REFUSED(cuGraphClone(&clone, graph), UNSUPPORTED, "cloned");
+  REFUSED(cuGraphDestroyNode(listed(cuGraphGetNodes, graph)[1]), UNSUPPORTED, "lose nodes");
   OK(cuGraphExecDestroy(executable)), OK(cuGraphDestroy(graph));
   OK(cuDeviceGraphMemTrim(0));
   EQUAL(graph_bytes(CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT), 0u);
-  EQUAL(graph_bytes(CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH), 4 * MiB);
+  ONLY_ON_ANYWARP(LARGER_STEPS) {
+    EQUAL(graph_bytes(CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH), 4 * MiB);
+  }
   size_t zero = 0;
   OK(cuDeviceSetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH, &zero));
   EQUAL(graph_bytes(CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH), 0u);
@@ -208,7 +223,9 @@ TEST(graphs_allocate_and_free) {
       got;
   OK(cuGraphAddMemAllocNode(&allocation, graph = new_graph(), nullptr, 0, &params));
   CUDA_MEMSET_NODE_PARAMS setting{params.dptr, 0, 7, 4, 1, 1};
-  OK(cuGraphAddMemsetNode(&node, graph, &allocation, 1, &setting, nullptr));
+  EQUAL(params.dptr % 512, 0u);
+  REFUSED(cuGraphAddMemsetNode(&node, graph, &allocation, 1, &setting, nullptr), INVALID, "context");
+  OK(cuGraphAddMemsetNode(&node, graph, &allocation, 1, &setting, context));
   OK(cuGraphAddMemFreeNode(&free, freeing, nullptr, 0, params.dptr));
   REFUSED(cuGraphAddMemFreeNode(&node, freeing, nullptr, 0, params.dptr), INVALID, "twice");
   OK(cuGraphMemAllocNodeGetParams(allocation, &got));
@@ -227,7 +244,9 @@ TEST(graphs_allocate_and_free) {
   OK(cuGraphExecDestroy(executable)), OK(cuGraphDestroy(graph)), OK(cuGraphDestroy(freeing));
   EQUAL(read_int(pointer), 7);
   OK(cuMemFree(pointer));
-  EQUAL(graph_bytes(CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT), 0u);
+  ONLY_ON_ANYWARP(LARGER_STEPS) {
+    EQUAL(graph_bytes(CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT), 0u);
+  }
 
   CUgraphNodeParams any{CU_GRAPH_NODE_TYPE_MEM_ALLOC};
   any.alloc = {params.poolProps, nullptr, 0, 8};
@@ -259,9 +278,11 @@ TEST(virtual_memory) {
   OK(cuMemMap(base, unit, 0, low, 0)), OK(cuMemMap(base + unit, 2 * unit, 0, high, 0));
   REFUSED(cuMemMap(base + 2 * unit, unit, 0, low, 0), INVALID, "already mapped");
   REFUSED(cuMemMap(base + reserved, unit, 0, low, 0), INVALID, "reservation");
-  REFUSED(cuMemMap(base + 4 * unit, 2 * unit, 0, low, 0), INVALID, "exceed");
+  REFUSED(cuMemMap(base + 4 * unit, 2 * unit, 0, low, 0), UNSUPPORTED, "exceed");
   OK(cuMemRelease(low));
-  REFUSED(cuMemRelease(low), INVALID, "not a live handle");
+  ONLY_ON_ANYWARP("NVIDIA's driver may crash on a handle that was destroyed") {
+    REFUSED(cuMemRelease(low), INVALID, "not a live handle");
+  }
 
   // Kernels, sets and copies run across the seam.
   CUdeviceptr seam = base + unit - 80;
@@ -274,7 +295,9 @@ TEST(virtual_memory) {
   OK(launch(function(load()), 40, arguments));
   EQUAL(download<int>(seam, 41), generate(41, [](int i) { return i < 40 ? 1000 + i : 7; }));
   REFUSED(cuMemcpyDtoH(values, base + 3 * unit - 4, 8), INVALID, "not mapped");
-  REFUSED(cuMemcpy(CUdeviceptr(values), base + 3 * unit, 4), INVALID, "not all in");
+  ONLY_ON_ANYWARP("NVIDIA's driver crashes on an address that is not mapped") {
+    REFUSED(cuMemcpy(CUdeviceptr(values), base + 3 * unit, 4), INVALID, "not all in");
+  }
   EQUAL(about(seam + 80, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR), base);
   EQUAL(about(seam + 80, CU_POINTER_ATTRIBUTE_RANGE_SIZE), reserved);
   EQUAL(about(seam + 90, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR), base + unit);
@@ -309,8 +332,16 @@ TEST(virtual_memory) {
   REFUSED(cuMemUnmap(base, 2 * unit), INVALID, "part of a mapping");
   REFUSED(cuMemAddressFree(base, reserved), INVALID, "still mapped");
   OK(cuMemsetD8Async(base, 0, 3 * unit, nullptr));
+  OK(cuMemUnmap(base + 4 * unit, unit));
+  ONLY_ON_ANYWARP("a range that is only partly mapped has not been recorded") {
+    OK(cuMemUnmap(base + unit, 5 * unit));
+    REFUSED(cuMemcpyDtoH(values, base + unit, 4), INVALID, "not in any allocation");
+    REFUSED(cuMemUnmap(base + reserved, unit), INVALID, "reservation");
+  }
   OK(cuMemUnmap(base, 3 * unit)), OK(cuMemUnmap(alias, unit));
-  REFUSED(cuMemcpyDtoH(values, base, 4), INVALID, "not in any allocation");
+  ONLY_ON_ANYWARP("NVIDIA's driver crashes on an address that is not mapped") {
+    REFUSED(cuMemcpyDtoH(values, base, 4), INVALID, "not in any allocation");
+  }
   OK(cuMemAddressFree(base, reserved));
   OK(cuMemGetInfo(&after, nullptr));
   EQUAL(after, before);
@@ -329,8 +360,11 @@ TEST(advice_is_reported_back) {
   constexpr auto MOSTLY = CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY,
                  PREFERRED = CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION,
                  PREFETCHED = CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION;
-  OK(cuMemAdvise(managed, 4 * PAGE, CU_MEM_ADVISE_SET_READ_MOSTLY, {}));
-  OK(cuMemAdvise(managed + PAGE + 1, 1, CU_MEM_ADVISE_UNSET_READ_MOSTLY, {}));
+  ONLY_ON_ANYWARP("NVIDIA's driver needs a location that this advice does not use") {
+    OK(cuMemAdvise(managed, PAGE, CU_MEM_ADVISE_SET_READ_MOSTLY, {}));
+  }
+  OK(cuMemAdvise(managed, 4 * PAGE, CU_MEM_ADVISE_SET_READ_MOSTLY, DEVICE));
+  OK(cuMemAdvise(managed + PAGE + 1, 1, CU_MEM_ADVISE_UNSET_READ_MOSTLY, DEVICE));
   CHECK(ask(MOSTLY, 0, 1) == 1 && ask(MOSTLY, 0, 2) == 0 && ask(MOSTLY, 2, 2) == 1);
   OK(cuMemAdvise(managed, PAGE, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, HOST));
   OK(cuMemAdvise(managed + PAGE, PAGE, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, DEVICE));

@@ -50,6 +50,7 @@ template <class Body>
 pid_t in_child(Body body) {
   std::fflush(stdout);
   pid_t child = fork();
+  CHECK(child >= 0);
   if (child != 0) return child;
   body();
   _exit(0);

@@ -127,6 +127,11 @@ static void check_product(Problem p, Call call) {
   EQUAL(widened(device_c.read()), widened(expected.values));
 }
 
+template <class In>
+static bool transposes_b() {
+  return sizeof(In) > 1 || check::runs_anywarps_part("NVIDIA's library refuses int8 with B transposed");
+}
+
 // Sizes are multiples of `unit`, since NVIDIA's int8 products need that.
 template <class In, class Out, class Factor, class Call>
 static void check_all_shapes(Call call, int unit = 1) {
@@ -137,6 +142,7 @@ static void check_all_shapes(Call call, int unit = 1) {
       for (auto op_b : {N, T}) {
         for (double beta : {0, 1, -3}) {
           variant++;
+          if (op_b == T && !transposes_b<In>()) continue;
           check_product<In, Out, Factor>(
               {m * unit, n * unit, k * unit, op_a, op_b, variant % 4 ? 2. : 1., beta, 1,
                variant % 5 ? 4 : 0, variant % 2 == 0},
@@ -148,6 +154,8 @@ static void check_all_shapes(Call call, int unit = 1) {
   for (bool on_device : {false, true}) {
     for (double beta : {0, 1, 2}) {
       check_product<In, Out, Factor>({8, 4, 0, N, N, 2, beta, 1, 4, on_device}, call);
+      if (on_device && !check::runs_anywarps_part("NaN gets past NVIDIA's alpha of 0 on the device"))
+        continue;
       check_product<In, Out, Factor>({8, 4, 12, T, N, 0, beta, 1, 4, on_device}, call);
     }
   }
@@ -155,8 +163,9 @@ static void check_all_shapes(Call call, int unit = 1) {
   check_product<In, Out, Factor>({4, 0, 4}, call);
   // Large enough to be cut up along each side.
   check_product<In, Out, Factor>({2100, 12, 40, T, N}, call);
-  check_product<In, Out, Factor>({12, 2100, 40, N, T, 1, 0}, call);
   check_product<In, Out, Factor>({132, 100, 1100, N, N, 1, 2}, call);
+  if (!transposes_b<In>()) return;
+  check_product<In, Out, Factor>({12, 2100, 40, N, T, 1, 0}, call);
   check_product<In, Out, Factor>({100, 132, 1100, T, T, 1, 0}, call);
 }
 

@@ -77,7 +77,9 @@ TEST(devices) {
   unsigned forms[2] = {9, 9};
   STATUS(cuDeviceGetHostAtomicCapabilities(forms, operations, 2, 0), CUDA_ERROR_INVALID_VALUE);
   OK(cuDeviceGetHostAtomicCapabilities(forms, operations, 1, 0));
-  EQUAL(forms[1], 9u);
+  ONLY_ON_ANYWARP("NVIDIA's driver overwrites the second entry") {
+    EQUAL(forms[1], 9u);
+  }
 
   check::only_on_anywarp("the rest depends on the GPU");
   EQUAL(int(bool(forms[0] & CU_ATOMIC_CAPABILITY_SCALAR_64)),
@@ -118,7 +120,9 @@ TEST(contexts) {
   OK(cuCtxSynchronize());
   OK(cuCtxDetach(context));
   EQUAL(RESULT(CUcontext, cuCtxGetCurrent(out)), primary);
-  STATUS(cuCtxPushCurrent(context), CUDA_ERROR_INVALID_CONTEXT);
+  ONLY_ON_ANYWARP("NVIDIA's driver pushes a context that was destroyed") {
+    STATUS(cuCtxPushCurrent(context), CUDA_ERROR_INVALID_CONTEXT);
+  }
 }
 
 TEST(events_of_whole_contexts) {
@@ -210,9 +214,10 @@ TEST(kernels_and_functions) {
   EQUAL(RESULT(size_t, cuOccupancyAvailableDynamicSMemPerBlock(out, describe, 1, 64)), 5000u);
   int grid;
   auto per_thread = [](int threads) { return size_t(threads) * 50; };
-  EQUAL(RESULT(int, cuOccupancyMaxPotentialBlockSizeWithFlags(&grid, out, describe, per_thread, 0,
-                                                              0, 0)) <= 96,
-        true);
+  // The search goes beyond the limit that was lowered above, but not beyond the default.
+  int threads =
+      RESULT(int, cuOccupancyMaxPotentialBlockSizeWithFlags(&grid, out, describe, per_thread, 0, 0, 0));
+  CHECK(per_thread(threads) > 5000 && per_thread(threads) <= 48 * 1024);
   check_count_up(function(RESULT(CUmodule, cuModuleLoadFatBinary(out, MODULE))));
 
   check::only_on_anywarp("a cluster has one block");
@@ -238,7 +243,9 @@ TEST(launches_set_up_in_steps) {
   OK(cuFuncSetSharedSize(describe, 100));
   OK(cuFuncSetBlockShape(describe, 2, 1, 1));
   STATUS(cuFuncSetBlockShape(describe, 64, 64, 1), CUDA_ERROR_INVALID_VALUE);
-  STATUS(cuParamSeti(describe, -4, 0), CUDA_ERROR_INVALID_VALUE);
+  ONLY_ON_ANYWARP("NVIDIA's driver crashes on a negative offset") {
+    STATUS(cuParamSeti(describe, -4, 0), CUDA_ERROR_INVALID_VALUE);
+  }
   STATUS(cuLaunchGrid(describe, -1, 1), CUDA_ERROR_INVALID_VALUE);
   OK(cuLaunchGrid(describe, 3, 2));
 

@@ -194,7 +194,8 @@ pub(super) fn masking(([span, lanes, rows], matrices, factors, _): Inside) {
         let (bits, bit) = (Int::from(0).variable(), Int::from(1).variable());
         let first = byte * MASK_BITS as i64;
         each(first, rows.min(first + MASK_BITS as i64), 1, |row| {
-            bits.set(bits + bit.if_else(input(it, factors, [row, column]).re.gt(0.0), 0));
+            // Set for all that ReLU lets through, so also for zero.
+            bits.set(bits + bit.if_else(!input(it, factors, [row, column]).re.lt(0.0), 0));
             bit.set(bit * 2);
         });
         mask.place(byte, column).store_int(1, bits);

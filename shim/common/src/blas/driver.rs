@@ -5,7 +5,8 @@ use crate::driver::{self, Driver};
 use crate::fail;
 use anywarp_abi::cublas::Status;
 use anywarp_abi::cuda::{
-    CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_OUT_OF_MEMORY,
+    CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_MAP_FAILED, CUDA_ERROR_NOT_SUPPORTED,
+    CUDA_ERROR_OUT_OF_MEMORY,
 };
 use anywarp_abi::private::Outcome;
 use std::ffi::CStr;
@@ -32,6 +33,7 @@ pub fn check(outcome: Outcome, otherwise: Status) -> Result<()> {
         0 => return Ok(()),
         CUDA_ERROR_INVALID_VALUE => Status::INVALID_VALUE,
         CUDA_ERROR_OUT_OF_MEMORY => Status::ALLOC_FAILED,
+        CUDA_ERROR_MAP_FAILED => Status::MAPPING_ERROR,
         CUDA_ERROR_NOT_SUPPORTED => Status::NOT_SUPPORTED,
         _ => otherwise,
     };

@@ -22,12 +22,12 @@ unsafe fn copy(
     if rows < 0 || columns < 0 || size <= 0 {
         fail!(INVALID_VALUE, "cannot copy {rows} by {columns} elements of {size} bytes");
     }
-    let least = if columns > 1 { rows.max(1) } else { 1 };
-    if let Some(step) = [from.1, to.1].into_iter().find(|&step| step < least) {
-        fail!(
-            INVALID_VALUE,
-            "an increment or leading dimension is {step}, and must be at least {least}"
-        );
+    let step = from.1.min(to.1);
+    if step < 1 {
+        fail!(INVALID_VALUE, "an increment or leading dimension is {step}, and must be positive");
+    }
+    if step < rows && columns > 1 {
+        fail!(MAPPING_ERROR, "a leading dimension is {step}, and must be at least {rows}");
     }
     if rows == 0 || columns == 0 {
         return Ok(());

@@ -6,8 +6,6 @@ use anywarp_common::blas::handles::{self, Handle};
 use anywarp_common::{Out, export, fail};
 use std::ffi::c_int;
 
-const WORKSPACE_ALIGNMENT: usize = 256;
-
 export! {
     fn cublasCreate_v2(handle: Out<Handle>) |function| {
         handles::create(function, handle)
@@ -28,12 +26,8 @@ export! {
     }
 
     // The space is never used: devices keep their own.
-    fn cublasSetWorkspace_v2(handle: Handle, workspace: usize, _bytes: usize) |_| {
-        handles::get(handle)?;
-        if !workspace.is_multiple_of(WORKSPACE_ALIGNMENT) {
-            fail!(INVALID_VALUE, "the workspace is not aligned to {WORKSPACE_ALIGNMENT} bytes");
-        }
-        Ok(())
+    fn cublasSetWorkspace_v2(handle: Handle, _workspace: usize, _bytes: usize) |_| {
+        handles::get(handle).map(drop)
     }
 }
 

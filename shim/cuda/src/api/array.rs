@@ -8,6 +8,28 @@ use anywarp_runtime::memory::Location::{self, Any, Device};
 use anywarp_runtime::memory::Side;
 use anywarp_runtime::{Handle, Result, fail};
 
+/// The limits are those of NVIDIA's GPUs.
+fn check_size(it: &CUDA_ARRAY3D_DESCRIPTOR) -> Result<()> {
+    let size @ [width, height, depth] = [it.Width, it.Height, it.Depth];
+    let has = |flags| it.Flags & flags != 0;
+    let limits: &[[usize; 3]] = if has(CUDA_ARRAY3D_TEXTURE_GATHER) {
+        if height == 0 || depth != 0 {
+            fail!(InvalidValue, "only an array of two dimensions can be for gathering");
+        }
+        &[[32768, 32768, 0]]
+    } else if has(CUDA_ARRAY3D_CUBEMAP) {
+        &[[32768, 32768, 6 * 2046]]
+    } else if has(CUDA_ARRAY3D_LAYERED) {
+        &[[32768, 32768, 2048]]
+    } else {
+        &[[131072, 65536, 0], [16384; 3], [8192, 8192, 32768]]
+    };
+    if !limits.iter().any(|limit| size.iter().zip(limit).all(|(length, most)| length <= most)) {
+        fail!(InvalidValue, "an array of {width}x{height}x{depth} is beyond the limits {limits:?}");
+    }
+    Ok(())
+}
+
 fn layout(it: &CUDA_ARRAY3D_DESCRIPTOR) -> Result<Layout> {
     const LAYERS: u32 = CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP;
     const USES: u32 = CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_TEXTURE_GATHER;
@@ -32,6 +54,7 @@ fn layout(it: &CUDA_ARRAY3D_DESCRIPTOR) -> Result<Layout> {
     if flags & CUDA_ARRAY3D_CUBEMAP != 0 && !(faces && it.Width == it.Height) {
         fail!(InvalidValue, "a cubemap has six square faces");
     }
+    check_size(it)?;
     Ok(Layout {
         size: [it.Width, it.Height, it.Depth],
         element_bytes: channel_bytes * channels as usize,

@@ -13,12 +13,12 @@ enum Holder {
 
 /// The bytes of an attribute that has not been set.
 fn default(id: CUlaunchAttributeID, holder: Holder) -> Result<&'static [u8]> {
-    const AUTOMATIC: &[u8] = &CU_SYNC_POLICY_AUTO.to_le_bytes();
     Ok(match (id, holder) {
         (CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, _) => &[0; size_of::<CUaccessPolicyWindow>()],
         (CU_LAUNCH_ATTRIBUTE_PRIORITY | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, _) => &[0; 4],
         (CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP, _) => &[0; 2],
-        (CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY, Holder::Stream) => AUTOMATIC,
+        // -1: the context's flags decide.
+        (CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY, Holder::Stream) => &[0xff; 4],
         (CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, Holder::Node) => &[0; 4],
         (CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, Holder::Node) => &[0xff; 4],
         (

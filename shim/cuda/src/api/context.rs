@@ -12,6 +12,13 @@ pub fn context_or_current(handle: Handle) -> Result<Arc<Context>> {
     if handle == 0 { Context::current() } else { Context::get(handle) }
 }
 
+fn not_null(handle: Handle) -> Result<Handle> {
+    if handle == 0 {
+        fail!(InvalidValue, "the context handle is null");
+    }
+    Ok(handle)
+}
+
 /// For the questions that libraries ask to learn whether a context is there.
 fn quietly<T>(result: Result<T>) -> Result<T> {
     result.map_err(|error| error.status.into())
@@ -37,6 +44,7 @@ fn limit(limit: CUlimit) -> Result<Limit> {
         CU_LIMIT_STACK_SIZE => Limit::StackBytes,
         CU_LIMIT_PRINTF_FIFO_SIZE => Limit::PrintfBytes,
         CU_LIMIT_MALLOC_HEAP_SIZE => Limit::HeapBytes,
+        CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => Limit::PendingLaunches,
         CU_LIMIT_MAX_L2_FETCH_GRANULARITY => Limit::FetchBytes,
         _ if limit < CU_LIMIT_MAX => fail!(UnsupportedLimit, "limit {limit} is not supported"),
         _ => fail!(InvalidValue, "{limit} is not a limit"),
@@ -100,14 +108,11 @@ entry_points! {
     }
 
     fn cuCtxDestroy | cuCtxDestroy_v2(context: Handle) {
-        if context == 0 {
-            fail!(InvalidValue, "the context handle is null");
-        }
-        Context::destroy(context)
+        Context::destroy(not_null(context)?)
     }
 
     fn cuCtxPushCurrent | cuCtxPushCurrent_v2(context: Handle) {
-        current::push(context)
+        current::push(not_null(context)?)
     }
 
     fn cuCtxPopCurrent | cuCtxPopCurrent_v2(context: Out<Handle>) {

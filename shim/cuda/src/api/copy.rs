@@ -47,6 +47,13 @@ fn side(
         CU_MEMORYTYPE_ARRAY => return Array::get(array as Handle)?.side(origin, extent),
         _ => fail!(InvalidValue, "{kind} is not a memory type"),
     };
+    let [width, rows, slices] = extent;
+    if (1..width).contains(&pitch) && !extent.contains(&0) {
+        fail!(InvalidValue, "rows of {width} bytes exceed the pitch, {pitch}");
+    }
+    // A pitch or a height of 0 means that there are no gaps.
+    let pitch = if pitch == 0 && (rows > 1 || slices > 1) { width } else { pitch };
+    let height = if height == 0 && slices > 1 { rows } else { height };
     Ok(Side { address, location, origin, pitch, height })
 }
 

@@ -4,8 +4,10 @@ use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
 use anywarp_abi::parse_pci_address;
 use anywarp_runtime::driver::{self, device};
-use anywarp_runtime::memory::PITCH_ALIGNMENT;
-use anywarp_runtime::module::{DEFAULT_SHARED_BYTES, MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID};
+use anywarp_runtime::memory::ALLOCATION_ALIGNMENT;
+use anywarp_runtime::module::{
+    BLOCK_REGISTERS, DEFAULT_SHARED_BYTES, MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID,
+};
 use anywarp_runtime::{DeviceSlot, Result, Status, fail};
 use std::ffi::c_char;
 
@@ -13,6 +15,10 @@ fn attribute(attribute: CUdevice_attribute, device: &DeviceSlot) -> Result<i32> 
     // Room for the attributes of runtimes newer than our headers.
     const LAST: CUdevice_attribute = 255;
     let (properties, capability) = (device.properties(), driver::get()?.capability);
+    let board = properties.board;
+    let pci_fact = |name| board.and_then(|it| it.pci_fact(name));
+    let pci_id =
+        |high, low| (pci_fact(high).unwrap_or(0) << 16 | pci_fact(low).unwrap_or(0)) as u32;
     let value = match attribute {
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => capability / 10,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => capability % 10,
@@ -30,23 +36,33 @@ fn attribute(attribute: CUdevice_attribute, device: &DeviceSlot) -> Result<i32> 
         CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => DEFAULT_SHARED_BYTES,
         CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
         | CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => properties.shared_bytes,
-        CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY
-        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK
-        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR => 65536,
+        CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY => 65536,
+        CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK
+        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR => BLOCK_REGISTERS,
         CU_DEVICE_ATTRIBUTE_MAX_PITCH => i32::MAX as u32,
         CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => properties.cache_bytes,
         // Programs divide by these or align to them, so they cannot be zero.
         CU_DEVICE_ATTRIBUTE_CLOCK_RATE => properties.clock_khz,
         CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE => {
-            properties.board.map_or(properties.clock_khz, |board| board.memory_clock_khz)
+            board.map_or(properties.clock_khz, |board| board.memory_clock_khz)
         }
         CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH => {
-            properties.board.map_or(64, |board| board.memory_bus_bits)
+            board.map_or(64, |board| board.memory_bus_bits)
         }
-        CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT | CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT => 256,
-        CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT => PITCH_ALIGNMENT as u32,
-        CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
-        | CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT => 2,
+        CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT | CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT => {
+            ALLOCATION_ALIGNMENT as u32
+        }
+        CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT => 32,
+        // A CPU's vectors hold half as many `f64`.
+        CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO => {
+            board.map_or(2, |it| it.f64_ratio)
+        }
+        CU_DEVICE_ATTRIBUTE_INTEGRATED => board.is_some_and(|it| it.is_integrated).into(),
+        CU_DEVICE_ATTRIBUTE_ECC_ENABLED => board.is_some_and(|it| it.has_ecc).into(),
+        // Copies in both directions run beside kernels.
+        CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT => 2,
+        CU_DEVICE_ATTRIBUTE_GPU_PCI_DEVICE_ID => pci_id("device", "vendor"),
+        CU_DEVICE_ATTRIBUTE_GPU_PCI_SUBSYSTEM_ID => pci_id("subsystem_device", "subsystem_vendor"),
         CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID => device.pci_address()[0],
         CU_DEVICE_ATTRIBUTE_PCI_BUS_ID => device.pci_address()[1],
         CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID => device.pci_address()[2],
@@ -60,6 +76,7 @@ fn attribute(attribute: CUdevice_attribute, device: &DeviceSlot) -> Result<i32> 
         | CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED
+        | CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_MEM_OPS_V1
             ..=CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR_V1
         | CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
@@ -74,7 +91,8 @@ fn attribute(attribute: CUdevice_attribute, device: &DeviceSlot) -> Result<i32> 
         | CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM => properties.coherent.into(),
         CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED => properties.registers_memory.into(),
         CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH => device.launches_cooperatively().into(),
-        CU_DEVICE_ATTRIBUTE_NUMA_ID | CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID => return Ok(-1),
+        CU_DEVICE_ATTRIBUTE_NUMA_ID => return Ok(-1),
+        CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID => return Ok(pci_fact("numa_node").unwrap_or(-1)),
         // Every other attribute claims a feature, or a limit of one, that anywarp lacks.
         _ if (1..=LAST).contains(&attribute) => 0,
         _ => fail!(InvalidValue, "{attribute} is not a device attribute"),
@@ -114,7 +132,12 @@ entry_points! {
 
     fn cuDeviceGetPCIBusId(text: Out<u8>, room: i32, ordinal: CUdevice) {
         let [domain, bus, slot] = device(ordinal)?.pci_address();
-        text.set_text(room, &format!("{domain:04x}:{bus:02x}:{slot:02x}.0"))
+        let address = format!("{domain:04x}:{bus:02x}:{slot:02x}.0");
+        text.set_text(room, &address)?;
+        if room as usize <= address.len() {
+            fail!(InvalidValue, "{room} bytes cannot hold the address {address}");
+        }
+        Ok(())
     }
 
     fn cuDeviceGetByPCIBusId(ordinal: Out<CUdevice>, text: In<c_char>) {

@@ -6,26 +6,36 @@ use anywarp_runtime::{Result, Status};
 use std::ffi::{CStr, CString, c_char};
 use std::sync::LazyLock;
 
-/// For the statuses whose names, in lower case, would say too little.
+/// Frameworks and their users search messages for NVIDIA's words. The rest are for the statuses
+/// whose names, in lower case, would say too little.
 fn wording(status: CUresult) -> Option<&'static CStr> {
     Some(match status {
         CUDA_SUCCESS => c"no error",
-        CUDA_ERROR_INVALID_VALUE => c"an argument is invalid",
-        CUDA_ERROR_NOT_INITIALIZED => c"the driver is not initialised",
-        CUDA_ERROR_NO_DEVICE => c"no device is available",
-        CUDA_ERROR_INVALID_DEVICE => c"there is no such device",
-        CUDA_ERROR_INVALID_IMAGE => c"the image is not a fatbin, a cubin or PTX",
-        CUDA_ERROR_INVALID_CONTEXT => c"the context is missing or invalid",
-        CUDA_ERROR_NO_BINARY_FOR_GPU => c"the binary has no PTX",
-        CUDA_ERROR_INVALID_PTX => c"the PTX is invalid",
+        CUDA_ERROR_INVALID_VALUE => c"invalid argument",
+        CUDA_ERROR_NOT_INITIALIZED => c"initialization error",
+        CUDA_ERROR_DEINITIALIZED => c"driver shutting down",
+        CUDA_ERROR_NO_DEVICE => c"no CUDA-capable device is detected",
+        CUDA_ERROR_INVALID_DEVICE => c"invalid device ordinal",
+        CUDA_ERROR_INVALID_IMAGE => c"device kernel image is invalid",
+        CUDA_ERROR_INVALID_CONTEXT => c"invalid device context",
+        CUDA_ERROR_NO_BINARY_FOR_GPU => c"no kernel image is available for execution on the device",
+        CUDA_ERROR_INVALID_PTX => c"a PTX JIT compilation failed",
+        CUDA_ERROR_INVALID_HANDLE => c"invalid resource handle",
+        CUDA_ERROR_NOT_FOUND => c"named symbol not found",
+        CUDA_ERROR_NOT_READY => c"device not ready",
+        CUDA_ERROR_ILLEGAL_ADDRESS => c"an illegal memory access was encountered",
+        CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => c"too many resources requested for launch",
+        CUDA_ERROR_ASSERT => c"device-side assert triggered",
+        CUDA_ERROR_LAUNCH_FAILED => c"unspecified launch failure",
+        CUDA_ERROR_NOT_SUPPORTED => c"operation not supported",
+        CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED => {
+            c"operation not permitted when stream is capturing"
+        }
+        CUDA_ERROR_STREAM_CAPTURE_INVALIDATED => {
+            c"operation failed due to a previous error during capture"
+        }
+        CUDA_ERROR_UNKNOWN => c"unknown error",
         CUDA_ERROR_JIT_COMPILER_NOT_FOUND => c"the compiler cannot be started",
-        CUDA_ERROR_INVALID_HANDLE => c"a handle is null, stale or of the wrong kind",
-        CUDA_ERROR_NOT_FOUND => c"nothing has that name",
-        CUDA_ERROR_NOT_READY => c"the work has not finished",
-        CUDA_ERROR_ASSERT => c"an assertion failed in a kernel",
-        CUDA_ERROR_LAUNCH_FAILED => c"a kernel stopped on a fault",
-        CUDA_ERROR_NOT_SUPPORTED => c"the operation is not supported",
-        CUDA_ERROR_UNKNOWN => c"an internal error occurred",
         _ => return None,
     })
 }

@@ -19,6 +19,9 @@ entry_points! {
     fn cuEventCreate(event: Out<Handle>, flags: u32) {
         let known = CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS;
         check_flags(flags, known)?;
+        if flags & (CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING) == CU_EVENT_INTERPROCESS {
+            fail!(InvalidValue, "an event for other processes cannot be timed");
+        }
         event.fill(|| Event::create(flags & CU_EVENT_DISABLE_TIMING == 0))
     }
 

@@ -35,9 +35,11 @@ fn instantiate(
 fn update(
     executable: Handle,
     graph: Handle,
-    report: impl FnOnce(CUgraphExecUpdateResultInfo),
+    report: impl Fn(CUgraphExecUpdateResultInfo),
 ) -> Result<()> {
-    let outcome = Executable::get(executable).and_then(|it| it.update(&*Graph::get(graph)?));
+    let found = Executable::get(executable).and_then(|it| Ok((it, Graph::get(graph)?)));
+    let (executable, graph) = found.inspect_err(|_| report(super::node_params::blank()))?;
+    let outcome = executable.update(&graph);
     let (result, errorNode, errorFromNode) = match outcome {
         Ok(None) => (CU_GRAPH_EXEC_UPDATE_SUCCESS, null_mut(), null_mut()),
         Ok(Some(it)) => (it.change as _, it.node as _, it.dependency as _),
@@ -98,7 +100,14 @@ entry_points! {
     ) {
         update(executable, graph, |info| {
             node.offer(info.errorNode);
-            result.offer(info.result);
+            // As NVIDIA's driver answers in this form alone.
+            let is_empty = || Graph::get(graph).is_ok_and(|it| it.nodes().is_empty());
+            result.offer(match info.result {
+                CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED if is_empty() => {
+                    CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED
+                }
+                other => other,
+            });
         })
     }
 

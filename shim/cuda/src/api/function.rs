@@ -21,8 +21,7 @@ fn attribute(which: CUfunction_attribute, kernel: &Kernel, set: Preferences) -> 
         CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => description.static_shared_bytes,
         CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES => description.const_bytes,
         CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => description.local_bytes,
-        // Registers never limit a block here, and would not at this count on a GPU.
-        CU_FUNC_ATTRIBUTE_NUM_REGS => 32,
+        CU_FUNC_ATTRIBUTE_NUM_REGS => description.registers(),
         CU_FUNC_ATTRIBUTE_PTX_VERSION => description.target,
         CU_FUNC_ATTRIBUTE_BINARY_VERSION => driver::get()?.capability,
         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => set.dynamic_shared_limit(&description),

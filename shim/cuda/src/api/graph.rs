@@ -60,6 +60,9 @@ fn list<T: Default>(array: Out<T>, count: &Count, values: Vec<T>) -> Result<()> 
         count.set(length);
         return Ok(());
     }
+    if count.get() == 0 && length != 0 {
+        fail!(InvalidValue, "the array's length is 0: pass a null array to learn the count");
+    }
     let room = count.replace(length.min(count.get()));
     array.set_all(room, values.into_iter().chain(std::iter::repeat_with(T::default)))
 }

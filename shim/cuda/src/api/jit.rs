@@ -7,6 +7,9 @@ use anywarp_runtime::{Error, Handle, Result, fail};
 use std::cell::Cell;
 use std::time::Instant;
 
+/// Leaves room for the options of runtimes newer than our headers.
+const UNKNOWN_OPTIONS: CUjit_option = 64;
+
 /// The names, the values and their count.
 pub(super) type JitOptions = (In<CUjit_option>, In<Cell<usize>>, u32);
 
@@ -29,6 +32,9 @@ struct Log {
 impl JitOutputs {
     pub fn new((names, values, count): JitOptions) -> Result<Self> {
         let (names, values) = (names.array(count)?, values.array(count)?);
+        if let Some(name) = names.iter().find(|&&name| name >= UNKNOWN_OPTIONS) {
+            fail!(InvalidValue, "{name} is not a JIT option");
+        }
         let option = |name| Some(&values[names.iter().position(|&given| given == name)?]);
         if option(CU_JIT_GLOBAL_SYMBOL_COUNT).is_some_and(|count| count.get() as u32 != 0) {
             fail!(NotSupported, "binding a module's symbols to host addresses is not supported");
@@ -68,12 +74,13 @@ impl JitOutputs {
     }
 }
 
+/// `load` is told whether the program wants a log of errors.
 pub(super) fn with_options(
     options: JitOptions,
-    load: impl FnOnce() -> Result<Handle>,
+    load: impl FnOnce(bool) -> Result<Handle>,
 ) -> Result<Handle> {
     let (mut outputs, start) = (JitOutputs::new(options)?, Instant::now());
-    let outcome = load();
+    let outcome = load(outputs.errors.is_some());
     // SAFETY: the options belong to the call in progress.
     unsafe { outputs.report(start.elapsed().as_secs_f32() * 1e3, outcome.as_ref().map(|_| "")) };
     outcome

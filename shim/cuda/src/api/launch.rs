@@ -5,6 +5,9 @@ use anywarp_abi::cuda::*;
 use anywarp_runtime::module::{self, Arguments, Shape};
 use anywarp_runtime::{Handle, Result, Stream, fail};
 
+/// Leaves room for the attributes of runtimes newer than our headers.
+const UNKNOWN_ATTRIBUTES: CUlaunchAttributeID = 32;
+
 type Pointers = *const *const u8;
 
 /// # Safety
@@ -50,13 +53,15 @@ fn apply_attribute(attribute: &CUlaunchAttribute, shape: &mut Shape) -> Result<(
             // Hints, and leave to overlap with the previous kernel, which need not be taken.
             CU_LAUNCH_ATTRIBUTE_IGNORE
             | CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
-            | CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY
             | CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE
             | CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
             | CU_LAUNCH_ATTRIBUTE_PRIORITY
             | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP
             | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN
             | CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => None,
+            id @ (CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY | UNKNOWN_ATTRIBUTES..) => {
+                fail!(InvalidValue, "{id} is not an attribute of a launch")
+            }
             id => fail!(NotSupported, "launch attribute {id} is not supported"),
         }
     };

@@ -16,6 +16,14 @@ fn allocate(bytes: usize, kind: Kind) -> Result<u64> {
     memory::allocate(bytes, kind)
 }
 
+/// Unlike pinned memory, device and managed memory cannot be empty.
+fn allocate_some(bytes: usize, kind: Kind) -> Result<u64> {
+    match allocate(bytes, kind)? {
+        0 => fail!(InvalidValue, "cannot allocate 0 bytes"),
+        start => Ok(start),
+    }
+}
+
 fn free(address: u64, pinned: bool) -> Result<()> {
     if address != 0 {
         CaptureMode::guard("freeing memory")?;
@@ -25,17 +33,15 @@ fn free(address: u64, pinned: bool) -> Result<()> {
 
 entry_points! {
     fn cuMemGetInfo_v2(free: Out<u64>, total: Out<u64>) {
-        let device = Context::current()?.device;
+        let context = Context::current()?;
+        let device = context.check().map(|()| context.device)?;
         free.offer(device.free_bytes());
         total.offer(device.properties().memory_bytes);
         Ok(())
     }
 
     fn cuMemAlloc_v2(address: Out<CUdeviceptr>, bytes: usize) {
-        address.fill(|| match allocate(bytes, Kind::Device)? {
-            0 => fail!(InvalidValue, "cannot allocate 0 bytes"),
-            start => Ok(start),
-        })
+        address.fill(|| allocate_some(bytes, Kind::Device))
     }
 
     fn cuMemAllocPitch_v2(
@@ -53,7 +59,7 @@ entry_points! {
         if ![CU_MEM_ATTACH_GLOBAL, CU_MEM_ATTACH_HOST].contains(&flags) {
             fail!(InvalidValue, "the flags {flags:#x} are not valid here");
         }
-        address.fill(|| allocate(bytes, Kind::Managed))
+        address.fill(|| allocate_some(bytes, Kind::Managed))
     }
 
     fn cuMemFree_v2(address: CUdeviceptr) {
@@ -97,7 +103,7 @@ entry_points! {
     }
 
     fn cuMemGetAddressRange_v2(start: Out<CUdeviceptr>, bytes: Out<usize>, address: CUdeviceptr) {
-        driver::get()?;
+        Context::current()?;
         let allocation = memory::find(address).ok_or(Status::NotFound)?;
         start.offer(allocation.start);
         bytes.offer(allocation.bytes);

@@ -4,7 +4,7 @@ use super::jit::with_options;
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::module::{Global, Image, Library, Module};
-use anywarp_runtime::{Context, Handle, Result, fail};
+use anywarp_runtime::{Context, Handle, Result, driver, fail};
 use std::cell::Cell;
 use std::ffi::c_char;
 
@@ -19,17 +19,17 @@ fn offer_global(global: Global, address: Out<CUdeviceptr>, bytes: Out<usize>) ->
 
 entry_points! {
     fn cuModuleGetLoadingMode(mode: Out<CUmoduleLoadingMode>) {
-        mode.set(CU_MODULE_LAZY_LOADING)
+        driver::get().and_then(|_| mode.set(CU_MODULE_LAZY_LOADING))
     }
 
     fn cuModuleLoad(module: Out<Handle>, path: In<c_char>) {
         // SAFETY: a file needs no vouching for.
-        module.fill(|| unsafe { Module::load(Image::File(path.path()?)) })
+        module.fill(|| unsafe { Module::load(Image::File(path.path()?), false) })
     }
 
     fn cuModuleLoadData | cuModuleLoadFatBinary(module: Out<Handle>, image: *const u8) {
         // SAFETY: the program vouches for its image.
-        module.fill(|| unsafe { Module::load(Image::Borrowed(image)) })
+        module.fill(|| unsafe { Module::load(Image::Borrowed(image), false) })
     }
 
     fn cuModuleLoadDataEx(
@@ -37,7 +37,7 @@ entry_points! {
         values: In<Cell<usize>>,
     ) {
         // SAFETY: the program vouches for its image.
-        let load = || unsafe { Module::load(Image::Borrowed(image)) };
+        let load = |has_log| unsafe { Module::load(Image::Borrowed(image), has_log) };
         module.fill(|| with_options((names, values, count), load))
     }
 
@@ -75,7 +75,7 @@ entry_points! {
         let preserved = options.contains(&CU_LIBRARY_BINARY_IS_PRESERVED);
         let image = if preserved { Image::Preserved(image) } else { Image::Borrowed(image) };
         // SAFETY: the program vouches for its image.
-        library.fill(|| with_options((names, values, count), || unsafe { Library::load(image) }))
+        library.fill(|| with_options((names, values, count), |_| unsafe { Library::load(image) }))
     }
 
     fn cuLibraryLoadFromFile(
@@ -83,7 +83,7 @@ entry_points! {
         count: u32,
     ) {
         // SAFETY: a file needs no vouching for.
-        let load = || unsafe { Library::load(Image::File(path.path()?)) };
+        let load = |_| unsafe { Library::load(Image::File(path.path()?)) };
         library.fill(|| with_options((names, values, count), load))
     }
 

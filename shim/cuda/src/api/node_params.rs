@@ -5,7 +5,9 @@ use super::launch::arguments;
 use crate::entry::{In, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::graph::{self, Kernel, NodeType, Work};
-use anywarp_runtime::memory::{Block, CheckedCopy, CheckedSet, Location, Side};
+use anywarp_runtime::memory::{
+    self, Allocation, Block, CheckedCopy, CheckedSet, Location, Side, Source,
+};
 use anywarp_runtime::module::{self, Function, Shape};
 use anywarp_runtime::{Context, Event, Handle, Result, fail};
 use std::ffi::c_void;
@@ -92,7 +94,10 @@ pub fn describe_kernel(work: &Work) -> Result<CUDA_KERNEL_NODE_PARAMS> {
     [params.gridDimX, params.gridDimY, params.gridDimZ] = shape.grid;
     [params.blockDimX, params.blockDimY, params.blockDimZ] = shape.block;
     params.sharedMemBytes = shape.dynamic_shared_bytes;
-    (params.func, params.kern) = (function.handle as _, function.kernel.handle as _);
+    params.func = function.handle as _;
+    if !function.kernel.library.is_nameless() {
+        params.kern = function.kernel.handle as _;
+    }
     params.ctx = function.module.context.handle as _;
     *if kernel.prepared.was_packed { &mut params.extra } else { &mut params.kernelParams } =
         listing(kernel)?;
@@ -131,6 +136,15 @@ pub fn set(params: &CUDA_MEMSET_NODE_PARAMS, context: Arc<Context>) -> Result<Wo
     let element = &value.to_le_bytes()[..elementSize as usize];
     let set = CheckedSet::new((dst, pitch), element, [width, height])?;
     set.check_reach(&context).map(|()| Work::Set(context, Arc::new(set)))
+}
+
+/// Without a context, NVIDIA's driver takes that of the memory, and a graph's memory has none.
+pub fn set_context(params: &CUDA_MEMSET_NODE_PARAMS, handle: CUcontext) -> Result<Arc<Context>> {
+    let is_a_graphs = |it: Allocation| matches!(it.source, Source::Graph);
+    if handle.is_null() && memory::find(params.dst).is_some_and(is_a_graphs) {
+        fail!(InvalidValue, "a node that sets an allocation node's memory needs a context");
+    }
+    context(handle)
 }
 
 pub fn describe_set(work: &Work) -> Result<CUDA_MEMSET_NODE_PARAMS> {

@@ -127,13 +127,16 @@ structured_nodes! {
 
 /// The same, for a type whose context is given apart.
 macro_rules! transfer_nodes {
-    ($($type:ty, $make:expr, $describe:expr => $add:ident, $get:ident, $set:ident, $exec:ident;)*) => {$(
+    ($(
+        $type:ty, $make:expr, $context:expr, $describe:expr =>
+            $add:ident, $get:ident, $set:ident, $exec:ident;
+    )*) => {$(
         entry_points! {
             fn $add(
                 node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, it: In<$type>,
                 home: CUcontext,
             ) {
-                add(node, graph, (after, count), || $make(it.get()?, context(home)?))
+                add(node, graph, (after, count), || $make(it.get()?, $context(it.get()?, home)?))
             }
 
             fn $get(node: Handle, it: Out<$type>) {
@@ -145,17 +148,17 @@ macro_rules! transfer_nodes {
             }
 
             fn $exec(executable: Handle, node: Handle, it: In<$type>, home: CUcontext) {
-                change_in(executable, node, |_| $make(it.get()?, context(home)?))
+                change_in(executable, node, |_| $make(it.get()?, $context(it.get()?, home)?))
             }
         }
     )*};
 }
 
 transfer_nodes! {
-    CUDA_MEMCPY3D, params::copy, params::describe_copy =>
+    CUDA_MEMCPY3D, params::copy, |_, home| context(home), params::describe_copy =>
         cuGraphAddMemcpyNode, cuGraphMemcpyNodeGetParams,
         cuGraphMemcpyNodeSetParams, cuGraphExecMemcpyNodeSetParams;
-    CUDA_MEMSET_NODE_PARAMS, params::set, params::describe_set =>
+    CUDA_MEMSET_NODE_PARAMS, params::set, params::set_context, params::describe_set =>
         cuGraphAddMemsetNode, cuGraphMemsetNodeGetParams,
         cuGraphMemsetNodeSetParams, cuGraphExecMemsetNodeSetParams;
 }

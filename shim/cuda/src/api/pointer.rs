@@ -55,7 +55,9 @@ fn value(which: CUpointer_attribute, address: u64, found: Option<&Allocation>) -
         CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => {
             Value::Word(mapping.map_or(0, |it| handle_types(&it.physical)))
         }
-        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS => word(&|it| it.hints.synchronous.load(Relaxed).into()),
+        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS => {
+            word(&|it| (it.kind == Kind::Managed || it.hints.synchronous.load(Relaxed)).into())
+        }
         CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE
         | CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE
         | CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE => Value::Word(0),

@@ -4,20 +4,32 @@ use super::node_params::blank;
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::memory::{self, Access, Gauge, Home, Kind, Pool};
-use anywarp_runtime::{Handle, Result, Stream, driver, fail};
+use anywarp_runtime::{CaptureMode, Error, Handle, Result, Status, Stream, driver, fail};
+use std::path::Path;
 use std::sync::Arc;
 
 const HOST: Home = Home { kind: Kind::Pinned(0), ordinal: 0 };
 
+fn is_numa_node(id: i32) -> bool {
+    id == 0 || Path::new(&format!("/sys/devices/system/node/node{id}")).exists()
+}
+
 fn home_at(location: CUmemLocation, kind: CUmemAllocationType) -> Result<Home> {
     let home = match location.type_ {
-        CU_MEM_LOCATION_TYPE_DEVICE => Home::of(driver::device(location.id)?),
+        CU_MEM_LOCATION_TYPE_DEVICE => {
+            let invalid = |error| Error { status: Status::InvalidValue, ..error };
+            driver::get().and_then(|_| on_device(location.id).map_err(invalid))?
+        }
         CU_MEM_LOCATION_TYPE_HOST => driver::get().map(|_| HOST)?,
         CU_MEM_LOCATION_TYPE_NONE if kind == CU_MEM_ALLOCATION_TYPE_MANAGED => {
             driver::get().map(|_| HOST)?
         }
+        // The node is a hint: Linux places each page when it is first touched.
+        CU_MEM_LOCATION_TYPE_HOST_NUMA if is_numa_node(location.id) => {
+            driver::get().map(|_| HOST)?
+        }
         CU_MEM_LOCATION_TYPE_HOST_NUMA => {
-            fail!(NotSupported, "a pool on one NUMA node is not supported")
+            fail!(InvalidValue, "there is no NUMA node {}", location.id)
         }
         other => fail!(InvalidValue, "{other} is not a location for a pool"),
     };
@@ -87,7 +99,7 @@ pub(super) fn check_access(home: Home, it: &CUmemAccessDesc) -> Result<(Option<u
         Some(Access::None) => {
             fail!(NotSupported, "access to a device's pool from elsewhere is not supported")
         }
-        Some(_) => fail!(InvalidValue, "the place where a pool lies keeps full access to it"),
+        Some(_) => fail!(InvalidDevice, "the place where a pool lies keeps full access to it"),
         None => Ok((visitor, access)),
     }
 }
@@ -110,6 +122,9 @@ fn allocate(
     pool: &Arc<Pool>,
     stream: &Stream,
 ) -> Result<()> {
+    if !stream.is_capturing() {
+        CaptureMode::guard("allocating memory in a stream that is not capturing")?;
+    }
     address.fill(|| memory::allocate_in_order(stream, pool, bytes))
 }
 

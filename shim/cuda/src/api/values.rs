@@ -47,8 +47,8 @@ pub(super) fn batch(
     flags: u32,
 ) -> Result<Arc<Batch>> {
     check_flags(flags, 0)?;
-    if !(1..=MOST_OPERATIONS).contains(&list.len()) {
-        fail!(InvalidValue, "a batch has 1 to {MOST_OPERATIONS} operations, not {}", list.len());
+    if list.len() > MOST_OPERATIONS {
+        fail!(InvalidValue, "a batch has at most {MOST_OPERATIONS} operations, not {}", list.len());
     }
     // SAFETY: the union is plain data.
     let given = list.iter().map(|it| unsafe { it.pad }).collect();

@@ -124,7 +124,7 @@ fn decode_extras(extras: &private::Extras) -> Result<Extras> {
 fn decode(call: &private::Call) -> Result<Call> {
     let private::Call { m, n, k, batches, pivots, infos, info, .. } = *call;
     if !is_gemm_algorithm(call.algorithm) {
-        fail!(NotSupported, "{} is not an algorithm", call.algorithm);
+        fail!(InvalidValue, "{} is not an algorithm", call.algorithm);
     }
     let mut scalars = [Scalar { address: 0, element: Element::F32 }; 5];
     for (to, from) in scalars.iter_mut().zip(call.scalars) {

@@ -64,7 +64,7 @@ extern "C" fn tool_switches<const N: usize>(start: Out<*const AtomicU32>, count:
     count.offer(N);
 }
 
-/// Never wakes a primary context: cudart looks here to learn whether it must start again.
+/// cudart looks here to learn whether it must start again.
 fn active(handle: Handle) -> Result<std::sync::Arc<Context>, Status> {
     Context::find(if handle == 0 { current::handle() } else { handle })
         .ok_or(Status::InvalidContext)
