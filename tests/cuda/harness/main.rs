@@ -12,6 +12,7 @@ mod onemkl;
 mod opencl;
 mod portability;
 mod precompile;
+mod probe;
 mod programs;
 mod redirection;
 mod rocblas;
@@ -26,6 +27,7 @@ use std::{env, fmt, process::ExitCode};
 fn main() -> ExitCode {
     let trials = [
         programs::trials(),
+        probe::trials(),
         portability::trials(),
         loading::trials(),
         redirection::trials(),
