@@ -260,6 +260,6 @@ fn matrix_exists(op: MatrixOp) -> bool {
     };
     let tile = 4 * a.per_register() as u16;
     typed
-        && matches!((m, n), (8 | 16 | 32, 8) | (16, 16) | (8, 32))
+        && matches!((m, n), (8 | 16, 8) | (16, 16))
         && (k == tile || k == 2 * tile || a == F64 && k == 4 * tile)
 }

@@ -38,9 +38,10 @@ fn scalar(op: FloatOp, mode: FloatMode, bits: [u64; 3]) -> u64 {
         FloatOp::DivApprox if b.abs() > 2f64.powi(126) => nearest(ty, a * 0f64.copysign(b)),
         FloatOp::DivApprox => nearest(ty, a / b),
         // The `.ftz.f64` forms read and write the upper word only.
-        FloatOp::Approx(function) if ty == FloatType::F64 && mode.ftz && !a.is_nan() => {
+        FloatOp::Approx(function) if ty == FloatType::F64 && mode.ftz => {
             const UPPER: u64 = u64::MAX << 32;
-            nearest(ty, approximated(function, f64::from_bits(bits[0] & UPPER))) & UPPER
+            let result = approximated(function, f64::from_bits(bits[0] & UPPER));
+            UPPER & if result.is_nan() { nan(ty) } else { nearest(ty, result) }
         }
         FloatOp::Approx(function) => nearest(ty, approximated(function, a)),
         FloatOp::Compare(relation) => return compare(relation, a, b).into(),
@@ -53,6 +54,7 @@ pub fn clamp(ty: FloatType, bits: u64, clamp: Clamp) -> u64 {
     let number = value(ty, bits);
     match clamp {
         Clamp::Unit if number.is_nan() => 0,
+        Clamp::Relu if number.is_nan() => nan(ty),
         Clamp::Unit if number > 1.0 => nearest(ty, 1.0),
         Clamp::Unit | Clamp::Relu if number <= 0.0 => 0,
         _ => bits,

@@ -26,7 +26,7 @@ pub fn evaluate(op: IntegerOp, ty: IntType, src: &[u64]) -> Values {
         Mul24Lo => field(x, 0, 24, ty.signed) * field(y, 0, 24, ty.signed),
         Mul24Hi => (field(x, 0, 24, ty.signed) * field(y, 0, 24, ty.signed)) >> 16,
         Div => a.checked_div(b).unwrap_or(-1),
-        Rem => a.checked_rem(b).unwrap_or(a),
+        Rem => a.checked_rem(b).unwrap_or(-1),
         Neg => -a,
         Abs => a.abs(),
         Min => a.min(b),

@@ -4,7 +4,7 @@ use super::{FloatType, Relation, Rounding, Signature, Width};
 use serde::{Deserialize, Serialize};
 
 /// Operands come in the order of the PTX instruction of the same name. Which NaN a NaN result is
-/// stays open, as in PTX.
+/// stays open, except that `.NaN` and `.relu` give the canonical one: all bits but the sign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FloatOp {
     Add,
@@ -40,12 +40,15 @@ pub struct FloatMode {
     /// Subnormal operands and results become zero of the same sign.
     pub ftz: bool,
     pub clamp: Clamp,
+    /// A `mul`, `add` or `sub` with no rounding modifier, which may become part of an `fma`.
+    pub contracts: bool,
 }
 
 impl FloatMode {
     /// Round to nearest, with no modifier.
     pub const fn plain(ty: FloatType) -> Self {
-        Self { ty, packed: false, rounding: Rounding::NearestEven, ftz: false, clamp: Clamp::None }
+        let (rounding, clamp) = (Rounding::NearestEven, Clamp::None);
+        Self { ty, packed: false, rounding, ftz: false, clamp, contracts: false }
     }
 }
 

@@ -22,7 +22,7 @@ pub enum IntegerOp {
     Mul24Hi,
     /// PTX leaves division by zero open; here it gives all ones. `MIN / -1` wraps.
     Div,
-    /// The remainder of a division by zero is the dividend.
+    /// By zero it is all ones too, as on NVIDIA's GPUs.
     Rem,
     Neg,
     Abs,

@@ -16,6 +16,7 @@ impl Parser<'_, '_> {
             rounding: rounding.unwrap_or(Rounding::NearestEven),
             ftz: self.modifiers.flag("ftz"),
             clamp: self.clamp(),
+            contracts: false,
         })
     }
 
@@ -46,7 +47,8 @@ impl Parser<'_, '_> {
             "max" => return self.min_max(Max, ty),
             _ => return Err(invalid!("it does not take the type {ty}")),
         };
-        let mode = self.float_mode(ty, rounding)?;
+        let contracts = matches!(op, Add | Sub | Mul) && rounding.is_none();
+        let mode = FloatMode { contracts, ..self.float_mode(ty, rounding)? };
         if ty == Type::F32
             && matches!(op, Add | Sub | Fma)
             && let Some(half) =

@@ -96,9 +96,17 @@ impl Parser<'_, '_> {
     }
 
     /// Reads the operands, where A and B are written with at least `padded` registers each.
-    pub(super) fn multiply(&mut self, product: Product, padded: usize) -> Result<()> {
-        let op = MatrixOp::Multiply(product);
-        ensure!(crate::verify::exists(op.into()), "this shape and these types do not go together");
+    pub(super) fn product_operands(
+        &mut self,
+        product: Product,
+        padded: usize,
+    ) -> Result<(Destinations, Sources)> {
+        let tile = MatrixOp::Multiply(Product { m: 8, n: 8, ..product });
+        let is_shaped = matches!(product.m, 8 | 16 | 32) && matches!(product.n, 8 | 16 | 32);
+        ensure!(
+            is_shaped && crate::verify::exists(tile.into()),
+            "this shape and these types do not go together"
+        );
         let [a, b, c, d] = product.registers();
         let dst = self.fragment_dst(product.d, d)?;
         let mut src = Sources::new();
@@ -106,7 +114,7 @@ impl Parser<'_, '_> {
             src.extend_from_slice(&self.fragment(ty, count.max(padded))?[..count]);
         }
         src.extend(self.fragment(product.c, c)?);
-        self.code.emit(op, &dst, &src)
+        Ok((dst, src))
     }
 
     pub(super) fn mma(&mut self) -> Result<()> {
@@ -123,7 +131,9 @@ impl Parser<'_, '_> {
             self.product_mode(a)?
         };
         ensure!(m <= 16 && n == 8, "`mma` does not have this shape");
-        self.multiply(Product { m, n, k, a, b, c, d, mode }, 0)
+        let product = Product { m, n, k, a, b, c, d, mode };
+        let (dst, src) = self.product_operands(product, 0)?;
+        self.code.emit(MatrixOp::Multiply(product), &dst, &src)
     }
 
     /// The modifiers of an instruction that moves tiles. Returns whether it has `.trans`.

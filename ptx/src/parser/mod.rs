@@ -19,6 +19,7 @@ mod modifiers;
 mod narrow;
 mod opcodes;
 mod operands;
+mod scalar_video;
 mod scopes;
 mod special;
 mod stack;

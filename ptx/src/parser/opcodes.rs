@@ -46,6 +46,9 @@ impl Parser<'_, '_> {
             | "vmax4" | "vmin2" | "vmin4" | "vset2" | "vset4" | "vsub2" | "vsub4" => {
                 self.video(opcode)
             }
+            "vabsdiff" | "vadd" | "vmad" | "vmax" | "vmin" | "vset" | "vshl" | "vshr" | "vsub" => {
+                self.scalar_video(opcode)
+            }
 
             "setp" => self.setp(),
             "set" => self.set(),

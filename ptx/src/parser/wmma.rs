@@ -1,5 +1,8 @@
-//! `wmma`. PTX leaves the layout of its fragments open, so they are tiles as for `mma`, and each
-//! lane loads and stores its own elements.
+//! `wmma`. PTX leaves the layout of its fragments open, but programs look into them, so it is the
+//! H100's: tiles as for `mma`, in groups of 16 lines. Each lane loads and stores its own elements.
+//!
+//! `m32n8k16` is two `mma.m16n8k16`. `m8n32k16` is the same for the transposed product, so A and B
+//! trade places.
 
 use super::Parser;
 use crate::error::{Result, ensure, invalid, unsupported};
@@ -40,7 +43,8 @@ impl Fragment {
         let (run, down, along) = (self.run(), self.lines / 8, self.length / (4 * self.run()));
         let tile = |index| match self.role {
             Role::B => (index / along, index % along),
-            _ => (index % down, index / down),
+            _ if down == 1 => (0, index),
+            _ => (index / (2 * along) * 2 + index % 2, index / 2 % along),
         };
         let elements = |(line, place)| (0..run).map(move |n| (8 * line, 4 * run * place + n));
         (0..down * along).map(tile).flat_map(elements).collect()
@@ -70,6 +74,10 @@ fn has_shape(shape: (u8, u8, u16), ty: MatrixType) -> bool {
         (8, 8, 128) => matches!(ty, B1 | S32),
         _ => false,
     }
+}
+
+fn half_of<T>(all: &[T], index: usize) -> &[T] {
+    &all[index * all.len() / 2..][..all.len() / 2]
 }
 
 impl Parser<'_, '_> {
@@ -102,7 +110,20 @@ impl Parser<'_, '_> {
         if is_f16 && mode == ProductMode::Saturate {
             return Err(unsupported!("`wmma` with `.satfinite` on floats is not supported"));
         }
-        self.multiply(Product { m, n, k, a, b, c, d, mode }, if is_f16 { F16_REGISTERS } else { 0 })
+        let whole = Product { m, n, k, a, b, c, d, mode };
+        let (dst, src) = self.product_operands(whole, if is_f16 { F16_REGISTERS } else { 0 })?;
+        let [first, second, sums] = whole.fragments(&src);
+        let (tall, narrow, half) = match (m, n) {
+            (32, 8) => (first, second, Product { m: 16, ..whole }),
+            (8, 32) => (second, first, Product { m: 16, n: 8, a: b, b: a, ..whole }),
+            _ => return self.code.emit(MatrixOp::Multiply(whole), &dst, &src),
+        };
+        let results: Vec<Reg> = dst.iter().map(|_| self.code.register(d.register())).collect();
+        for index in 0..2 {
+            let src = [half_of(tall, index), narrow, half_of(sums, index)].concat();
+            self.code.emit(MatrixOp::Multiply(half), half_of(&results, index), &src)?;
+        }
+        dst.into_iter().zip(results).try_for_each(|(dst, it)| self.code.copy(dst, it.into()))
     }
 
     fn wmma_fragment(&mut self, role: Role) -> Result<Fragment> {
@@ -119,7 +140,13 @@ impl Parser<'_, '_> {
             Role::B => (n, k),
             Role::Accumulator => (m, n),
         };
-        Ok(Fragment { role, ty, lines, length, contiguous })
+        Ok(match role {
+            Role::B if n == 32 => Fragment { role: Role::A, ty, lines, length, contiguous },
+            Role::Accumulator if n == 32 => {
+                Fragment { role, ty, lines: n, length: m, contiguous: !contiguous }
+            }
+            _ => Fragment { role, ty, lines, length, contiguous },
+        })
     }
 
     /// Reads the optional stride, and returns each of the lane's accesses with its address.

@@ -4,7 +4,7 @@ use super::softmath::{self, Format, is_nan};
 use super::{Family, Native, float};
 use crate::llvm::FloatPredicate::{OGE, OGT};
 use crate::llvm::{Builder, Element, Value};
-use anywarp_ptx::ir::{ConvertOp, FloatType, IntType, Rounding, Width};
+use anywarp_ptx::ir::{Clamp, ConvertOp, FloatType, IntType, Rounding, Width};
 use smallvec::{SmallVec, smallvec};
 
 pub fn lower(b: &Builder, native: &Native, op: ConvertOp, src: &[Value]) -> SmallVec<[Value; 2]> {
@@ -53,6 +53,7 @@ pub fn lower(b: &Builder, native: &Native, op: ConvertOp, src: &[Value]) -> Smal
             let (bits, format) = (softmath::narrow(b, native, real, to, rounding), Format::of(to));
             let bits = match from {
                 FloatType::F16 if to == FloatType::F32 => format.mark_flushed(b, bits),
+                _ if clamp == Clamp::Relu => format.canonical(b, is_nan(b, real), bits),
                 _ => flush(to, ftz, bits),
             };
             if finite { format.saturate(b, bits) } else { bits }

@@ -94,6 +94,13 @@ fn unpacked(b: &Builder, native: &Native, op: FloatOp, mode: FloatMode, src: &[V
         }
     };
     let bits = softmath::narrow(b, native, clamp(b, mode.clamp, result), ty, rounding);
+    let bits = match op {
+        FloatOp::Min(rules) | FloatOp::Max(rules) if rules.propagate_nan => {
+            format.canonical(b, b.fcmp(UNO, x(0), x(1)), bits)
+        }
+        _ if mode.clamp == Clamp::Relu => format.canonical(b, is_nan(b, result), bits),
+        _ => bits,
+    };
     if ftz && can_underflow(op) { flush(b, native, ty, bits) } else { flushed(bits) }
 }
 
@@ -122,7 +129,8 @@ pub fn clamp(b: &Builder, clamp: Clamp, x: Value) -> Value {
     }
 }
 
-/// The operand that stands in the relation `wins` to the other, where -0 is less than +0.
+/// The operand that stands in the relation `wins` to the other, where -0 is less than +0. A NaN
+/// loses.
 fn extremum(
     b: &Builder,
     native: &Native,
@@ -145,9 +153,6 @@ fn extremum(
     if rules.xorsign_abs {
         let sign = as_float(b, b.xor(as_bits(b, x), as_bits(b, y)));
         result = b.lanewise("copysign", &[result, sign]);
-    }
-    if rules.propagate_nan {
-        result = b.select(b.fcmp(UNO, x, y), b.float(x.ty, f64::NAN), result);
     }
     result
 }

@@ -43,7 +43,10 @@ pub fn lower(
         Mul24Lo => b.resize(product24(), 32, false),
         Mul24Hi => b.resize(b.lshr(product24(), 16), 32, false),
         Div => divide(b, x, src[1], signed),
-        Rem => b.sub(x, b.mul(divide(b, x, src[1], signed), src[1])),
+        Rem => {
+            let left = b.sub(x, b.mul(divide(b, x, src[1], signed), src[1]));
+            b.select(b.ne(src[1], 0), left, u64::MAX)
+        }
         Neg => negate(b, x),
         Abs => b.lanewise("abs", &[x, b.int(Type::I1, 0)]),
         Min => by_sign("min"),

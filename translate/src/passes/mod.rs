@@ -2,6 +2,7 @@
 
 mod bounds;
 mod clean_flow;
+mod contract;
 mod dead_code;
 pub mod fold;
 mod inline;
@@ -37,6 +38,7 @@ pub fn prepare(program: &Program, block: Option<[u32; 3]>) -> Result<Kernel, Com
     }
     reducible::make_reducible(&mut kernel);
     construct::construct(&mut kernel);
+    contract::fuse(&mut kernel);
     optimise(&mut kernel);
     // Promoting one variable can free another, whose address it held.
     while promote_locals::promote(&mut kernel) {

@@ -90,7 +90,6 @@ impl Unit {
         if plan.form != Form::LockStep || (self == Self::Cdna3 && plan.barrier_votes) {
             return None;
         }
-        shapes::split(&mut kernel);
         shapes::pair(&mut kernel);
         structure::arrange_loops(&mut kernel);
         place::products(&mut kernel, self);

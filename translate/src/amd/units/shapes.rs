@@ -1,7 +1,7 @@
 //! Brings products close to the units' 16 by 16.
 
 use crate::ssa::Kernel;
-use anywarp_ptx::ir::{Instruction, MatrixOp, Op, Operand, Product};
+use anywarp_ptx::ir::{Instruction, MatrixOp, Op, Product};
 
 /// How far apart two products may be, in instructions, to be joined.
 const REACH: usize = 256;
@@ -11,32 +11,6 @@ fn product_of(instruction: &Instruction) -> Option<Product> {
         Op::Matrix(MatrixOp::Multiply(product)) => Some(product),
         _ => None,
     }
-}
-
-/// Cuts `wmma`'s 32 by 8 and 8 by 32 in two.
-pub fn split(kernel: &mut Kernel) {
-    kernel.rewrite(|editor, instruction| {
-        let Some(whole) = product_of(&instruction).filter(|it| it.m.max(it.n) == 32) else {
-            return editor.keep(instruction);
-        };
-        let [a, b, c] = whole.fragments(&instruction.src);
-        let op = Op::Matrix(MatrixOp::Multiply(Product {
-            m: whole.m.min(16),
-            n: whole.n.min(16),
-            ..whole
-        }));
-        for half in 0..2 {
-            let (a, b): (Vec<Operand>, &[Operand]) = match whole.m {
-                32 => (a.chunks(4).flat_map(|tiles| half_of(tiles, half)).copied().collect(), b),
-                _ => (a.to_vec(), half_of(b, half)),
-            };
-            editor.emit(op, half_of(&instruction.dst, half), &[&a, b, half_of(c, half)].concat());
-        }
-    });
-}
-
-fn half_of<T>(all: &[T], half: usize) -> &[T] {
-    &all[half * all.len() / 2..][..all.len() / 2]
 }
 
 /// Joins two products of 8 columns that share their A.

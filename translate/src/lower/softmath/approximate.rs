@@ -50,8 +50,9 @@ pub fn approximate(
     if x.ty.element == Element::F64 && ftz {
         // These forms work on the upper 32 bits alone.
         let upper = |x| as_float(b, b.and(as_bits(b, x), u64::MAX << 32));
-        let result = upper(approximate(b, native, function, upper(x), false));
-        return b.select(is_nan(b, x), b.float(x.ty, f64::NAN), result);
+        let result = approximate(b, native, function, upper(x), false);
+        let bits = Format::F64.canonical(b, is_nan(b, result), as_bits(b, result));
+        return upper(as_float(b, bits));
     }
     let long =
         |name, body: &dyn Fn(Value) -> Value| outlined(b, name, Element::F32, &[x], |x| body(x[0]));

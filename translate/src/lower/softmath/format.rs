@@ -63,6 +63,11 @@ impl Format {
         if self == Self::F32 { b.mark(bits, FLUSHED) } else { bits }
     }
 
+    /// Gives the lanes that are `nan` the NaN that PTX calls canonical.
+    pub fn canonical(self, b: &Builder, nan: Value, bits: Value) -> Value {
+        b.select(nan, b.int(bits.ty, self.sign() - 1), bits)
+    }
+
     /// Turns an infinity into the largest number of its sign.
     pub fn saturate(self, b: &Builder, bits: Value) -> Value {
         b.select(b.eq(b.and(bits, self.sign() - 1), self.infinity()), b.sub(bits, 1), bits)
