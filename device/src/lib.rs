@@ -5,6 +5,7 @@ pub mod blas;
 mod command;
 pub mod cpu;
 mod descriptor;
+mod fault;
 mod gpu;
 pub mod intel;
 mod location;
@@ -15,10 +16,11 @@ pub mod printf;
 
 pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Transfer};
 pub use descriptor::Descriptor;
+pub use fault::Fault;
 pub use gpu::{Found, Notify, Unavailable};
 pub use location::{mapped_file, own_file};
 pub use mapping::{Access, Mapping, Pages, VirtualMemory};
-pub use monitor::{FailedAssertion, Fault, KernelFault, Monitor, Record};
+pub use monitor::{FailedAssertion, KernelFault, Monitor, Record};
 
 use anywarp_contract::launch::Header;
 use anywarp_contract::{CompiledKernel, Target, Variant};

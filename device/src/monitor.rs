@@ -1,10 +1,11 @@
 //! Collects what kernels print, and the first fault among a group of queues.
 
-pub use crate::cpu::kernel::Fault;
+use crate::Fault;
 use crate::printf::Piece;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record {
@@ -36,6 +37,8 @@ pub struct Monitor {
     pub(crate) cancelled: AtomicBool,
     /// The room that the program wants for printed text, on a device where that is bounded.
     pub print_bytes: AtomicUsize,
+    /// How long blocks may poll memory in vain while others cannot start. Unset, it is for ever.
+    pub stall_limit: OnceLock<Duration>,
     pub(crate) channels: crate::gpu::reports::Channels,
 }
 

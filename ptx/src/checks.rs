@@ -60,8 +60,9 @@ pub fn insert(program: &mut Program) -> Vec<Site> {
                         let lane = emit(Op::Control(ControlOp::Special(Special::LaneId)), &[]);
                         let below = Op::Integer(IntegerOp::Compare(Relation::Lt), IntType::U32);
                         let gives = emit(below, &[lane, Imm(8 * u64::from(tiles.count))]);
+                        let start = emit(Op::Memory(MemoryOp::Address(space, 0)), &[]);
                         address =
-                            emit(Op::Convert(ConvertOp::Select(width)), &[address, Imm(0), gives]);
+                            emit(Op::Convert(ConvertOp::Select(width)), &[address, start, gives]);
                     }
                     let (site, bytes) = (sites.len() as u32, bytes as u8);
                     emit(Op::Control(ControlOp::Check { site, space, bytes }), &[address]);

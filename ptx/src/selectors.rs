@@ -38,7 +38,7 @@ impl Selectors {
     pub fn find(program: &Program) -> Self {
         let definitions = Definitions::new(program.kernel());
         let mut cases = BTreeMap::<Field, BTreeSet<u64>>::new();
-        for instruction in instructions(program.kernel()) {
+        for instruction in program.kernel().instructions() {
             if let Op::Integer(IntegerOp::Compare(Relation::Eq | Relation::Ne), _) = instruction.op
                 && let [Operand::Reg(reg), Operand::Imm(constant)] = instruction.src[..]
                 && let Some(field) = definitions.origin(reg, MAX_DEPTH)
@@ -47,7 +47,11 @@ impl Selectors {
             }
         }
         cases.retain(|_, constants| constants.len() >= MIN_CASES);
-        Self(cases.into_keys().take(MAX_SELECTORS).collect())
+        // An offset names a selector, so of the fields that start at one the narrowest is taken.
+        let mut fields: Vec<Field> = cases.into_keys().collect();
+        fields.dedup_by_key(|field| field.offset);
+        fields.truncate(MAX_SELECTORS);
+        Self(fields)
     }
 
     /// `params` is a launch's parameter block.
@@ -97,10 +101,6 @@ impl Selectors {
     }
 }
 
-fn instructions(function: &Function) -> impl Iterator<Item = &Instruction> {
-    function.blocks.iter().flat_map(|block| &block.instructions)
-}
-
 /// For each register that only one instruction assigns, that instruction.
 struct Definitions<'a>(Vec<Option<&'a Instruction>>);
 
@@ -108,7 +108,7 @@ impl<'a> Definitions<'a> {
     fn new(function: &'a Function) -> Self {
         let mut only = vec![None; function.registers.len()];
         let mut assigned = vec![false; function.registers.len()];
-        for instruction in instructions(function) {
+        for instruction in function.instructions() {
             for dst in &instruction.dst {
                 let again = std::mem::replace(&mut assigned[dst.index()], true);
                 only[dst.index()] = (!again).then_some(instruction);
@@ -140,7 +140,7 @@ impl<'a> Definitions<'a> {
         Some(Field { offset: start + bytes * index, bytes })
     }
 
-    /// A constant parameter address. PTX leaves a register undefined before its assignment.
+    /// A constant offset among the parameters. PTX leaves a register undefined before its assignment.
     fn address(&self, operand: Operand, depth: usize) -> Option<u32> {
         let instruction = match operand {
             Operand::Imm(bits) => return bits.try_into().ok(),
@@ -148,6 +148,7 @@ impl<'a> Definitions<'a> {
         };
         let source = |index: usize| self.address(instruction.src[index], depth.checked_sub(1)?);
         match instruction.op {
+            Op::Memory(MemoryOp::Address(Space::Param, offset)) => Some(offset),
             Op::Convert(ConvertOp::Move(_)) => source(0),
             // No width or sign changes a number this small.
             Op::Convert(ConvertOp::IntToInt { from, to, .. })

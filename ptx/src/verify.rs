@@ -20,6 +20,10 @@ fn check_program(program: &Program) -> Result<()> {
         program.dynamic_shared_offset >= program.static_shared_bytes,
         "dynamic shared memory overlaps the static variables"
     );
+    ensure!(
+        program.shared_align.is_power_of_two() && program.param_align.is_power_of_two(),
+        "an alignment is not a power of two"
+    );
     let mut end = 0;
     for param in &program.params {
         ensure!(u64::from(param.offset) >= end, "the kernel's parameters overlap");
@@ -227,7 +231,7 @@ fn memory_exists(op: MemoryOp) -> bool {
                 }
         }
         MemoryOp::Fence(ordering, _) => ordering != Relaxed,
-        MemoryOp::ToGeneric(space) | MemoryOp::FromGeneric(space) => {
+        MemoryOp::Address(space, _) | MemoryOp::ToGeneric(space) | MemoryOp::FromGeneric(space) => {
             !matches!(space, Space::Generic | Space::Global)
         }
         MemoryOp::IsSpace(space) => space != Space::Generic,

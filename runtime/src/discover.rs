@@ -40,7 +40,7 @@ pub fn check_device_settings() -> Result<()> {
 }
 
 fn cpu() -> Result<Devices> {
-    Ok(vec![Box::new(Cpu::new(settings::cpu_level()?, settings::cpu_threads()?))])
+    Ok(vec![Box::new(Cpu::new(settings::cpu_level()?, settings::cpu_threads()?, log::error))])
 }
 
 /// AMD's GPUs, or else Intel's.

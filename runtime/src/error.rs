@@ -30,6 +30,7 @@ pub enum Status {
     NotReady = 600,
     IllegalAddress = 700,
     LaunchOutOfResources = 701,
+    LaunchTimeout = 702,
     PeerAccessNotEnabled = 705,
     ContextIsDestroyed = 709,
     Assert = 710,

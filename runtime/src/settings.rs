@@ -53,7 +53,7 @@ pub fn cpu_target() -> Result<Target> {
 
 pub(crate) fn cpu_threads() -> Result<NonZeroU32> {
     let Some(text) = variable("ANYWARP_CPU_THREADS") else {
-        let cores = std::thread::available_parallelism().ok();
+        let cores = anywarp_device::cpu::parallelism();
         return Ok(cores.and_then(|cores| cores.try_into().ok()).unwrap_or(NonZeroU32::MIN));
     };
     match text.parse::<NonZeroU32>() {
@@ -99,9 +99,18 @@ pub(crate) fn compiler_caps() -> Result<Caps> {
     Ok(Caps { time, memory_bytes: size("ANYWARP_COMPILE_MEMORY", 8 << 30)? })
 }
 
+/// How long blocks may poll memory in vain while others cannot start. `None` is for ever.
+pub(crate) fn stall_limit() -> Result<Option<Duration>> {
+    let text = variable("ANYWARP_STALL_SECONDS").unwrap_or("30".into());
+    match text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
+        Some(limit) => Ok(Some(limit).filter(|limit| !limit.is_zero())),
+        None => fail!(InvalidValue, "ANYWARP_STALL_SECONDS is `{text}`, not a number of seconds"),
+    }
+}
+
 /// Fails if one of the limits is misspelt.
 pub fn check_limits() -> Result<()> {
-    cache_bytes().and(compiler_caps()).map(drop)
+    cache_bytes().and(compiler_caps()).and(stall_limit()).map(drop)
 }
 
 /// Where compiled kernels are kept; `None` for a user without a home.

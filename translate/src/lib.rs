@@ -10,9 +10,11 @@ pub mod lower;
 pub mod passes;
 pub mod ssa;
 
-use anywarp_contract::{CompileError, CpuLevel, Request, Response, Target};
+use anywarp_contract::{
+    CompileError, CpuLevel, MAX_LOCAL_BYTES, Request, Response, Target, fault, launch,
+};
 use anywarp_ptx::Selectors;
-use anywarp_ptx::ir::{ControlOp, Instruction, MatrixOp, Op, Program};
+use anywarp_ptx::ir::{MatrixOp, Program, TrapCause};
 use passes::matrix;
 
 pub fn compile(request: &Request) -> Response {
@@ -23,12 +25,12 @@ pub fn compile(request: &Request) -> Response {
         let selectors = Selectors::find(&program);
         selectors.build_in(selectors.select(&request.selectors), &mut program);
     }
-    let mut kernel = passes::prepare(&program, request.block)?;
-    if !matches!(request.target, Target::Cpu(_)) {
-        // A GPU reports only that it trapped.
-        let is_kept = |it: &Instruction| it.op != Op::Control(ControlOp::StackOverflow);
-        kernel.blocks.iter_mut().for_each(|block| block.instructions.retain(is_kept));
-    }
+    let ceiling = match request.target {
+        Target::Cpu(_) => MAX_LOCAL_BYTES,
+        Target::Amd(_) | Target::Spirv => anywarp_contract::gpu::MAX_STACKED_BYTES,
+    };
+    let stack = passes::StackRoom { wanted: request.stack_bytes, ceiling };
+    let mut kernel = passes::prepare(&program, request.block, stack)?;
     // AVX-512 rounds any way, and SSE2 has no fma to spare.
     if !matches!(request.target, Target::Cpu(CpuLevel::Avx512 | CpuLevel::Sse2)) {
         passes::rounding::simplify(&mut kernel);
@@ -46,6 +48,18 @@ pub fn compile(request: &Request) -> Response {
             intel::compile(&program, kernel, block.iter().product(), request.variant)
         }
         (_, None) => Err(CompileError::Bug("the target needs a block shape".to_owned())),
+    }
+}
+
+fn params_offset(program: &Program) -> usize {
+    launch::params_offset(program.global_count, program.param_align)
+}
+
+fn fault_bit(cause: TrapCause) -> u32 {
+    match cause {
+        TrapCause::StackOverflow => fault::STACK_OVERFLOW,
+        TrapCause::ForeignFunction => fault::FOREIGN_FUNCTION,
+        TrapCause::Starvation => fault::STARVATION,
     }
 }
 

@@ -33,7 +33,7 @@ const KERNEL: &str = "\
 fn prepare(body: &str, threads: u32) -> (Program, ssa::Kernel) {
     let module = Module::parse(vec![KERNEL.replace("BODY", body)]).unwrap();
     let program = module.kernel("every_space").unwrap().program;
-    let kernel = passes::prepare(&program, Some([threads, 1, 1])).unwrap();
+    let kernel = passes::prepare(&program, Some([threads, 1, 1]), Default::default()).unwrap();
     (program, kernel)
 }
 
@@ -89,7 +89,7 @@ fn the_code_object_describes_its_kernel() {
             let bytes = constants.data_range(descriptor + offset, size).unwrap().unwrap();
             bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
         };
-        let argument_bytes = (launch::params_offset(1) + 16 + size_of::<Dispatch>()) as u8;
+        let argument_bytes = (launch::params_offset(1, 1) + 16 + size_of::<Dispatch>()) as u8;
         assert_eq!(field(0, 4), 400, "shared memory");
         assert!(field(4, 4) >= 256, "local memory");
         assert_eq!(field(8, 4), argument_bytes.into());
@@ -188,6 +188,31 @@ fn only_kernels_that_can_fail_or_wait_ask_for_reports() {
     }
 }
 
+fn disassemble(body: &str, processor: &str, name: &str) -> String {
+    let file = format!("{}/{name}.co", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::write(&file, compile(body, processor).unwrap()).unwrap();
+    let objdump = concat!(env!("LLVM_SYS_221_PREFIX"), "/bin/llvm-objdump");
+    let listing = std::process::Command::new(objdump).args(["-d", &file]).output().unwrap().stdout;
+    String::from_utf8(listing).unwrap()
+}
+
+/// The simulated GPUs have no caches, so only the code shows that a loop would see the store.
+#[test]
+fn polling_with_ld_cg_passes_the_multiprocessors_caches() {
+    for (processor, flag) in [("gfx1100", "glc"), ("gfx1201", "scope:SCOPE_DEV"), ("gfx942", "sc1")]
+    {
+        for (operator, passes) in [(".cg", true), ("", false)] {
+            let body = format!(
+                "mad.wide.u32 %d5, %r1, 4, %d0; AGAIN: membar.cta;
+                ld.global{operator}.u32 %r8, [%d5 + 1000]; setp.eq.u32 %p, %r8, 0; @%p bra AGAIN;"
+            );
+            let listing = disassemble(&body, processor, "polling");
+            let load = listing.lines().find(|line| line.contains("offset:1000")).expect(&listing);
+            assert_eq!(load.contains(flag), passes, "{processor}: {load}");
+        }
+    }
+}
+
 /// A flag and a value that are published together must never be seen apart.
 #[test]
 fn a_vector_that_other_threads_watch_is_one_access() {
@@ -195,11 +220,7 @@ fn a_vector_that_other_threads_watch_is_one_access() {
         st.relaxed.gpu.global.v2.u32 [%d0 + 1104], {%r9, %r8};
         ld.relaxed.gpu.global.v2.u64 {%d5, %d6}, [%d0 + 1200];
         st.release.gpu.global.v2.u64 [%d0 + 1312], {%d6, %d5};";
-    let file = concat!(env!("CARGO_TARGET_TMPDIR"), "/watched_vectors.co");
-    std::fs::write(file, compile(body, "gfx1100").unwrap()).unwrap();
-    let objdump = concat!(env!("LLVM_SYS_221_PREFIX"), "/bin/llvm-objdump");
-    let listing = std::process::Command::new(objdump).args(["-d", file]).output().unwrap().stdout;
-    let listing = String::from_utf8(listing).unwrap();
+    let listing = disassemble(body, "gfx1100", "watched_vectors");
     for words in [
         ["global_load_b64", "offset:1000 glc"],
         ["global_store_b64", "offset:1104"],

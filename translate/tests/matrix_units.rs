@@ -33,6 +33,7 @@ fn count(after: &str, processor: &str, opcodes: [u32; 2]) -> [usize; 2] {
     let program = Module::parse(vec![text]).unwrap().kernel("tile").unwrap().program.to_bytes();
     let target = Target::Amd(processor.into());
     let request = Request {
+        stack_bytes: anywarp_contract::DEFAULT_STACK_BYTES,
         selectors: Default::default(),
         target,
         program,

@@ -76,6 +76,7 @@ fn compile(compiler: &mut Compiler, program: &Program, options: &Options) -> Res
     let block = target.specialises_on_block().then(|| block_for(program, options.block));
     let (block, variant) = (block.transpose()?, Default::default());
     let request = Request {
+        stack_bytes: anywarp_contract::DEFAULT_STACK_BYTES,
         selectors: Default::default(),
         target,
         program: program.to_bytes(),

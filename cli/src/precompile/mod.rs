@@ -5,7 +5,7 @@ mod record;
 
 use crate::compile::{block_for, parse_block, parse_target};
 use anyhow::{Result, ensure};
-use anywarp_contract::{Request, Target};
+use anywarp_contract::{Request, Target, stack_bytes};
 use anywarp_ptx::Selectors;
 use anywarp_runtime::{Destination, Precompiler, Source};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -103,5 +103,6 @@ fn request(job: &Job, target: &Target, block: Option<[u32; 3]>) -> Result<Reques
         selectors: selectors.unwrap_or_default(),
         block: target.specialises_on_block().then_some(block),
         variant: variant.unwrap_or_default(),
+        stack_bytes: stack_bytes(job.launched.and_then(|it| it.stack).unwrap_or(0) as usize),
     })
 }

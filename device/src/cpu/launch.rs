@@ -1,8 +1,10 @@
 //! Spreads a launch's blocks over the workers.
 
-use super::kernel::{self, Assertion, Kernel, Reporter, Scratch};
-use super::pool::Pool;
-use crate::{Code, FailedAssertion, Fault, KernelFault, Launch, Monitor, Record, printf};
+use super::Machine;
+use super::kernel::{self, Assertion, Kernel, Reporter, Residency, Scratch};
+use super::pool::Claims;
+use crate::{Code, FailedAssertion, KernelFault, Launch, Monitor, Record, printf};
+use anywarp_contract::launch::MAX_PARAM_ALIGNMENT;
 use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
@@ -14,34 +16,64 @@ thread_local! {
     static SCRATCH: RefCell<Option<Scratch>> = const { RefCell::new(None) };
 }
 
+#[derive(Clone, Copy)]
+#[repr(C, align(128))]
+struct Aligned([u128; 8]);
+const _: () = assert!(align_of::<Aligned>() == MAX_PARAM_ALIGNMENT as usize);
+
+fn realigned(arguments: &[u128]) -> Vec<Aligned> {
+    let padded = |words: &[u128]| std::array::from_fn(|at| words.get(at).copied().unwrap_or(0));
+    arguments.chunks(8).map(padded).map(Aligned).collect()
+}
+
+pub fn blocks(launch: &Launch) -> u64 {
+    launch.grid.iter().map(|&size| u64::from(size)).product()
+}
+
+/// `on_wait` hears that the launch may be waiting for another.
+///
 /// # Safety
 /// The arguments suit the kernel, and its memory accesses are valid.
-pub unsafe fn run(launch: &Launch, pool: &Pool, monitor: &Monitor) {
+pub(super) unsafe fn run(
+    launch: &Launch,
+    machine: &Machine,
+    monitor: &Monitor,
+    on_wait: &(dyn Fn() + Sync),
+) {
     let code: &dyn Any = &*launch.code;
     let kernel: &Kernel = code.downcast_ref().expect("code runs on the device that loaded it");
-    let blocks = launch.grid.iter().map(|&size| u64::from(size)).product();
-    let fail = |fault| monitor.fail(KernelFault { kernel: launch.name.clone(), fault });
+    let copy = (kernel.argument_align() > align_of::<u128>()).then(|| realigned(&launch.arguments));
+    let on_doubt = || {
+        (machine.notify)(format_args!(
+            "kernel {}: no block has ended for a long time, and the CPU holds no more at once; if \
+             they wait for a later block, the launch will never end",
+            launch.name
+        ))
+    };
+    let residency = Residency::new(monitor.stall_limit.get().copied(), on_wait, &on_doubt);
     let reported = false.into();
-    let work = |worker, blocks| {
+    let work = |worker, blocks: Claims<'_>| {
         let shared = kernel::Launch {
-            arguments: launch.arguments.as_ptr().cast(),
+            arguments: copy
+                .as_ref()
+                .map_or(launch.arguments.as_ptr().cast(), |it| it.as_ptr().cast()),
             reporter: monitor,
             cancelled: &monitor.cancelled,
             checker: launch.checker.as_deref(),
             reported: &reported,
+            residency: &residency,
         };
         let outcome = SCRATCH.with_borrow_mut(|scratch| {
             let scratch = scratch.get_or_insert_with(|| Scratch::new(worker));
             // SAFETY: the caller vouches for the arguments and the accesses.
             unsafe { kernel.run(&shared, blocks, scratch) }
         });
-        outcome.unwrap_or_else(fail);
+        outcome.unwrap_or_else(|fault| {
+            monitor.fail(KernelFault { kernel: launch.name.clone(), fault })
+        });
     };
-    if !launch.cooperative {
-        pool.spread(blocks, &work);
-    } else if !pool.spread_at_once(blocks, &work) {
-        fail(Fault::OutOfMemory);
-    }
+    let _alone = launch.cooperative.then(|| machine.cooperating.lock());
+    machine.pool.spread_claims(blocks(launch), &work);
 }
 
 impl Reporter for Monitor {

@@ -1,11 +1,13 @@
 //! The CPU device.
 
+mod affinity;
 mod blas;
 mod host;
 pub mod kernel;
 mod launch;
 mod mapping;
 mod memory;
+mod order;
 mod pages;
 mod pool;
 mod queue;
@@ -13,24 +15,36 @@ mod signal;
 mod slabs;
 mod transfer;
 
+pub use affinity::parallelism;
 pub(crate) use pool::{reset_float_mode, spawn};
 
-use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Properties, Queue, Result};
+use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Notify, Properties, Queue, Result};
 use anywarp_contract::{CompiledKernel, CpuLevel, Target};
 use memory::{Borrowed, Budget};
+use order::Order;
+use parking_lot::Mutex;
 use pool::Pool;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
 pub struct Cpu {
     properties: Properties,
-    pool: Arc<Pool>,
+    machine: Arc<Machine>,
     budget: Arc<Budget>,
+}
+
+/// What all queues share.
+struct Machine {
+    pool: Pool,
+    order: Order,
+    /// Held during a cooperative launch.
+    cooperating: Mutex<()>,
+    notify: Notify,
 }
 
 impl Cpu {
     /// A device that runs code of a `level` that the host has. It starts no thread yet.
-    pub fn new(level: CpuLevel, workers: NonZeroU32) -> Self {
+    pub fn new(level: CpuLevel, workers: NonZeroU32, notify: Notify) -> Self {
         let properties = Properties {
             name: host::processor_name(),
             target: Target::Cpu(level),
@@ -46,7 +60,9 @@ impl Cpu {
             board: None,
         };
         let budget = Arc::new(Budget::new(properties.memory_bytes));
-        Self { properties, pool: Arc::new(Pool::new(workers.get())), budget }
+        let (order, cooperating) = Default::default();
+        let machine = Machine { pool: Pool::new(workers.get()), order, cooperating, notify };
+        Self { properties, machine: machine.into(), budget }
     }
 }
 
@@ -85,7 +101,7 @@ impl Device for Cpu {
     }
 
     fn queue(&self, monitor: Arc<Monitor>) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(queue::CpuQueue::new(self.pool.clone(), monitor)))
+        Ok(Box::new(queue::CpuQueue::new(self.machine.clone(), monitor)))
     }
 
     fn open_blas(&self) -> Result<Option<&str>> {

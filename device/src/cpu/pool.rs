@@ -6,19 +6,17 @@ use parking_lot::Mutex;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once};
 
-/// Takes the worker's number, below [`Pool::workers`], and the items to do.
-type Work<'a> = dyn Fn(u32, Range<u64>) + Sync + 'a;
+pub type Claims<'a> = &'a mut dyn Iterator<Item = Range<u64>>;
+
+type Work<'a> = dyn Fn(u32, Claims<'_>) + Sync + 'a;
 
 /// The caller of [`Pool::spread`] is worker 0, so work goes on even if every helper is stuck.
 pub struct Pool {
     workers: u32,
     shared: Arc<Shared>,
-    /// How many helpers have a thread.
-    started: OnceLock<usize>,
-    /// Helpers of its own for [`Pool::spread_at_once`], since the others may be busy for ever.
-    reserve: Mutex<Option<Box<Pool>>>,
+    started: Once,
 }
 
 #[derive(Default)]
@@ -44,47 +42,34 @@ unsafe impl Sync for Job {}
 
 impl Pool {
     pub fn new(workers: u32) -> Self {
-        Self {
-            workers,
-            shared: Arc::default(),
-            started: OnceLock::new(),
-            reserve: Mutex::default(),
-        }
+        Self { workers, shared: Arc::default(), started: Once::new() }
     }
 
     pub fn workers(&self) -> u32 {
         self.workers
     }
 
-    fn start(&self) -> usize {
-        *self.started.get_or_init(|| {
-            let spawned = |&worker: &u32| {
+    /// The others do the share of a helper that gets no thread.
+    fn start(&self) {
+        self.started.call_once(|| {
+            for worker in 1..self.workers {
                 let shared = self.shared.clone();
-                spawn("anywarp-worker", move || shared.help(worker)).is_ok()
-            };
-            (1..self.workers).filter(spawned).count()
-        })
-    }
-
-    /// As [`Pool::spread`], but each item may wait for any other. Callers take turns. Returns
-    /// false, and does nothing, if there are not enough threads.
-    pub fn spread_at_once(&self, items: u64, work: &Work<'_>) -> bool {
-        let mut reserve = self.reserve.lock();
-        let pool = reserve.get_or_insert_with(|| Box::new(Self::new(self.workers)));
-        let enough = items <= 1 + pool.start() as u64;
-        if enough {
-            pool.spread(items, work);
-        }
-        enough
+                let _ = spawn("anywarp-worker", move || shared.help(worker));
+            }
+        });
     }
 
     /// Calls `work` on ranges that cover `0..items`, begun in increasing order, and waits for all.
-    /// `work` must not panic.
-    pub fn spread(&self, items: u64, work: &Work<'_>) {
+    /// It gets the worker's number, below [`Pool::workers`], and must not panic.
+    pub fn spread(&self, items: u64, work: &(dyn Fn(u32, Range<u64>) + Sync)) {
+        self.spread_claims(items, &|worker, claims| claims.for_each(|range| work(worker, range)));
+    }
+
+    /// The same for `work` that claims each range itself, and so may hold several at once.
+    pub fn spread_claims(&self, items: u64, work: &Work<'_>) {
         if items <= 1 || self.workers == 1 {
-            return work(0, 0..items);
+            return work(0, &mut std::iter::once(0..items));
         }
-        // The others do the share of a helper that has no thread.
         self.start();
         let job = Arc::new(Job {
             // SAFETY: only the lifetime changes, and this call outlasts every use.
@@ -120,10 +105,13 @@ impl Shared {
 impl Job {
     fn join(&self, worker: u32) {
         let mut done = 0;
-        while let Some(range) = self.claim() {
-            done += range.end - range.start;
-            // SAFETY: these items are not yet counted as done, so the owner still waits.
-            unsafe { (*self.work)(worker, range) };
+        while let Some(first) = self.claim() {
+            let claims = std::iter::once(first).chain(std::iter::from_fn(|| self.claim()));
+            let mut counted = claims.inspect(|range| done += range.end - range.start).peekable();
+            // It counts even if `work` gives up before taking it.
+            counted.peek();
+            // SAFETY: the first items are not yet counted as done, so the owner still waits.
+            unsafe { (*self.work)(worker, &mut counted) };
         }
         let order = std::sync::atomic::Ordering::AcqRel;
         if done != 0 && self.done.fetch_add(done, order) + done == self.items {
@@ -147,6 +135,7 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()>
     let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
     let body = move || {
         reset_float_mode();
+        super::affinity::unbind();
         signals::block_the_programs();
         // Whoever waits for this thread's work would otherwise wait for ever.
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err() {
@@ -189,18 +178,5 @@ mod tests {
             leaders.fetch_add(barrier.wait().is_leader().into(), Relaxed);
         });
         assert_eq!(leaders.into_inner(), 1);
-    }
-
-    #[test]
-    fn items_run_at_once_while_every_helper_is_busy() {
-        let pool = Pool::new(3);
-        let [busy, together, released] = [4, 3, 4].map(std::sync::Barrier::new);
-        std::thread::scope(|scope| {
-            scope.spawn(|| pool.spread(3, &|_, _| _ = (busy.wait(), released.wait())));
-            busy.wait();
-            assert!(pool.spread_at_once(3, &|_, _| _ = together.wait()));
-            assert!(!pool.spread_at_once(4, &|_, _| _ = together.wait()));
-            released.wait();
-        });
     }
 }

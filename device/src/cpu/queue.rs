@@ -1,9 +1,10 @@
 //! A queue is a thread that runs its commands in order.
 
 use super::kernel::signals;
-use super::pool::{self, Pool};
+use super::order::{Progress, Ticket};
+use super::pool;
 use super::signal::Signal;
-use super::{launch, transfer};
+use super::{Machine, launch, transfer};
 use crate::{Command, Error, Event, Monitor, Queue, Result, Transfer};
 use parking_lot::Mutex;
 use std::any::Any;
@@ -17,8 +18,9 @@ const MAX_BACKLOG: u64 = 1 << 16;
 pub struct CpuQueue(Arc<Shared>);
 
 struct Shared {
-    pool: Arc<Pool>,
+    machine: Arc<Machine>,
     monitor: Arc<Monitor>,
+    progress: Arc<Progress>,
     pending: Mutex<Pending>,
     submitted: Signal,
     completed: Signal,
@@ -26,14 +28,13 @@ struct Shared {
 
 #[derive(Default)]
 struct Pending {
-    items: VecDeque<Item>,
+    items: VecDeque<(Ticket, Item)>,
     has_thread: bool,
 }
 
 enum Item {
     Command(Command),
     Mark(Arc<Mark>),
-    Close,
 }
 
 #[derive(Default)]
@@ -43,9 +44,9 @@ struct Mark {
 }
 
 impl CpuQueue {
-    pub fn new(pool: Arc<Pool>, monitor: Arc<Monitor>) -> Self {
-        let (pending, submitted, completed) = Default::default();
-        Self(Arc::new(Shared { pool, monitor, pending, submitted, completed }))
+    pub(super) fn new(machine: Arc<Machine>, monitor: Arc<Monitor>) -> Self {
+        let (progress, pending, submitted, completed) = Default::default();
+        Self(Arc::new(Shared { machine, monitor, progress, pending, submitted, completed }))
     }
 
     fn push(&self, item: Item) -> Result<()> {
@@ -61,7 +62,7 @@ impl CpuQueue {
             })?;
             pending.has_thread = true;
         }
-        pending.items.push_back(item);
+        pending.items.push_back((self.0.machine.order.submit(&self.0.progress), item));
         // Under the lock, so that the count never misses an item whose `push` has returned.
         self.0.submitted.advance();
         Ok(())
@@ -70,46 +71,64 @@ impl CpuQueue {
 
 impl Shared {
     fn serve(&self) {
-        let mut batch = VecDeque::new();
+        let (order, mut batch) = (&self.machine.order, VecDeque::new());
+        self.progress.start();
         loop {
             self.submitted.wait_for(self.completed.count() + 1);
             std::mem::swap(&mut batch, &mut self.pending.lock().items);
+            // Only dropping the queue announces nothing.
+            if batch.is_empty() {
+                return;
+            }
             // The program may have replaced the handlers since the last batch.
-            if batch.iter().any(|item| matches!(item, Item::Command(Command::Launch(_)))) {
+            if batch.iter().any(|(_, item)| matches!(item, Item::Command(Command::Launch(_)))) {
                 signals::install();
             }
-            for item in batch.drain(..) {
+            while let Some((ticket, item)) = batch.pop_front() {
                 match item {
-                    Item::Command(command) => self.run(command),
+                    Item::Command(command) => {
+                        self.run(command, ticket);
+                        self.completed.advance();
+                    }
                     Item::Mark(mark) => {
                         mark.stamp();
                         self.completed.advance();
                         mark.reached.advance();
-                        continue;
                     }
-                    Item::Close => return,
                 }
-                self.completed.advance();
+                let pending = batch.is_empty().then(|| self.pending.lock());
+                let items = pending.as_ref().map_or(&batch, |pending| &pending.items);
+                order.go_on(&self.progress, items.front().map(|&(ticket, _)| ticket));
             }
         }
     }
 
-    fn run(&self, command: Command) {
-        match command {
-            Command::Wait(event) => event.wait(),
-            Command::Call(function) => {
-                function();
-                pool::reset_float_mode();
+    fn run(&self, command: Command, ticket: Ticket) {
+        let Self { machine, monitor, progress, .. } = self;
+        let may_start = || {
+            machine.order.wait(Some(ticket));
+            !monitor.is_cancelled()
+        };
+        // SAFETY: whoever submitted the command vouched for its memory.
+        unsafe {
+            match command {
+                Command::Wait(event) => progress.wait_for(&event),
+                Command::Call(function) => {
+                    progress.let_pass(ticket);
+                    function();
+                    pool::reset_float_mode();
+                }
+                _ if monitor.is_cancelled() || !may_start() => {}
+                Command::Launch(launch) => {
+                    if launch::blocks(&launch) < machine.pool.workers().into() {
+                        progress.note_narrow(ticket);
+                    }
+                    launch::run(&launch, machine, monitor, &|| progress.let_pass(ticket));
+                }
+                Command::Transfer(command) => transfer::copy(&command, &machine.pool),
+                Command::Fill(command) => transfer::fill(&command, &machine.pool),
+                Command::Gemm(gemm) => super::blas::run(&gemm, &machine.pool),
             }
-            _ if self.monitor.is_cancelled() => {}
-            // SAFETY: whoever submitted the command vouched for its memory.
-            Command::Launch(launch) => unsafe { launch::run(&launch, &self.pool, &self.monitor) },
-            // SAFETY: as above.
-            Command::Transfer(command) => unsafe { transfer::copy(&command, &self.pool) },
-            // SAFETY: as above.
-            Command::Fill(command) => unsafe { transfer::fill(&command, &self.pool) },
-            // SAFETY: as above.
-            Command::Gemm(gemm) => unsafe { super::blas::run(&gemm, &self.pool) },
         }
     }
 }
@@ -125,7 +144,12 @@ impl Queue for CpuQueue {
             return self.finish();
         }
         // Nothing comes before it, so the caller does it and saves two wake-ups.
-        self.0.run(Command::Transfer(transfer));
+        let Shared { machine, monitor, .. } = &*self.0;
+        machine.order.wait(None);
+        if !monitor.is_cancelled() {
+            // SAFETY: the caller vouches for both sides.
+            unsafe { transfer::copy(&transfer, &machine.pool) };
+        }
         Ok(())
     }
 
@@ -153,8 +177,6 @@ impl Queue for CpuQueue {
 
 impl Drop for CpuQueue {
     fn drop(&mut self) {
-        let mut pending = self.0.pending.lock();
-        pending.items.push_back(Item::Close);
         self.0.submitted.advance();
     }
 }

@@ -40,6 +40,11 @@ impl Signal {
     }
 
     pub fn wait_for(&self, count: u64) {
+        self.wait_until(count, None);
+    }
+
+    /// May return at the deadline, without the count.
+    pub fn wait_until(&self, count: u64, deadline: Option<Instant>) {
         if self.count() >= count {
             return;
         }
@@ -57,7 +62,11 @@ impl Signal {
             if self.count() >= count {
                 return;
             }
-            self.wake.wait(&mut guard);
+            match deadline {
+                Some(deadline) if self.wake.wait_until(&mut guard, deadline).timed_out() => return,
+                Some(_) => {}
+                None => self.wake.wait(&mut guard),
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ use super::{Gpu, halt};
 use crate::{
     FailedAssertion, Fault, KernelFault, Memory, MemoryKind, Monitor, Record, Result, printf,
 };
+use anywarp_contract::fault;
 use anywarp_contract::gpu::{Counters, Dispatch, RecordKind, Reports};
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -14,12 +15,17 @@ use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::Duration;
 
 /// The least size of a ring. A program may ask for more.
 const RING_BYTES: usize = 4 << 20;
 
 /// A record's kind takes the low bits of its first word, and its launch's tag the next.
 const TAG_STEP: u32 = 4;
+
+/// Kernels count polls and not time, which also passes while they are suspended. A poll goes to a
+/// GPU's last cache and back, and is taken to last this long.
+const POLLS_PER_SECOND: f64 = 2e6;
 
 static NEXT_TAG: AtomicU32 = AtomicU32::new(0);
 
@@ -32,7 +38,7 @@ pub struct Channel {
     reports: Allocation,
     counters: Allocation,
     capacity: usize,
-    /// The code of each kernel that has been launched: an even number from 2.
+    /// The code of each kernel that has been launched: a multiple of [`fault::END`].
     fault_codes: Mutex<HashMap<Arc<str>, u64>>,
 }
 
@@ -105,9 +111,11 @@ impl Channel {
             _ => Self::attach(stream, monitor)?,
         };
         let mut codes = channel.fault_codes.lock();
-        let unused = 2 * (codes.len() as u64 + 1);
+        let unused = u64::from(fault::END) * (codes.len() as u64 + 1);
         dispatch.fault_code = *codes.entry(name.clone()).or_insert(unused);
         dispatch.record_tag = NEXT_TAG.fetch_add(TAG_STEP, Relaxed).into();
+        let polls = |limit: &Duration| (limit.as_secs_f64() * POLLS_PER_SECOND / 2.0).ceil() as u32;
+        dispatch.poll_limit = monitor.stall_limit.get().map_or(0, polls);
         dispatch.reports = channel.reports.address();
         dispatch.counters = channel.counters.address();
         Ok(())
@@ -178,8 +186,9 @@ impl Channel {
         let code =
             Some(self.word(offset_of!(Reports, fault)).load(Acquire)).filter(|&it| it != 0)?;
         let codes = self.fault_codes.lock();
-        let name = codes.iter().find(|(_, known)| **known == code & !1).map(|(name, _)| name);
-        let fault = if code & 1 == 0 { Fault::Trap } else { Fault::Assert };
+        let bits = code % u64::from(fault::END);
+        let name = codes.iter().find(|(_, known)| **known == code - bits).map(|(name, _)| name);
+        let fault = Fault::from_bits(bits as u32);
         Some(KernelFault { kernel: name.cloned().unwrap_or_else(|| "(unknown)".into()), fault })
     }
 

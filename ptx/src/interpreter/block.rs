@@ -7,7 +7,7 @@ use super::thread::{State, Thread};
 use super::{
     Error, Fault, Interpreter, Launch, Place, convert, float, integer, matrix, printf, warp,
 };
-use crate::ir::{Access, Consistency, ControlOp, MemoryOp, Op, Program, WARP_SIZE};
+use crate::ir::{ControlOp, MemoryOp, Op, Program, Space, WARP_SIZE};
 use smallvec::smallvec;
 
 /// The most steps in one turn.
@@ -75,7 +75,8 @@ impl<'a> Block<'a> {
     fn resolve_matrices(&mut self) -> Result<(), Error> {
         for first in (0..self.threads.len()).step_by(WARP_SIZE as usize) {
             let end = self.threads.len().min(first + WARP_SIZE as usize);
-            matrix::resolve(&mut self.threads[first..end], &mut self.shared)
+            let origin = self.grid.program.origin(Space::Shared);
+            matrix::resolve(&mut self.threads[first..end], &mut self.shared, origin)
                 .map_err(|fault| self.blame(first, fault))?;
         }
         Ok(())
@@ -109,6 +110,7 @@ impl<'a> Block<'a> {
         let thread = &mut self.threads[index];
         let src = thread.sources();
         let mut spaces = Spaces {
+            program: grid.program,
             heap: &mut interpreter.heap,
             const_base: interpreter.const_base,
             globals: &grid.globals,
@@ -147,7 +149,7 @@ impl<'a> Block<'a> {
             }
             Op::Control(ControlOp::Sleep) => smallvec![],
             // The interpreter makes its own checks.
-            Op::Control(ControlOp::Check { .. } | ControlOp::StackOverflow) => smallvec![],
+            Op::Control(ControlOp::Check { .. } | ControlOp::Cause(_)) => smallvec![],
             Op::Control(ControlOp::Printf) => {
                 let count = printf::print(&mut spaces, src[0], src[1], &mut interpreter.printed)?;
                 smallvec![count as u64]
@@ -175,9 +177,7 @@ impl<'a> Block<'a> {
 /// Whether a thread could be using this operation to wait for another, which should then run.
 fn may_spin(op: Op) -> bool {
     match op {
-        Op::Memory(MemoryOp::Load(Access { consistency, .. })) => {
-            matches!(consistency, Consistency::Volatile | Consistency::Atomic(..))
-        }
+        Op::Memory(MemoryOp::Load(access)) => access.consistency.is_strong(),
         Op::Memory(MemoryOp::Atomic(_)) | Op::Control(ControlOp::Sleep) => true,
         _ => false,
     }

@@ -20,8 +20,8 @@ enum Role {
     Accumulator,
 }
 
-/// Completes a matrix instruction once the whole warp waits at it.
-pub fn resolve(warp: &mut [Thread], shared: &mut [u8]) -> Result<(), Fault> {
+/// Completes a matrix instruction once the whole warp waits at it. `shared` starts at `origin`.
+pub fn resolve(warp: &mut [Thread], shared: &mut [u8], origin: u32) -> Result<(), Fault> {
     let awaited = |thread: &Thread| match thread.instruction()?.op {
         Op::Matrix(op) if thread.state == State::Waiting => Some(op),
         _ => None,
@@ -33,7 +33,10 @@ pub fn resolve(warp: &mut [Thread], shared: &mut [u8]) -> Result<(), Fault> {
     if !warp.iter().all(|thread| awaited(thread) == Some(op)) {
         return Ok(());
     }
-    let src: Vec<Values> = warp.iter().map(Thread::sources).collect();
+    let mut src: Vec<Values> = warp.iter().map(Thread::sources).collect();
+    if matches!(op, MatrixOp::Load(_) | MatrixOp::Store(_)) {
+        src.iter_mut().for_each(|src| src[0] = src[0].wrapping_sub(origin.into()));
+    }
     let results = match op {
         MatrixOp::Multiply(product) => multiply(product, &src),
         MatrixOp::Load(tiles) => load(tiles, &src, shared)?,

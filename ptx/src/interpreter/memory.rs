@@ -3,7 +3,8 @@
 use super::integer::number;
 use super::{Fault, Values, float};
 use crate::ir::{
-    Access, Atomic, AtomicOp, FloatMode, FloatOp, FloatType, MemoryOp, Space, StackOp,
+    Access, Atomic, AtomicOp, FloatMode, FloatOp, FloatType, MemoryOp, Program, Space, StackOp,
+    Width,
 };
 use smallvec::smallvec;
 
@@ -43,6 +44,7 @@ fn part(memory: &mut [u8], start: u64, length: usize) -> Option<&mut [u8]> {
 
 /// Everything that one thread can address.
 pub struct Spaces<'a> {
+    pub program: &'a Program,
     pub heap: &'a mut Heap,
     /// The allocation that holds the const space.
     pub const_base: u64,
@@ -51,12 +53,13 @@ pub struct Spaces<'a> {
     pub params: &'a mut [u8],
     pub shared: &'a mut [u8],
     pub local: &'a mut Vec<u8>,
-    /// The address of each local variable of the running call.
+    /// The offset of each local variable of the running call.
     pub locals: &'a [u32],
 }
 
 impl Spaces<'_> {
     pub fn execute(&mut self, op: MemoryOp, src: &[u64]) -> Result<Values, Fault> {
+        let local_origin = self.origin(Space::Local);
         Ok(match op {
             MemoryOp::Load(access) => {
                 let (space, address) = self.locate(access.space, src[0], access.offset);
@@ -83,20 +86,28 @@ impl Spaces<'_> {
             // Threads take turns, so memory is sequentially consistent as it is.
             MemoryOp::Fence(..) => smallvec![],
             MemoryOp::GlobalAddress(n) => smallvec![self.globals[n as usize]],
-            MemoryOp::LocalAddress(n) => smallvec![self.locals[n as usize].into()],
+            MemoryOp::LocalAddress(n) => {
+                smallvec![local_origin + u64::from(self.locals[n as usize])]
+            }
+            MemoryOp::Address(space, offset) => smallvec![self.origin(space) + u64::from(offset)],
             MemoryOp::Stack(StackOp::Allocate { align }) => {
                 let start = self.local.len().next_multiple_of(align as usize);
                 let end = Some(start + src[0] as usize).filter(|&end| end <= MAX_LOCAL_BYTES);
                 self.local.resize(end.ok_or(Fault::Trap)?, UNINITIALISED);
-                smallvec![start as u64]
+                smallvec![local_origin + start as u64]
             }
-            MemoryOp::Stack(StackOp::Save) => smallvec![self.local.len() as u64],
+            MemoryOp::Stack(StackOp::Save) => smallvec![local_origin + self.local.len() as u64],
             MemoryOp::Stack(StackOp::Restore) => {
-                self.local.truncate(src[0] as usize);
+                self.local.truncate(src[0].wrapping_sub(local_origin) as usize);
                 smallvec![]
             }
-            MemoryOp::ToGeneric(space) => smallvec![self.window(space) + src[0]],
-            MemoryOp::FromGeneric(space) => smallvec![src[0].wrapping_sub(self.window(space))],
+            MemoryOp::ToGeneric(space) => {
+                let offset = Width::B32.sign_extend(src[0].wrapping_sub(self.origin(space)));
+                smallvec![self.window(space).wrapping_add_signed(offset)]
+            }
+            MemoryOp::FromGeneric(space) => {
+                smallvec![src[0].wrapping_sub(self.window(space)).wrapping_add(self.origin(space))]
+            }
             MemoryOp::IsSpace(space) => {
                 let (found, _) = self.locate(Space::Generic, src[0], 0);
                 // The ISA puts the parameter window inside the global one.
@@ -118,7 +129,11 @@ impl Spaces<'_> {
         bytes.take_while(|byte| *byte != Ok(0)).collect()
     }
 
-    /// The generic address of the space's address 0.
+    fn origin(&self, space: Space) -> u64 {
+        self.program.origin(space).into()
+    }
+
+    /// The generic address of the space's first byte.
     fn window(&self, space: Space) -> u64 {
         match space {
             Space::Generic | Space::Global => 0,
@@ -129,9 +144,10 @@ impl Spaces<'_> {
         }
     }
 
-    /// The space that an address falls in, which is never generic, and the address there.
+    /// The space that an address falls in, which is never generic, and the offset there.
     fn locate(&self, space: Space, base: u64, offset: i64) -> (Space, u64) {
-        let address = base.wrapping_add_signed(offset) & space.address_width().mask();
+        let address = base.wrapping_add_signed(offset).wrapping_sub(self.origin(space));
+        let address = address & space.address_width().mask();
         if space != Space::Generic {
             return (space, address);
         }

@@ -31,6 +31,9 @@ type Values = SmallVec<[u64; 8]>;
 
 const MAX_BLOCK_THREADS: u32 = 1024;
 
+/// The value of [`Global::Functions`].
+const FIRST_FUNCTION: u64 = 0x1000;
+
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub grid: [u32; 3],
@@ -67,24 +70,16 @@ impl Interpreter {
                 _ => heap.allocate(vec![0; variable.size as usize]),
             })
             .collect();
-        let mut write = |address, bytes: &[u8]| {
-            let target = heap.bytes(address, bytes.len());
-            target.expect("an initialiser fits its variable").copy_from_slice(bytes);
-        };
-        for (variable, &address) in module.variables().iter().zip(&addresses) {
-            write(address, &variable.initial);
-            for relocation in &variable.relocations {
-                let target = &module.variables()[relocation.variable];
-                let base = match target.space {
-                    Space::Const if !relocation.generic => target.const_offset.into(),
-                    _ => addresses[relocation.variable],
-                };
-                let bytes = base.wrapping_add_signed(relocation.addend).to_le_bytes();
-                let wanted = relocation.byte.map(usize::from).map_or(0..8, |n| n..n + 1);
-                write(address + relocation.offset, &bytes[wanted]);
-            }
+        let mut this = Self { heap, const_base, variables: addresses, ..Self::default() };
+        for (index, variable) in module.variables().iter().enumerate() {
+            let value = variable.initial_value(module, |target| match target {
+                Global::Variable(index) => this.variables[index],
+                _ => FIRST_FUNCTION,
+            });
+            let target = this.heap.bytes(this.variables[index], value.len());
+            target.expect("an initialiser fits its variable").copy_from_slice(&value);
         }
-        Self { heap, const_base, variables: addresses, ..Self::default() }
+        this
     }
 
     /// Adds a piece of global memory, and returns its address.
@@ -107,6 +102,7 @@ impl Interpreter {
             Global::Variable(index) => self.variables[index],
             // No launch here is cooperative.
             Global::GridWorkspace => 0,
+            Global::Functions => FIRST_FUNCTION,
             Global::Heap => *self.malloc_heap.get_or_insert_with(|| {
                 let layout = heap::Layout::new(heap::DEFAULT_BYTES);
                 let mut contents = layout.header().to_vec();

@@ -4,8 +4,6 @@ use super::{FloatType, IntType, Signature, Space, Width};
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
-/// The addresses of shared, const and parameter variables and of functions are known when a
-/// program is linked, so they are immediates and need no operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum MemoryOp {
     /// `values... = [address]`.
@@ -20,6 +18,8 @@ pub enum MemoryOp {
     GlobalAddress(u32),
     /// The local address of `Function::locals[_]`.
     LocalAddress(u32),
+    /// The address that lies so many bytes past the space's [origin](super::Program::origin).
+    Address(Space, u32),
     /// `cvta`. A global address is a generic one as it stands, so the space is never global.
     ToGeneric(Space),
     /// `cvta.to`; never global either.
@@ -57,8 +57,18 @@ pub enum Consistency {
     Weak,
     /// `.nc`: nothing writes this memory while the kernel runs.
     ReadOnly,
+    /// `.cg` and `.wt`: weak, but past a multiprocessor's own cache. PTX calls that a hint, but
+    /// between fences it shows programs what other blocks have stored.
+    Uncached,
     Volatile,
     Atomic(Ordering, Scope),
+}
+
+impl Consistency {
+    /// Whether each such access must happen, since other threads may take part in it.
+    pub fn is_strong(self) -> bool {
+        matches!(self, Self::Volatile | Self::Atomic(..))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -146,7 +156,9 @@ impl MemoryOp {
             }
             Self::Fence(..) => Signature::new(&[], &[]),
             Self::GlobalAddress(_) => Signature::new(&[B64], &[]),
-            Self::LocalAddress(_) | Self::Stack(StackOp::Save) => Signature::new(&[B32], &[]),
+            Self::LocalAddress(_) | Self::Address(..) | Self::Stack(StackOp::Save) => {
+                Signature::new(&[B32], &[])
+            }
             Self::Stack(StackOp::Allocate { .. }) => Signature::new(&[B32], &[B32]),
             Self::Stack(StackOp::Restore) => Signature::new(&[], &[B32]),
             Self::ToGeneric(_) => Signature::new(&[B64], &[B32]),

@@ -6,6 +6,7 @@
 //! conversion here. Guards are branches, and compound instructions (`mad`, `set`, `slct`, `sad`,
 //! `brx.idx`, indirect calls) are sequences of simpler ones.
 
+mod calls;
 mod control;
 mod convert;
 mod float;
@@ -27,6 +28,9 @@ pub use warp::*;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+/// The origin of local, const and parameter addresses: a multiple of any variable's alignment.
+pub const PRIVATE_ORIGIN: u32 = 1 << 23;
+
 /// One kernel and every function that it reaches: the unit of compilation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Program {
@@ -36,10 +40,13 @@ pub struct Program {
     pub params: Vec<Param>,
     /// How many module variables [`MemoryOp::GlobalAddress`] can name.
     pub global_count: u32,
-    /// The size of the statically sized shared variables, which start at shared address 0.
+    /// The size of the statically sized shared variables, which come first.
     pub static_shared_bytes: u32,
-    /// The shared address at which the launch's dynamic shared memory starts.
+    /// Where the launch's dynamic shared memory starts.
     pub dynamic_shared_offset: u32,
+    /// The greatest alignment of a shared variable, and of a parameter.
+    pub shared_align: u32,
+    pub param_align: u32,
     /// From `.maxntid`: the most threads that a block may have.
     pub max_threads: Option<u32>,
     /// From `.reqntid`: the only block shape allowed.
@@ -49,6 +56,17 @@ pub struct Program {
 impl Program {
     pub fn kernel(&self) -> &Function {
         &self.functions[0]
+    }
+
+    /// The address of a space's first byte. It is not 0, as it is not on NVIDIA's GPUs: programs
+    /// walk a pointer down until it is below an array, and take 0 for null.
+    pub fn origin(&self, space: Space) -> u32 {
+        match space {
+            Space::Generic | Space::Global => 0,
+            // This is the H100's, and small enough for programs that keep such an address in 16 bits.
+            Space::Shared => self.shared_align.max(1024),
+            Space::Local | Space::Const | Space::Param => PRIVATE_ORIGIN,
+        }
     }
 
     /// The size of the kernel's parameter block.
@@ -89,6 +107,12 @@ pub struct Function {
     pub locals: Vec<LocalVariable>,
     /// Execution starts at the first block.
     pub blocks: Vec<Block>,
+}
+
+impl Function {
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.blocks.iter().flat_map(|block| &block.instructions)
+    }
 }
 
 /// Memory in [`Space::Local`], private to one thread's call of one function.

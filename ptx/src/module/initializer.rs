@@ -2,7 +2,7 @@
 
 use super::index::Shape;
 use super::symbols::{Symbol, Symbols};
-use super::{Relocation, Variable, function_address};
+use super::{Global, Relocation, Variable, function_offset};
 use crate::error::{Result, ensure, invalid};
 use crate::ir::Width;
 use crate::limits::RELOCATIONS;
@@ -59,7 +59,7 @@ impl Initializer<'_> {
     fn value(&mut self, ty: Type) -> Result<()> {
         let offset = self.variable.initial.len() as u64;
         let bits = if self.at_address() {
-            self.address(ty, offset, None)?
+            self.address(ty, offset, None).map(|()| 0)?
         } else {
             let constant = self.lexer.constant()?;
             if self.lexer.eat(b'(') {
@@ -82,7 +82,7 @@ impl Initializer<'_> {
         let byte = (0..8u8).find(|byte| mask == 0xff << (8 * byte));
         let byte = byte.ok_or_else(|| invalid!("the mask {mask:#x} is not one byte"))?;
         let value = if self.at_address() {
-            self.address(ty, offset, Some(byte))?
+            self.address(ty, offset, Some(byte)).map(|()| 0)?
         } else {
             self.lexer.constant()?.integer()?
         };
@@ -90,8 +90,8 @@ impl Initializer<'_> {
         Ok(value >> (8 * byte) & 0xff)
     }
 
-    /// A function's address is known, and returned; a variable's becomes a relocation.
-    fn address(&mut self, ty: Type, offset: u64, byte: Option<u8>) -> Result<u64> {
+    /// Reads an address, which becomes a relocation.
+    fn address(&mut self, ty: Type, offset: u64, byte: Option<u8>) -> Result<()> {
         let mut name = self.lexer.name()?;
         let generic = name == "generic" && self.lexer.eat(b'(');
         if generic {
@@ -104,30 +104,27 @@ impl Initializer<'_> {
             "an address cannot be {ty}"
         );
         let symbol = self.symbols.find(self.unit, name);
-        match symbol.ok_or_else(|| invalid!("`{name}` is not declared"))?? {
-            Symbol::Function(id) => {
-                self.functions.insert(id);
-                Ok(function_address(id).wrapping_add_signed(addend))
-            }
-            Symbol::Variable(variable) => {
-                ensure!(
-                    *self.relocations < RELOCATIONS,
-                    "the module's initialisers are over the limit of {RELOCATIONS} addresses"
-                );
-                *self.relocations += if byte.is_none() && ty.width == Width::B32 { 4 } else { 1 };
-                let whole = Relocation { offset, variable, addend, generic, byte };
-                if byte.is_none() && ty.width == Width::B32 {
-                    let part = |n: u8| Relocation {
-                        offset: offset + u64::from(n),
-                        byte: Some(n),
-                        ..whole
-                    };
-                    self.variable.relocations.extend((0..4).map(part));
-                } else {
-                    self.variable.relocations.push(whole);
+        let (target, addend) =
+            match symbol.ok_or_else(|| invalid!("`{name}` is not declared"))?? {
+                Symbol::Function(id) => {
+                    self.functions.insert(id);
+                    (Global::Functions, addend.wrapping_add_unsigned(function_offset(id)))
                 }
-                Ok(0)
-            }
+                Symbol::Variable(variable) => (Global::Variable(variable), addend),
+            };
+        ensure!(
+            *self.relocations < RELOCATIONS,
+            "the module's initialisers are over the limit of {RELOCATIONS} addresses"
+        );
+        let whole = Relocation { offset, target, addend, generic, byte };
+        if byte.is_none() && ty.width == Width::B32 {
+            let part = |n: u8| Relocation { offset: offset + u64::from(n), byte: Some(n), ..whole };
+            self.variable.relocations.extend((0..4).map(part));
+            *self.relocations += 4;
+        } else {
+            self.variable.relocations.push(whole);
+            *self.relocations += 1;
         }
+        Ok(())
     }
 }

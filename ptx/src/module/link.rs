@@ -2,7 +2,7 @@
 
 use super::index::{FunctionItem, Linkage};
 use super::symbols::Symbol;
-use super::{Global, Kernel, Module, function_address};
+use super::{Global, Kernel, Module, function_offset};
 use crate::error::{Result, ensure};
 use crate::ir::{Param, Program, Reg, Space};
 use crate::parser;
@@ -16,7 +16,7 @@ use std::hash::Hash;
 pub enum Place {
     /// The program's n-th module variable.
     Global(u32),
-    /// A shared, const or kernel parameter address.
+    /// An offset in shared or const memory, or among the kernel's parameters.
     Fixed(Space, u32),
     /// One of the function's local variables.
     Local(u32),
@@ -41,8 +41,9 @@ impl Place {
 pub struct FunctionId(usize);
 
 impl FunctionId {
-    pub fn address(self) -> u64 {
-        function_address(self.0)
+    /// How far its address lies past [`Global::Functions`].
+    pub fn offset(self) -> u64 {
+        function_offset(self.0)
     }
 }
 
@@ -68,6 +69,7 @@ pub struct Linker<'a> {
     globals: Numbering<Global>,
     shared: FxHashMap<SharedKey, u32>,
     static_shared_bytes: u32,
+    static_align: u32,
     dynamic_align: u32,
     /// What the dynamic shared offset is taken to be, and whether any code depends on that.
     assumed_offset: u32,
@@ -115,6 +117,7 @@ impl<'a> Linker<'a> {
             globals: Numbering::new(),
             shared: FxHashMap::default(),
             static_shared_bytes: 0,
+            static_align: 1,
             dynamic_align: 16,
             assumed_offset,
             assumption_used: false,
@@ -147,6 +150,8 @@ impl<'a> Linker<'a> {
             global_count: self.globals.order.len() as u32,
             static_shared_bytes: self.static_shared_bytes,
             dynamic_shared_offset: self.static_shared_bytes.next_multiple_of(self.dynamic_align),
+            shared_align: self.static_align.max(self.dynamic_align),
+            param_align: header.params.iter().map(|it| it.attributes.align).fold(1, u32::max),
             max_threads: header.max_threads,
             required_block: header.required_block,
         };
@@ -218,7 +223,7 @@ impl<'a> Linker<'a> {
         self.globals.number(global)
     }
 
-    /// The address of a shared variable, which takes room from its first use on.
+    /// The offset of a shared variable, which takes room from its first use on.
     pub fn static_shared(&mut self, key: SharedKey, size: u64, align: u32) -> Result<u32> {
         if let Some(&address) = self.shared.get(&key) {
             return Ok(address);
@@ -226,11 +231,12 @@ impl<'a> Linker<'a> {
         let address = u64::from(self.static_shared_bytes).next_multiple_of(align.into());
         ensure!(address + size <= i32::MAX as u64, "the shared variables are too large");
         self.static_shared_bytes = (address + size) as u32;
+        self.static_align = self.static_align.max(align);
         self.shared.insert(key, address as u32);
         Ok(address as u32)
     }
 
-    /// The address of the launch's dynamic shared memory.
+    /// The offset of the launch's dynamic shared memory.
     pub fn dynamic_shared(&mut self, align: u32) -> u32 {
         self.dynamic_align = self.dynamic_align.max(align);
         self.assumption_used = true;

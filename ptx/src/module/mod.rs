@@ -10,7 +10,7 @@ mod symbols;
 mod variables;
 
 use crate::error::{Error, ErrorKind, Result, ensure};
-use crate::ir::{Program, Space};
+use crate::ir::{PRIVATE_ORIGIN, Program, Space};
 use crate::syntax::Lexer;
 use crate::{heap, limits};
 use index::{FunctionItem, Items};
@@ -43,13 +43,14 @@ pub struct Variable {
     pub relocations: Vec<Relocation>,
 }
 
-/// The address of `variables()[variable]` plus `addend`, to be written at `offset`.
+/// The address of `target` plus `addend`, to be written at `offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relocation {
     pub offset: u64,
-    pub variable: usize,
+    /// A variable, or the module's functions.
+    pub target: Global,
     pub addend: i64,
-    /// Matters for a `.const` variable, whose address is otherwise its `const_offset`.
+    /// Matters for a `.const` variable, whose address is otherwise in its own space.
     pub generic: bool,
     /// Only this byte of the address is written, rather than all eight.
     pub byte: Option<u8>,
@@ -71,6 +72,32 @@ pub enum Global {
     GridWorkspace,
     /// The context's [heap](crate::heap).
     Heap,
+    /// The first of [`Module::function_span`] addresses that stand for the module's functions, and
+    /// for nothing in another module. They fit 32 bits, and no memory lies there.
+    Functions,
+}
+
+impl Variable {
+    /// The first bytes with their addresses filled in, given the generic address of each target.
+    pub fn initial_value(&self, module: &Module, address_of: impl Fn(Global) -> u64) -> Vec<u8> {
+        let mut value = self.initial.clone();
+        for &Relocation { offset, target, addend, generic, byte } in &self.relocations {
+            let base = match target {
+                Global::Variable(index)
+                    if !generic && module.variables()[index].space == Space::Const =>
+                {
+                    u64::from(PRIVATE_ORIGIN) + u64::from(module.variables()[index].const_offset)
+                }
+                _ => address_of(target),
+            };
+            let address = base.wrapping_add_signed(addend).to_le_bytes();
+            let bytes = byte.map_or(&address[..], |byte| &address[byte.into()..][..1]);
+            let at = offset as usize;
+            value.resize(value.len().max(at + bytes.len()), 0);
+            value[at..at + bytes.len()].copy_from_slice(bytes);
+        }
+        value
+    }
 }
 
 impl Module {
@@ -156,6 +183,11 @@ impl Module {
         self.variables.const_bytes
     }
 
+    /// See [`Global::Functions`].
+    pub fn function_span(&self) -> u32 {
+        function_offset(self.items.functions.len()) as u32
+    }
+
     /// Parses, links and verifies a kernel and the functions that it reaches.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let id = self.symbols.kernel(name).ok_or_else(|| {
@@ -178,7 +210,7 @@ impl std::fmt::Debug for Module {
     }
 }
 
-/// Module-wide, never zero, and with the low bits clear, since nvcc keeps a flag there.
-fn function_address(id: usize) -> u64 {
-    (id as u64 + 1) * 16
+/// The low bits are clear, since nvcc keeps a flag there.
+fn function_offset(id: usize) -> u64 {
+    id as u64 * 16
 }

@@ -1,9 +1,9 @@
 //! The module's `.global` and `.const` variables.
 
-use super::Variable;
 use super::index::{Items, Linkage, VariableItem};
 use super::initializer::Initializer;
 use super::symbols::{Symbol, Symbols};
+use super::{Global, Variable};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::ir::Space;
 use crate::syntax::{Lexer, Storage};
@@ -45,8 +45,10 @@ impl Variables {
                 .push(result.map(|variable| variables.list.push(variable)).map(|()| slot));
         }
         for relocation in variables.list.iter_mut().flat_map(|v| &mut v.relocations) {
-            if let Ok(slot) = variables.slots[relocation.variable] {
-                relocation.variable = slot;
+            if let Global::Variable(target) = &mut relocation.target
+                && let Ok(slot) = variables.slots[*target]
+            {
+                *target = slot;
             }
         }
         variables
@@ -101,7 +103,9 @@ fn spread_faults(built: &mut [Result<Variable>]) {
     let mut pointers = vec![Vec::new(); built.len()];
     for (id, variable) in built.iter().enumerate() {
         for relocation in variable.iter().flat_map(|variable| &variable.relocations) {
-            pointers[relocation.variable].push(id);
+            if let Global::Variable(target) = relocation.target {
+                pointers[target].push(id);
+            }
         }
     }
     let mut faulty: Vec<usize> = (0..built.len()).filter(|&id| built[id].is_err()).collect();

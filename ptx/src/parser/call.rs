@@ -3,6 +3,7 @@
 use super::Parser;
 use super::operands::{Fit, Named};
 use super::scopes::Binding;
+use crate::Global;
 use crate::error::{Error, Result, ensure, invalid, unsupported};
 use crate::ir::*;
 use crate::module::link::{FunctionId, Place};
@@ -327,17 +328,19 @@ impl<'a> Parser<'a, '_> {
         dst: &[Reg],
         src: &[Operand],
     ) -> Result<()> {
-        let mut exits = Vec::new();
+        let (first, mut exits) = (self.provided(Global::Functions)?, Vec::new());
+        let offset = self.code.u64(IntegerOp::Sub, pointer, first)?;
         for id in self.linker.indirect_targets() {
             if signature(&self.linker.header(id)?) == *wanted {
                 let equal = (IntegerOp::Compare(Relation::Eq), IntType::U64);
-                let chosen = self.code.compute(equal, &[pointer, Operand::Imm(id.address())])?;
+                let chosen = self.code.compute(equal, &[offset, Operand::Imm(id.offset())])?;
                 let otherwise = self.code.branch(chosen, false);
                 self.call_directly(id, wanted, dst, src)?;
                 exits.push(self.code.jump());
                 self.code.land(otherwise);
             }
         }
+        self.code.emit(ControlOp::Cause(TrapCause::ForeignFunction), &[], &[])?;
         self.code.terminate(Terminator::Trap);
         exits.into_iter().for_each(|exit| self.code.land(exit));
         Ok(())

@@ -2,6 +2,7 @@
 
 use super::Parser;
 use super::operands::{Fit, Named, undeclared};
+use crate::Global;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::*;
 use crate::module::link::Place;
@@ -92,7 +93,9 @@ impl Parser<'_, '_> {
             Place::Global(index) => {
                 (Space::Global, self.code.compute(MemoryOp::GlobalAddress(index), &[])?)
             }
-            Place::Fixed(space, address) => (space, Operand::Imm(address.into())),
+            Place::Fixed(space, offset) => {
+                (space, self.code.compute(MemoryOp::Address(space, offset), &[])?)
+            }
             Place::Local(index) | Place::CallParam(index) => {
                 (Space::Local, self.code.compute(MemoryOp::LocalAddress(index), &[])?)
             }
@@ -107,7 +110,10 @@ impl Parser<'_, '_> {
     pub(super) fn address_of(&mut self, place: Place, offset: i64) -> Result<(Operand, Width)> {
         self.param_address_taken |= place.is_call_param();
         let (address, width) = match place {
-            Place::Function(id) => (Operand::Imm(id.address()), Width::B32),
+            Place::Function(id) => {
+                let first = self.provided(Global::Functions)?;
+                (self.displace(first, id.offset() as i64, Width::B64)?, Width::B64)
+            }
             _ => self.locate(place).map(|(space, address)| (address, space.address_width()))?,
         };
         Ok((self.displace(address, offset, width)?, width))
@@ -205,12 +211,12 @@ impl Parser<'_, '_> {
         let spelled = self.spelled_space();
         let mut consistency = self.consistency()?;
         if consistency == Consistency::Weak {
-            // `.cv` fetches again each time; the other cache operators are hints.
+            use Consistency::{Uncached, Volatile, Weak};
             let operators =
-                [("ca", false), ("cg", false), ("cs", false), ("lu", false), ("cv", true)];
-            if self.modifiers.choice(&operators) == Some(true) {
-                consistency = Consistency::Volatile;
-            } else if spelled == Spelled::Space(Space::Global) && self.modifiers.flag("nc") {
+                [("ca", Weak), ("cg", Uncached), ("cs", Weak), ("lu", Weak), ("cv", Volatile)];
+            consistency = self.modifiers.choice(&operators).unwrap_or(Weak);
+            let is_global = spelled == Spelled::Space(Space::Global);
+            if consistency != Volatile && is_global && self.modifiers.flag("nc") {
                 consistency = Consistency::ReadOnly;
             }
         }
@@ -237,9 +243,11 @@ impl Parser<'_, '_> {
 
     pub(super) fn st(&mut self) -> Result<()> {
         let spelled = self.spelled_space();
-        let consistency = self.consistency()?;
+        let mut consistency = self.consistency()?;
         if consistency == Consistency::Weak {
-            self.modifiers.choice(&[("wb", ()), ("cg", ()), ("cs", ()), ("wt", ())]);
+            use Consistency::{Uncached, Weak};
+            let operators = [("wb", Weak), ("cg", Uncached), ("cs", Weak), ("wt", Uncached)];
+            consistency = self.modifiers.choice(&operators).unwrap_or(Weak);
         }
         let (ty, count) = self.accessed_type()?;
         let address = self.address(spelled)?;

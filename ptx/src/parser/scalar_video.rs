@@ -90,7 +90,8 @@ impl Parser<'_, '_> {
         let (bound, by) = self.modifiers.required(&[("clamp", (Min, 32)), ("wrap", (And, 31))])?;
         let amount = self.code.resize(b, Width::B64, Width::B32)?;
         let amount = self.code.u32(bound, amount, Imm(by))?;
-        let value = self.code.compute((if left { Shl } else { Shr }, IntType::S64), &[a, amount])?;
+        let value =
+            self.code.compute((if left { Shl } else { Shr }, IntType::S64), &[a, amount])?;
         // The ISA's intermediate result has 34 bits.
         if left { self.with_sign_of(value, 34) } else { Ok(value) }
     }
@@ -103,7 +104,8 @@ impl Parser<'_, '_> {
         for index in 0..3 {
             self.next_operand()?;
             let mut ahead = self.lexer;
-            negated[index] = ahead.eat(b'-') && ahead.identifier().is_some() && self.lexer.eat(b'-');
+            negated[index] =
+                ahead.eat(b'-') && ahead.identifier().is_some() && self.lexer.eat(b'-');
             let value = self.source_value(Type::B32, Fit::Exact)?;
             let part = if index < 2 { self.part()? } else { WORD };
             // The H100 takes every whole word as signed.

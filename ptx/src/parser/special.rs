@@ -91,10 +91,8 @@ impl Parser<'_, '_> {
             }
             "%reserved_smem_offset_begin"
             | "%reserved_smem_offset_0"
-            | "%reserved_smem_offset_1" => Operand::Imm(self.reserved_shared()?),
-            "%reserved_smem_offset_end" => {
-                Operand::Imm(self.reserved_shared()? + GROUP_SCRATCH_BYTES)
-            }
+            | "%reserved_smem_offset_1" => self.reserved_shared(0)?,
+            "%reserved_smem_offset_end" => self.reserved_shared(GROUP_SCRATCH_BYTES as u32)?,
             "%reserved_smem_offset_cap" => Operand::Imm(GROUP_SCRATCH_BYTES),
             "%clock" => self.half_of(Special::Clock, 0)?,
             "%clock_hi" => self.half_of(Special::Clock, 1)?,
@@ -131,12 +129,13 @@ impl Parser<'_, '_> {
         self.component().ok_or_else(|| invalid!("`{name}` needs `.x`, `.y` or `.z`"))
     }
 
-    fn provided(&mut self, global: Global) -> Result<Operand> {
+    pub(super) fn provided(&mut self, global: Global) -> Result<Operand> {
         self.code.compute(MemoryOp::GlobalAddress(self.linker.global(global)), &[])
     }
 
-    fn reserved_shared(&mut self) -> Result<u64> {
-        self.linker.static_shared(SharedKey::Reserved, GROUP_SCRATCH_BYTES, 16).map(u64::from)
+    fn reserved_shared(&mut self, offset: u32) -> Result<Operand> {
+        let start = self.linker.static_shared(SharedKey::Reserved, GROUP_SCRATCH_BYTES, 16)?;
+        self.code.compute(MemoryOp::Address(Space::Shared, start + offset), &[])
     }
 
     fn half_of(&mut self, special: Special, half: usize) -> Result<Operand> {

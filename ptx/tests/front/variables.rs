@@ -1,7 +1,7 @@
 //! Module variables and their initialisers.
 
 use crate::{immediates, module};
-use anywarp_ptx::Relocation;
+use anywarp_ptx::{Global, Relocation};
 
 #[test]
 fn initialisers_become_bytes() {
@@ -36,7 +36,8 @@ fn addresses_become_relocations() {
          .global .u8 packed[3] = {0xFF00(0x1234), 0xFF(pointers), 0xFF0000(generic(c)+1)};",
     );
     let [_, pointers, packed] = module.variables() else { panic!("{:?}", module.variables()) };
-    let plain = Relocation { offset: 0, variable: 0, addend: 0, generic: false, byte: None };
+    let [first, second] = [0, 1].map(Global::Variable);
+    let plain = Relocation { offset: 0, target: first, addend: 0, generic: false, byte: None };
     assert_eq!(
         pointers.relocations,
         [plain, Relocation { offset: 16, addend: 4, generic: true, ..plain }]
@@ -46,7 +47,7 @@ fn addresses_become_relocations() {
     assert_eq!(
         packed.relocations,
         [
-            Relocation { offset: 1, variable: 1, byte: Some(0), ..plain },
+            Relocation { offset: 1, target: second, byte: Some(0), ..plain },
             Relocation { offset: 2, addend: 1, generic: true, byte: Some(2), ..plain },
         ]
     );

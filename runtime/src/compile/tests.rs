@@ -17,6 +17,7 @@ struct Fixture {
 fn request() -> Request {
     let target = Target::Amd("gfx1100".into());
     Request {
+        stack_bytes: anywarp_contract::DEFAULT_STACK_BYTES,
         selectors: Default::default(),
         target,
         program: vec![7],

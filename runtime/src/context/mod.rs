@@ -75,6 +75,9 @@ impl Context {
         flags: u32,
     ) -> Result<Arc<Self>> {
         let monitor = Arc::<Monitor>::default();
+        if let Some(limit) = crate::settings::stall_limit()? {
+            monitor.stall_limit.get_or_init(|| limit);
+        }
         let context = Arc::new(Self {
             handle,
             id: handle::fresh(),
@@ -224,6 +227,7 @@ impl Context {
             Fault::IllegalAddress(_) => Status::IllegalAddress,
             Fault::MisalignedAddress => Status::MisalignedAddress,
             Fault::OutOfMemory => Status::LaunchOutOfResources,
+            Fault::Starvation => Status::LaunchTimeout,
             _ => Status::LaunchFailed,
         })
     }
@@ -256,7 +260,6 @@ impl Context {
         self.limits.lock()[limit as usize]
     }
 
-    /// Stacks get the room that they need whatever the limit, and so does printed text on the CPU.
     pub fn set_limit(&self, limit: Limit, value: usize) -> Result<()> {
         let value =
             if matches!(limit, Limit::HeapBytes) { value.max(SMALLEST_HEAP) } else { value };

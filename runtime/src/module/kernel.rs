@@ -4,10 +4,11 @@ use super::Library;
 use super::record::{self, Launched};
 use crate::check::{self, Checker};
 use crate::compile::Source;
+use crate::context::Limit;
 use crate::handle::{self, Handle, Table};
-use crate::{DeviceSlot, Error, Result, Status, driver, fail, log, trace};
+use crate::{Context, DeviceSlot, Error, Result, Status, driver, fail, log, trace};
 use anywarp_contract::launch::Header;
-use anywarp_contract::{CompileError, Request, Variant};
+use anywarp_contract::{CompileError, DEFAULT_STACK_BYTES, Request, Variant};
 use anywarp_device::{Code, MAX_SHARED_BYTES};
 use anywarp_ptx::ir::{Param, Program};
 use anywarp_ptx::{Selection, Selectors};
@@ -26,8 +27,16 @@ pub const DEFAULT_SHARED_BYTES: u32 = 48 * 1024;
 
 pub(super) static KERNELS: Table<Arc<Kernel>> = Table::new("kernel");
 
-/// A device's ordinal, the block shape if its code depends on that, and what else it depends on.
-type Key = (usize, Option<[u32; 3]>, Selection, Variant);
+/// What a kernel's code depends on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    /// The device's ordinal.
+    device: usize,
+    block: [u32; 3],
+    selection: Selection,
+    variant: Variant,
+    stack_bytes: u32,
+}
 
 pub struct Kernel {
     pub handle: Handle,
@@ -50,10 +59,12 @@ pub struct Description {
     /// The PTX's target: 80 for `sm_80`.
     pub target: u32,
     pub(super) param_bytes: u32,
+    pub(super) param_align: u32,
     pub(super) required_block: Option<[u32; 3]>,
     pub(super) globals: Vec<anywarp_ptx::Global>,
     pub(super) checker: Option<Arc<dyn anywarp_device::Checker>>,
     registers: OnceLock<u32>,
+    uses_stack: bool,
     selectors: Selectors,
     program: Vec<u8>,
 }
@@ -129,6 +140,8 @@ impl Kernel {
             max_threads: bounds.fold(MAX_BLOCK_THREADS, u32::min),
             target: module.target_of(&self.name).unwrap_or_default(),
             param_bytes: program.param_bytes(),
+            param_align: program.param_align,
+            uses_stack: program.uses_stack(),
             required_block: program.required_block,
             globals,
             checker,
@@ -142,13 +155,20 @@ impl Kernel {
     /// The code that can run this launch.
     pub(super) fn code(
         &self,
-        device: &DeviceSlot,
+        context: &Context,
         launch: &Header,
         params: &[u8],
     ) -> Result<Arc<dyn Code>> {
-        let description = self.description()?;
-        let selection = description.selectors.read(params);
-        let variant = |variant| self.variant(device, launch.block, selection, variant);
+        let (device, description) = (context.device, self.description()?);
+        let (block, selection) = (launch.block, description.selectors.read(params));
+        let asked = if description.uses_stack { context.limit(Limit::StackBytes) } else { 0 };
+        let stack_bytes = anywarp_contract::stack_bytes(asked);
+        let variant = |variant| {
+            self.variant(
+                device,
+                Key { device: device.ordinal, block, selection, variant, stack_bytes },
+            )
+        };
         let shared = description.static_shared_bytes + launch.dynamic_shared_bytes;
         let fits = shared <= device.properties().shared_bytes;
         let first = if fits { Variant::Plain } else { Variant::Slab };
@@ -157,29 +177,21 @@ impl Kernel {
     }
 
     pub(super) fn is_compiled(&self, device: &DeviceSlot, block: [u32; 3]) -> bool {
-        let shape = device.properties().target.specialises_on_block().then_some(block);
         // The lock is held while another thread compiles.
         let variants = self.variants.try_lock();
-        variants.is_some_and(|it| it.keys().any(|key| (key.0, key.1) == (device.ordinal, shape)))
+        variants.is_some_and(|it| {
+            it.keys().any(|key| (key.device, key.block) == (device.ordinal, block))
+        })
     }
 
-    fn variant(
-        &self,
-        device: &DeviceSlot,
-        block: [u32; 3],
-        selection: Selection,
-        variant: Variant,
-    ) -> Result<Arc<dyn Code>> {
-        let shape = device.properties().target.specialises_on_block().then_some(block);
+    fn variant(&self, device: &DeviceSlot, key: Key) -> Result<Arc<dyn Code>> {
         let mut variants = self.variants.lock();
-        let known = match variants.entry((device.ordinal, shape, selection, variant)) {
+        let known = match variants.entry(key) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let waiting =
                     || format!("compiling kernel {}; the cache will have it next time", self.name);
-                let code = log::if_slow(waiting, || {
-                    self.compile(device, shape, block, selection, variant)
-                });
+                let code = log::if_slow(waiting, || self.compile(device, key));
                 if !matches!(code, Ok(Ok(_))) {
                     self.save();
                 }
@@ -190,20 +202,15 @@ impl Kernel {
     }
 
     /// The inner result is final; an outer error, like a crash, is tried again at the next launch.
-    fn compile(
-        &self,
-        device: &DeviceSlot,
-        shape: Option<[u32; 3]>,
-        [x, y, z]: [u32; 3],
-        selection: Selection,
-        variant: Variant,
-    ) -> Result<Result<Arc<dyn Code>>> {
+    fn compile(&self, device: &DeviceSlot, key: Key) -> Result<Result<Arc<dyn Code>>> {
+        let Key { block: block @ [x, y, z], selection, variant, stack_bytes, .. } = key;
         let (start, name) = (Instant::now(), &self.name);
         let target = device.properties().target.clone();
         let description = self.description()?;
         let (program, selectors) =
             (description.program.clone(), description.selectors.values(selection));
-        let request = Request { target, program, selectors, block: shape, variant };
+        let request =
+            Request { target, program, selectors, block: Some(block), variant, stack_bytes };
         let about =
             |status, cause: &dyn Display| Error::new(status, format!("kernel {name}: {cause}"));
         let compiled = driver::get()?.compiler.compile(&request);
@@ -226,9 +233,10 @@ impl Kernel {
                 kernel: name.to_string(),
                 file: self.library.file.as_ref().map(|file| file.to_string_lossy().into_owned()),
                 capability: driver::get()?.capability,
-                block: [x, y, z],
+                block,
                 parameters: request.selectors,
                 variant,
+                stack: (stack_bytes != DEFAULT_STACK_BYTES).then_some(stack_bytes / 2),
             };
             launched.append();
         }

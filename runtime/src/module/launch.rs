@@ -115,7 +115,7 @@ pub unsafe fn prepare(
         const_bytes: description.const_bytes.into(),
         launch_id: context.launches.fetch_add(1, Relaxed),
     };
-    let params = params_offset(description.globals.len() as u32);
+    let params = params_offset(description.globals.len() as u32, description.param_align);
     let size = params + description.param_bytes as usize;
     let mut block = vec![0u128; size.div_ceil(ALIGNMENT)];
     // SAFETY: the block has `size` bytes, which leave room for the header, and is aligned for it.
@@ -128,6 +128,7 @@ pub unsafe fn prepare(
             Global::Variable(index) => variables.addresses[index],
             Global::GridWorkspace if shape.cooperative => provided::grid_workspace(context)?,
             Global::GridWorkspace => 0,
+            Global::Functions => variables.functions,
             Global::Heap => provided::heap(context)?,
         };
         bytes[global_offset(slot as u32)..][..8].copy_from_slice(&address.to_le_bytes());
@@ -137,7 +138,7 @@ pub unsafe fn prepare(
         fail!(InvalidValue, "cannot launch kernel {}: {cause}", kernel.name);
     }
 
-    let code = kernel.code(context.device, &header, &bytes[params..])?;
+    let code = kernel.code(context, &header, &bytes[params..])?;
     let Shape { grid, cooperative, .. } = shape;
     let (name, checker) = (kernel.name.clone(), description.checker.clone());
     let launch = Launch { code, name, grid, cooperative, arguments: block, checker };

@@ -8,7 +8,7 @@ use anywarp_ptx as ptx;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 static LIBRARIES: Table<Arc<Library>> = Table::new("library");
 
@@ -24,6 +24,8 @@ pub struct Library {
     pub(super) modules: Mutex<Vec<Arc<Module>>>,
     /// All contexts share the managed variables.
     pub(super) managed: Mutex<Option<Block>>,
+    /// And the addresses of the functions, which those may hold.
+    pub(super) functions: OnceLock<u64>,
 }
 
 enum Code {
@@ -79,7 +81,7 @@ impl Library {
     }
 
     fn new(code: Code, file: Option<PathBuf>, is_own: bool) -> Arc<Self> {
-        let (kernels, modules, managed) = Default::default();
+        let (kernels, modules, managed, functions) = Default::default();
         Arc::new(Self {
             handle: handle::fresh(),
             code: code.into(),
@@ -88,6 +90,7 @@ impl Library {
             kernels,
             modules,
             managed,
+            functions,
         })
     }
 

@@ -22,6 +22,9 @@ pub struct Launched {
     /// The values of its selectors, by their offsets among the parameters.
     pub parameters: BTreeMap<usize, u8>,
     pub variant: Variant,
+    /// The program's limit for a thread's stack, if that mattered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack: Option<u32>,
 }
 
 static FILE: LazyLock<log::File> = LazyLock::new(|| log::File::named_by("ANYWARP_RECORD"));

@@ -6,6 +6,7 @@ use crate::{Context, Result, fail};
 use anywarp_device::{Command, Fill, Memory, MemoryKind, Place, Transfer};
 use anywarp_ptx::ir::Space;
 use anywarp_ptx::{self as ptx, Variable};
+use parking_lot::Mutex;
 use std::sync::Arc;
 
 /// One allocation that holds several variables, zeroed.
@@ -23,6 +24,8 @@ pub struct Variables {
     /// The device address of each of the module's variables.
     pub addresses: Vec<u64>,
     pub const_base: u64,
+    /// The value of [`ptx::Global::Functions`].
+    pub functions: u64,
     _blocks: [Block; 2],
 }
 
@@ -79,6 +82,8 @@ impl Drop for Block {
 impl Variables {
     pub fn new(library: &Library, module: &ptx::Module, context: &Context) -> Result<Self> {
         let all = module.variables();
+        let functions =
+            *library.functions.get_or_init(|| function_addresses(module.function_span()));
         let block = |kind, wanted: fn(&Variable) -> bool| Block::new(context, all, kind, wanted);
         let constants = block(Kind::Device, |it| it.space == Space::Const)?;
         let globals = block(Kind::Device, |it| it.space != Space::Const && !it.managed)?;
@@ -91,7 +96,14 @@ impl Variables {
         }
         for block in [&constants, &globals].into_iter().chain(&new) {
             for &(index, address) in &block.members {
-                let value = initial_value(&all[index], all, &addresses)?;
+                let Variable { name, size, .. } = &all[index];
+                let value = all[index].initial_value(module, |target| match target {
+                    ptx::Global::Variable(index) => addresses[index],
+                    _ => functions,
+                });
+                if value.len() as u64 > *size {
+                    fail!(InvalidPtx, "the initialiser of {name} is larger than the variable");
+                }
                 let (to, from) =
                     (Place::linear(address, false), Place::linear(value.as_ptr() as u64, true));
                 if !value.is_empty() {
@@ -104,27 +116,22 @@ impl Variables {
         if new.is_some() {
             *shared = new;
         }
-        Ok(Self { addresses, const_base: constants.start, _blocks: [constants, globals] })
+        Ok(Self {
+            addresses,
+            const_base: constants.start,
+            functions,
+            _blocks: [constants, globals],
+        })
     }
 }
 
-/// The variable's first bytes, with addresses filled in. The rest is zero.
-fn initial_value(variable: &Variable, all: &[Variable], addresses: &[u64]) -> Result<Vec<u8>> {
-    let mut value = variable.initial.clone();
-    for relocation in &variable.relocations {
-        let target = &all[relocation.variable];
-        let base = match target.space {
-            Space::Const if !relocation.generic => target.const_offset.into(),
-            _ => addresses[relocation.variable],
-        };
-        let address = base.wrapping_add_signed(relocation.addend).to_le_bytes();
-        let bytes = relocation.byte.map_or(&address[..], |byte| &address[byte as usize..][..1]);
-        let at = relocation.offset as usize;
-        value.resize(value.len().max(at + bytes.len()), 0);
-        value[at..at + bytes.len()].copy_from_slice(bytes);
-    }
-    if value.len() as u64 > variable.size {
-        fail!(InvalidPtx, "the initialiser of {} is larger than the variable", variable.name);
-    }
-    Ok(value)
+/// Sets aside `span` addresses for a library's functions. No memory lies there, so they only have
+/// to differ from those of other libraries that are in use, and may wrap after 2^28 functions.
+fn function_addresses(span: u32) -> u64 {
+    const FIRST: u32 = 4096;
+    static NEXT: Mutex<u32> = Mutex::new(FIRST);
+    let mut next = NEXT.lock();
+    let start = if next.checked_add(span).is_some() { *next } else { FIRST };
+    *next = start + span;
+    start.into()
 }

@@ -87,7 +87,8 @@ pub fn cubins() -> Vec<Vec<u8>> {
 }
 
 pub fn entries() -> Vec<Vec<u8>> {
-    let schedule = cpu::Schedule::Parking { scalars: vec![vec![], vec![448, 456]] };
+    let schedule =
+        cpu::Schedule::Parking { register_bytes: 448, scalars: vec![vec![], vec![448, 456]] };
     let spirv = intel::Image {
         code: vec![3, 2, 35, 7],
         doubles: false,
@@ -103,6 +104,7 @@ pub fn entries() -> Vec<Vec<u8>> {
             entry: 0,
             threads: 32,
             frame_bytes: 512,
+            argument_align: 16,
             schedule,
         })),
         Ok(CompiledKernel::Amd(amd::Image { code: vec![1, 2, 3], ..Default::default() })),

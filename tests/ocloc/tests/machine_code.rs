@@ -64,6 +64,7 @@ impl Tools {
         let module = anywarp_ptx::Module::parse(vec![text]).unwrap();
         let program = module.kernel("kernel").unwrap().program.to_bytes();
         let request = Request {
+            stack_bytes: anywarp_contract::DEFAULT_STACK_BYTES,
             selectors: Default::default(),
             target: Target::Spirv,
             program,

@@ -24,6 +24,8 @@ pub struct Image {
     pub threads: u32,
     /// The distance between two warps' frames: a multiple of 64.
     pub frame_bytes: u32,
+    /// What [`Block::arguments`] must be aligned to.
+    pub argument_align: u32,
     pub schedule: Schedule,
 }
 
@@ -38,6 +40,8 @@ pub enum Schedule {
         /// for all running lanes. They are saved when lanes park, and lanes that parked apart may
         /// resume together if theirs are equal. Point 0 is the kernel's start.
         scalars: Vec<Vec<u32>>,
+        /// How much of a frame is not local memory.
+        register_bytes: u32,
     },
 }
 
@@ -46,14 +50,14 @@ pub enum Schedule {
 pub struct Block {
     /// See [`crate::launch`].
     pub arguments: *const u8,
+    /// This and the first warp's frame are aligned to [`crate::launch::MAX_VARIABLE_ALIGNMENT`].
     pub shared: *mut u8,
-    /// The first warp's frame, aligned to 64 bytes.
     pub frames: *mut u8,
     pub id: [u32; 3],
     pub worker: u32,
     /// The warp to run, under [`Schedule::Parking`].
     pub warp: u32,
-    /// Set by the code, which then returns at once: to 1 at `trap`, with [`STACK_OVERFLOW`] if that is why.
+    /// Set by the code, which then returns at once: to the bits of [`crate::fault`].
     pub trapped: u32,
     pub helpers: Helpers,
 }
@@ -78,8 +82,6 @@ pub struct Helpers {
     /// The code traps if this returns anything but 0.
     pub check: unsafe extern "C" fn(*mut Block, *const Accesses) -> u32,
 }
-
-pub const STACK_OVERFLOW: u32 = 2;
 
 /// What a checked kernel's lanes are about to access.
 #[repr(C)]

@@ -8,20 +8,27 @@ pub struct Dispatch {
     pub reports: u64,
     /// The address of the queue's [`Counters`].
     pub counters: u64,
-    /// Under [`crate::Variant::Slab`], a block's shared address 0 is this global address plus the
+    /// Under [`crate::Variant::Slab`], a block's shared memory starts at this global address plus the
     /// sum of its work-group ids times `slab_strides`. That sum fits 32 bits, and the address is a
     /// multiple of [`SLAB_ALIGNMENT`].
     pub slab: u64,
     pub slab_strides: [u32; 3],
     /// What to add to the work-group ids to get the block's, except in [`crate::Variant::Plain`].
     pub first_block: [u32; 3],
-    /// What the kernel stores in [`Reports::fault`] for `trap`; for an assertion, this plus 1.
+    /// What the kernel stores in [`Reports::fault`], plus the bits of [`crate::fault`].
     pub fault_code: u64,
     /// Goes into the first word of each record, so that the host can order those of several queues.
     pub record_tag: u64,
+    /// A thread fails that polls memory twice this often in vain, while blocks have yet to start
+    /// and none does. With 0 none fails.
+    pub poll_limit: u32,
 }
 
-pub const SLAB_ALIGNMENT: u32 = 1024;
+pub const SLAB_ALIGNMENT: u32 = crate::launch::MAX_VARIABLE_ALIGNMENT;
+
+/// The most local memory that a stack may bring a thread up to. LLVM's limit for AMD's waves of 64
+/// is just below 128 KiB, and spilled registers count too.
+pub const MAX_STACKED_BYTES: u32 = 120 << 10;
 
 /// Where the [`Dispatch`] lies after an argument block of `bytes`. The kernel's argument ends with it.
 pub const fn dispatch_offset(bytes: usize) -> usize {
@@ -34,6 +41,8 @@ pub const fn dispatch_offset(bytes: usize) -> usize {
 pub struct Counters {
     /// The bytes of the ring ever handed out.
     pub reserved: u64,
+    /// For the last kernel that polls: its `record_tag << 32`, plus how many of its blocks started.
+    pub started: u64,
     /// A lane that traps or fails an assertion exchanges this with 1. If it was 0, the lane then
     /// stores [`Reports::fault`]. Either way its thread ends, with no hardware trap.
     ///

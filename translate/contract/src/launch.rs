@@ -8,7 +8,7 @@ pub struct Header {
     pub block: [u32; 3],
     pub dynamic_shared_bytes: u32,
     pub multiprocessor_count: u32,
-    /// The device address of the module's const address 0.
+    /// The device address of the module's const space.
     pub const_base: u64,
     /// The size of the module's const space.
     pub const_bytes: u64,
@@ -16,8 +16,19 @@ pub struct Header {
     pub launch_id: u64,
 }
 
-/// The alignment of the argument block, and of the parameters in it.
+/// The least alignment of the argument block, and of the parameters in it.
 pub const ALIGNMENT: usize = 16;
+
+/// The most alignment that a parameter keeps as a generic address. HIP gives arguments this much.
+pub const MAX_PARAM_ALIGNMENT: u32 = 128;
+
+/// The same for a shared or a local variable.
+pub const MAX_VARIABLE_ALIGNMENT: u32 = 4096;
+
+/// The alignment of the argument block, and of the parameters in it, if one asks for `param_align`.
+pub fn alignment(param_align: u32) -> usize {
+    ALIGNMENT.max(param_align.min(MAX_PARAM_ALIGNMENT) as usize)
+}
 
 /// Where the address of the program's `index`-th module variable lies, as a `u64`.
 pub const fn global_offset(index: u32) -> usize {
@@ -25,6 +36,6 @@ pub const fn global_offset(index: u32) -> usize {
 }
 
 /// Where the parameters start, for a program that names `global_count` module variables.
-pub const fn params_offset(global_count: u32) -> usize {
-    global_offset(global_count).next_multiple_of(ALIGNMENT)
+pub fn params_offset(global_count: u32, param_align: u32) -> usize {
+    global_offset(global_count).next_multiple_of(alignment(param_align))
 }

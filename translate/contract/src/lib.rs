@@ -4,6 +4,7 @@
 
 pub mod amd;
 pub mod cpu;
+pub mod fault;
 pub mod gpu;
 pub mod intel;
 pub mod launch;
@@ -27,6 +28,21 @@ pub struct Request {
     /// The only block shape that the code will run with. See [`Target::specialises_on_block`].
     pub block: Option<[u32; 3]>,
     pub variant: Variant,
+    /// From [`stack_bytes`].
+    pub stack_bytes: u32,
+}
+
+/// The stack that a kernel which needs one gets for each thread, unless the program asks for more.
+pub const DEFAULT_STACK_BYTES: u32 = 16 << 10;
+
+/// CUDA's limit for all of a thread's local memory.
+pub const MAX_LOCAL_BYTES: u32 = 512 << 10;
+
+/// The stack for a program whose limit is `asked`. That was measured with NVIDIA's compiler, whose
+/// frames are smaller, so it is doubled. A target gives as much of the result as it has room for.
+pub fn stack_bytes(asked: usize) -> u32 {
+    let asked = asked.min(MAX_LOCAL_BYTES as usize) as u32;
+    (2 * asked).next_power_of_two().clamp(DEFAULT_STACK_BYTES, MAX_LOCAL_BYTES)
 }
 
 /// What a launch beyond a GPU's own limits needs of the code. The CPU only has `Plain`.

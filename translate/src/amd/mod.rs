@@ -90,13 +90,13 @@ fn emit(b: &Builder, planned: &Planned, packing: Packing, lanes: u32, unit: Opti
     let params = [Type::scalar(Element::Pointer(wave::CONSTANT))];
     let function = b.function(&program.kernel().name, Type::VOID, &params);
     let size = gpu::dispatch_offset(program) + size_of::<Dispatch>();
-    b.make_amd_kernel(function, size as u64, launch::ALIGNMENT as u64);
+    b.make_amd_kernel(function, size as u64, launch::alignment(program.param_align) as u64);
     let arguments = b.begin(function, &params)[0];
-    let frame = planned.frame(b);
+    let frame = planned.frame(b, launch::MAX_VARIABLE_ALIGNMENT);
     let items = packing.work_items(plan.threads);
     let shared = if planned.variant == Variant::Slab { 0 } else { program.dynamic_shared_offset };
     b.option(function, "amdgpu-flat-work-group-size", &format!("{items},{items}"));
-    b.option(function, "amdgpu-lds-size", &(plan.barrier_bytes() + shared).to_string());
+    b.option(function, "amdgpu-lds-size", &(planned.reserved_bytes() + shared).to_string());
     b.option(function, "uniform-work-group-size", "true");
     let flushes = flushing::is_wanted(&planned.kernel);
     if flushes {

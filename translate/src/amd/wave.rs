@@ -88,8 +88,9 @@ impl Hardware for Wave<'_, '_> {
         &[]
     }
 
-    fn generic_address(&self, _: Space, _: Value, pointer: Value) -> Value {
-        self.b.pointer_to_int(self.b.cast_address_space(pointer, FLAT), Element::Int(64))
+    fn generic_address(&self, _: Space, start: Value, offset: Value) -> Value {
+        let b = self.b;
+        b.pointer_to_int(b.offset(b.cast_address_space(start, FLAT), offset), Element::Int(64))
     }
 
     fn is_in(&self, space: Space, generic: Value) -> Value {

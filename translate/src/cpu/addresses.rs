@@ -4,19 +4,22 @@
 //! ever takes 0 and gives the space's base, and `FromGeneric` is gone.
 
 use crate::ssa::{Editor, Kernel};
+use anywarp_contract::launch::MAX_VARIABLE_ALIGNMENT;
 use anywarp_ptx::ir::IntegerOp::{Add, And, MulLo, MulWide, Sub};
 use anywarp_ptx::ir::Operand::{self, Imm};
 use anywarp_ptx::ir::{
-    Access, Atomic, ControlOp, ConvertOp, Instruction, IntType, MemoryOp, Op, Space, Special,
-    WARP_SIZE, Width,
+    Access, Atomic, ControlOp, ConvertOp, Instruction, IntType, LocalVariable, MemoryOp, Op, Space,
+    Special, WARP_SIZE, Width,
 };
 
 const WORD: u64 = 4;
 
-/// Returns the bytes of local memory that each lane has.
-pub fn flatten(kernel: &mut Kernel) -> u32 {
-    let bytes =
-        kernel.locals.first().map_or(0, |frame| frame.size.next_multiple_of(frame.align.max(16)));
+/// Returns the local memory that each lane has.
+pub fn flatten(kernel: &mut Kernel) -> LocalVariable {
+    let frame = kernel.locals.first().copied().unwrap_or(LocalVariable { size: 0, align: 1 });
+    // No more is promised of a generic address, and an offset has its alignment anyway.
+    let align = frame.align.clamp(16, MAX_VARIABLE_ALIGNMENT);
+    let bytes = frame.size.next_multiple_of(align);
     // Interleaving by word makes a warp's access to one variable contiguous, but no generic
     // pointer could follow it.
     let interleaved = !kernel.instructions().any(|instruction| {
@@ -80,7 +83,7 @@ pub fn flatten(kernel: &mut Kernel) -> u32 {
         };
         editor.assign(instruction.dst[0], result);
     });
-    bytes
+    LocalVariable { size: bytes, align }
 }
 
 fn lane_times(editor: &mut Editor<'_>, stride: u64) -> Operand {

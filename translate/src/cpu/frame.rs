@@ -7,7 +7,7 @@ use super::analysis::Analysis;
 use super::flow::Pause;
 use crate::ssa::{Kernel, cfg};
 use anywarp_contract::cpu::{LANES, Schedule, Warp};
-use anywarp_ptx::ir::{BarrierKind, BlockId, ControlOp, Op, Operand, Reg, WarpOp};
+use anywarp_ptx::ir::{BarrierKind, BlockId, ControlOp, LocalVariable, Op, Operand, Reg, WarpOp};
 
 pub const SCALAR_BYTES: u32 = 8;
 pub const ALIGNMENT: u32 = 64;
@@ -26,7 +26,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub fn new(kernel: &Kernel, analysis: &Analysis, local_bytes_per_lane: u32) -> Self {
+    pub fn new(kernel: &Kernel, analysis: &Analysis, local: LocalVariable) -> Self {
         let points: Vec<BlockId> = kernel
             .ids()
             .filter(|id| id.0 == 0 || analysis.flow[id.index()].pause.is_some())
@@ -66,11 +66,13 @@ impl Frame {
             };
             Schedule::Parking {
                 scalars: live.iter().map(|live| live.iter().flat_map(slots).collect()).collect(),
+                register_bytes: end,
             }
         };
-        let local_offset = end.next_multiple_of(ALIGNMENT);
+        let (align, local_bytes_per_lane) = (local.align.max(ALIGNMENT), local.size);
+        let local_offset = end.next_multiple_of(align);
         // An odd number of cache lines spreads the warps' frames over the cache's sets.
-        let bytes = (local_offset + local_bytes_per_lane * LANES as u32) | ALIGNMENT;
+        let bytes = (local_offset + local_bytes_per_lane * LANES as u32) | align;
         Self { points, offsets, escapes_block, local_offset, local_bytes_per_lane, bytes, schedule }
     }
 

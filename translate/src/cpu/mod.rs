@@ -5,6 +5,7 @@ mod analysis;
 mod emit;
 mod flow;
 mod frame;
+mod lock_step;
 mod shape;
 mod shape_rules;
 mod slices;
@@ -17,7 +18,7 @@ use crate::ssa::Kernel;
 use crate::{link, passes};
 use analysis::Analysis;
 use anywarp_contract::cpu::Image;
-use anywarp_contract::{CompiledKernel, CpuLevel, Response};
+use anywarp_contract::{CompiledKernel, CpuLevel, Response, launch};
 use anywarp_ptx::ir::{ControlOp, Op, Program, WARP_SIZE};
 use frame::Frame;
 
@@ -26,7 +27,7 @@ const PASSES: &str = "always-inline,function(lower-expect,sroa,early-cse<memssa>
     loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce";
 
 pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: u32) -> Response {
-    let local_bytes = addresses::flatten(&mut kernel);
+    let local = addresses::flatten(&mut kernel);
     passes::optimise(&mut kernel);
     structure::arrange(&mut kernel);
     let mut analysis = Analysis::new(&kernel, threads, WARP_SIZE);
@@ -39,13 +40,16 @@ pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: 
         structure::split_at_pauses(&mut kernel);
         analysis = Analysis::new(&kernel, threads, WARP_SIZE);
     }
-    let mut frame = Frame::new(&kernel, &analysis, local_bytes);
+    let mut frame = Frame::new(&kernel, &analysis, local);
     let has_few_registers = level != CpuLevel::Avx512;
-    if has_few_registers && frame.can_be_sliced() && slices::are_better(&kernel, &analysis) {
-        let sliced = Analysis::new(&kernel, threads, slices::LANES);
-        let sliced_frame = Frame::new(&kernel, &sliced, local_bytes);
+    if has_few_registers
+        && frame.can_be_sliced()
+        && let Some(ordered) = slices::if_better(&kernel, &analysis)
+    {
+        let sliced = Analysis::new(&ordered, threads, slices::LANES);
+        let sliced_frame = Frame::new(&ordered, &sliced, local);
         if sliced_frame.can_be_sliced() {
-            (analysis, frame) = (sliced, sliced_frame);
+            (kernel, analysis, frame) = (ordered, sliced, sliced_frame);
         }
     }
     crate::dump("shapes.txt", || analysis.to_text(&kernel));
@@ -77,6 +81,7 @@ pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: 
         entry,
         threads,
         frame_bytes: frame.bytes * (WARP_SIZE / analysis.lanes),
+        argument_align: launch::alignment(program.param_align) as u32,
         schedule: frame.schedule,
     }))
 }

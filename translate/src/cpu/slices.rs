@@ -4,11 +4,10 @@
 //! spends its time spilling them. Slices are only for kernels that cannot tell the difference.
 
 use super::analysis::Analysis;
+use super::lock_step;
 use crate::ssa::Kernel;
 use crate::ssa::cfg::{self, Loops};
-use anywarp_ptx::ir::{
-    Atomic, Consistency, ControlOp, Instruction, MemoryOp, Op, Operand, Reg, Space, Width,
-};
+use anywarp_ptx::ir::{ControlOp, Instruction, MemoryOp, Op, Operand, Reg, Width};
 
 pub const LANES: u32 = 8;
 
@@ -18,10 +17,11 @@ const MAX_PRESSURE: f64 = 8.0;
 /// How many times as often a loop's body is taken to run as the code around it.
 const TRIPS: f64 = 8.0;
 
-pub fn are_better(kernel: &Kernel, analysis: &Analysis) -> bool {
-    !kernel.instructions().any(needs_whole_warp)
-        && (pressure(kernel, analysis) > MAX_PRESSURE || has_uneven_loop(kernel, analysis))
-        && !may_rely_on_lockstep(kernel)
+/// The kernel to run in slices, if that is faster.
+pub fn if_better(kernel: &Kernel, analysis: &Analysis) -> Option<Kernel> {
+    let gains = !kernel.instructions().any(needs_whole_warp)
+        && (pressure(kernel, analysis) > MAX_PRESSURE || has_uneven_loop(kernel, analysis));
+    gains.then(|| lock_step::keep_order(kernel, analysis))?
 }
 
 fn needs_whole_warp(instruction: &Instruction) -> bool {
@@ -29,7 +29,7 @@ fn needs_whole_warp(instruction: &Instruction) -> bool {
         Op::Warp(_) | Op::Matrix(_) | Op::Control(ControlOp::Sleep | ControlOp::Printf) => true,
         Op::Memory(MemoryOp::Fence(..)) => true,
         Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
-            !matches!(access.consistency, Consistency::Weak | Consistency::ReadOnly)
+            access.consistency.is_strong()
         }
         _ => false,
     }
@@ -81,108 +81,14 @@ fn pressure(kernel: &Kernel, analysis: &Analysis) -> f64 {
     held.sum::<f64>() / before[weights.len()].max(1.0)
 }
 
-/// The buffers that an address may point into: a bit for each kernel parameter, and one for shared
-/// memory.
-type Buffers = u64;
-const SHARED: Buffers = 1 << 63;
-
-/// What has been accessed since the last barrier.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Touched {
-    read: Buffers,
-    written: Buffers,
-    updated: Buffers,
-}
-
-/// Whether a buffer is both read and written with no barrier between. By CUDA's rules lanes cannot
-/// trade values in that way, but on a GPU it works, and whole warps keep it working.
-fn may_rely_on_lockstep(kernel: &Kernel) -> bool {
-    let origins = origins(kernel);
-    let buffers = |space, address: Operand| match (space, address) {
-        (Space::Shared, _) => SHARED,
-        (Space::Global, Operand::Reg(reg)) if origins[reg.index()] != 0 => {
-            origins[reg.index()] & !SHARED
-        }
-        (Space::Global, _) => !SHARED,
-        (Space::Generic, _) => Buffers::MAX,
-        (Space::Local | Space::Const | Space::Param, _) => 0,
-    };
-    let mut at_start = vec![Touched::default(); kernel.blocks.len()];
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for (index, block) in kernel.blocks.iter().enumerate() {
-            let mut now = at_start[index];
-            for Instruction { op, src, .. } in &block.instructions {
-                match *op {
-                    Op::Control(ControlOp::Barrier(_)) => now = Touched::default(),
-                    Op::Memory(MemoryOp::Load(it)) if it.consistency != Consistency::ReadOnly => {
-                        now.read |= buffers(it.space, src[0])
-                    }
-                    Op::Memory(MemoryOp::Store(it)) => now.written |= buffers(it.space, src[0]),
-                    Op::Memory(MemoryOp::Atomic(Atomic { space, .. })) => {
-                        now.updated |= buffers(space, src[0])
-                    }
-                    _ => {}
-                }
-                if now.read & now.written | now.updated & (now.read | now.written) != 0 {
-                    return true;
-                }
-            }
-            for next in block.terminator.successors() {
-                let old = at_start[next.index()];
-                at_start[next.index()] = Touched {
-                    read: old.read | now.read,
-                    written: old.written | now.written,
-                    updated: old.updated | now.updated,
-                };
-                changed |= at_start[next.index()] != old;
-            }
-        }
-    }
-    false
-}
-
-/// For each register, the buffers from whose addresses it may have been computed.
-fn origins(kernel: &Kernel) -> Vec<Buffers> {
-    let mut origins: Vec<Buffers> = vec![0; kernel.registers.len()];
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for block in &kernel.blocks {
-            let mut note = |reg: Reg, own: Buffers, sources: &mut dyn Iterator<Item = Operand>| {
-                let sources = sources.filter_map(Operand::reg);
-                let all = sources.fold(own, |all, source| all | origins[source.index()]);
-                changed |= all & !origins[reg.index()] != 0;
-                origins[reg.index()] |= all;
-            };
-            for phi in &block.phis {
-                note(phi.dst, 0, &mut phi.incoming.iter().map(|&(_, value)| value));
-            }
-            for Instruction { op, src, dst, .. } in &block.instructions {
-                for &reg in dst.iter().filter(|&&reg| kernel.width(reg) == Width::B64) {
-                    let own = match (*op, src.first()) {
-                        (Op::Memory(MemoryOp::Load(access)), Some(&Operand::Imm(at)))
-                            if access.space == Space::Param && access.count == 1 =>
-                        {
-                            1 << (at.wrapping_add_signed(access.offset) / 8 % 63)
-                        }
-                        (Op::Memory(_), _) => Buffers::MAX,
-                        _ => 0,
-                    };
-                    note(reg, own, &mut src.iter().copied());
-                }
-            }
-        }
-    }
-    origins
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::passes::{self, structure};
 
     /// `body` follows a loop that lanes leave apart, and has `a` and `b`, two addresses for each lane.
-    fn is_sliced(body: &str) -> bool {
+    /// Returns how many turns its slices take, if it has any slices.
+    fn turns(body: &str) -> Option<usize> {
         let text = format!(
             ".version 8.0\n.target sm_86\n.address_size 64\n\
              .entry k(.param .u64 p_a, .param .u64 p_b) {{\n\
@@ -193,19 +99,31 @@ mod tests {
              {body} st.global.u32 [a], v; ret; }}"
         );
         let program = anywarp_ptx::Module::parse(vec![text]).unwrap().kernel("k").unwrap().program;
-        let mut kernel = passes::prepare(&program, Some([64, 1, 1])).unwrap();
+        let mut kernel = passes::prepare(&program, Some([64, 1, 1]), Default::default()).unwrap();
         structure::arrange(&mut kernel);
-        are_better(&kernel, &Analysis::new(&kernel, 64, 32))
+        let sliced = if_better(&kernel, &Analysis::new(&kernel, 64, 32))?;
+        Some(sliced.instructions().filter(|it| it.op == Op::Control(ControlOp::Sleep)).count())
     }
 
     #[test]
     fn lanes_that_keep_apart_are_sliced() {
         for body in [
             "",
-            "ld.global.u32 t, [b+32]; add.u32 v, v, t;",
+            "ld.global.nc.u32 t, [b+32]; add.u32 v, v, t;",
             "st.shared.u32 [tile], v; bar.sync 0; ld.shared.u32 v, [tile];",
         ] {
-            assert!(is_sliced(body), "{body}");
+            assert_eq!(turns(body), Some(0), "{body}");
+        }
+    }
+
+    #[test]
+    fn slices_take_turns_between_a_load_and_a_store_through_any_pointers() {
+        for body in [
+            "ld.global.u32 t, [a+32]; add.u32 v, v, t;",
+            "ld.global.u32 t, [b+32]; add.u32 v, v, t;",
+            "ld.global.u64 b, [b]; ld.global.u32 t, [b]; add.u32 v, v, t;",
+        ] {
+            assert_eq!(turns(body), Some(1), "{body}");
         }
     }
 
@@ -213,12 +131,11 @@ mod tests {
     fn lanes_that_could_see_each_other_stay_together() {
         for body in [
             "shfl.sync.bfly.b32 v, v, 8, 31, -1;",
-            "ld.global.u32 t, [a+32]; add.u32 v, v, t;",
+            "setp.lt.u32 p, t, 9; @p bra ON; ld.global.u32 t, [b]; st.global.u32 [a+4], t; ON:",
             "ld.volatile.global.u32 t, [b]; add.u32 v, v, t;",
             "st.shared.u32 [tile], v; ld.shared.u32 v, [tile+4];",
-            "ld.global.u64 b, [b]; ld.global.u32 t, [b]; add.u32 v, v, t;",
         ] {
-            assert!(!is_sliced(body), "{body}");
+            assert_eq!(turns(body), None, "{body}");
         }
     }
 }

@@ -15,9 +15,8 @@ impl Emitter<'_, '_> {
         match op {
             ControlOp::Special(special) => smallvec![self.special(special)],
             ControlOp::Barrier(kind) => self.barrier(kind, src),
-            ControlOp::Check { .. } | ControlOp::StackOverflow => {
-                unreachable!("only the CPU gets {op:?}")
-            }
+            ControlOp::Check { .. } => unreachable!("only the CPU gets {op:?}"),
+            ControlOp::Cause(_) => unreachable!("a trap has become a report"),
             ControlOp::Printf => smallvec![self.print(src[0], src[1])],
             ControlOp::AssertFail => {
                 self.fail(src);
@@ -55,6 +54,8 @@ impl Emitter<'_, '_> {
             Special::MultiprocessorCount => header(offset_of!(Header, multiprocessor_count)),
             Special::DynamicSharedBytes => header(offset_of!(Header, dynamic_shared_bytes)),
             Special::Clock | Special::Timer => self.hardware.time(),
+            Special::PollLimit => self.dispatch(Type::I32, offset_of!(Dispatch, poll_limit)),
+            Special::UnstartedBlocks => self.unstarted_blocks(),
             Special::LaunchId => header(offset_of!(Header, launch_id)),
         }
     }

@@ -27,8 +27,8 @@ pub trait Hardware {
     /// The spaces that the code itself must look for in a generic address.
     fn windows(&self) -> &[Space];
 
-    /// The generic address of `address` in `space`, at which `pointer` points.
-    fn generic_address(&self, space: Space, address: Value, pointer: Value) -> Value;
+    /// The generic address that lies `offset` bytes past the `start` of `space`.
+    fn generic_address(&self, space: Space, start: Value, offset: Value) -> Value;
 
     /// Whether a generic address lies in local memory, or in shared memory on the chip.
     fn is_in(&self, space: Space, generic: Value) -> Value;

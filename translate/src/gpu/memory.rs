@@ -7,7 +7,7 @@ use crate::lower;
 use anywarp_contract::Variant;
 use anywarp_contract::gpu::Dispatch;
 use anywarp_contract::launch::{self, Header};
-use anywarp_ptx::ir::{Access, Atomic, Consistency, MemoryOp, Ordering, Scope, Space, Special};
+use anywarp_ptx::ir::{Access, Atomic, Consistency, MemoryOp, Op, Ordering, Scope, Space, Special};
 use smallvec::{SmallVec, smallvec};
 use std::mem::offset_of;
 
@@ -21,18 +21,32 @@ fn synchronisation(ordering: Ordering, scope: Scope, space: Space) -> Synchronis
     Synchronisation { ordering: lower::ordering(ordering), scope }
 }
 
-/// What makes each value of the access atomic, if other threads may take part in it.
-fn atomicity(access: Access) -> Option<Synchronisation> {
-    let (ordering, scope) = match (access.space, access.consistency) {
-        (Space::Local | Space::Const | Space::Param, _) => return None,
-        (_, Consistency::Weak | Consistency::ReadOnly) => return None,
-        (_, Consistency::Volatile) => (Ordering::Relaxed, Scope::System),
-        (_, Consistency::Atomic(ordering, scope)) => (ordering, scope),
-    };
-    Some(synchronisation(ordering, scope, access.space))
+pub fn synchronises(op: Op) -> bool {
+    match op {
+        Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
+            access.consistency.is_strong() && access.space != Space::Shared
+        }
+        Op::Memory(MemoryOp::Atomic(atomic)) => atomic.space != Space::Shared,
+        op => matches!(op, Op::Memory(MemoryOp::Fence(..))),
+    }
 }
 
 impl Emitter<'_, '_> {
+    /// What makes each value of the access atomic, if other threads may take part in it.
+    fn atomicity(&self, access: Access) -> Option<Synchronisation> {
+        let (ordering, scope) = match (access.space, access.consistency) {
+            (Space::Local | Space::Const | Space::Param, _) => return None,
+            // This is how LLVM is told to pass the caches that other multiprocessors do not see.
+            (Space::Global | Space::Generic, Consistency::Uncached) if self.synchronises => {
+                (Ordering::Relaxed, Scope::Device)
+            }
+            (_, Consistency::Weak | Consistency::ReadOnly | Consistency::Uncached) => return None,
+            (_, Consistency::Volatile) => (Ordering::Relaxed, Scope::System),
+            (_, Consistency::Atomic(ordering, scope)) => (ordering, scope),
+        };
+        Some(synchronisation(ordering, scope, access.space))
+    }
+
     pub(super) fn memory(&self, op: MemoryOp, src: &[Value]) -> SmallVec<[Value; 2]> {
         let b = self.b;
         match op {
@@ -52,7 +66,7 @@ impl Emitter<'_, '_> {
             MemoryOp::GlobalAddress(index) => {
                 return smallvec![self.argument(Type::I64, launch::global_offset(index))];
             }
-            MemoryOp::LocalAddress(_) | MemoryOp::Stack(_) => {
+            MemoryOp::LocalAddress(_) | MemoryOp::Address(..) | MemoryOp::Stack(_) => {
                 unreachable!("the frame is laid out already")
             }
             MemoryOp::ToGeneric(space) => return smallvec![self.generic_address(space, src[0])],
@@ -73,16 +87,16 @@ impl Emitter<'_, '_> {
             }
             Space::Global => b.field(in_space(address, GLOBAL), offset as usize),
             Space::Shared if self.variant == Variant::Slab => b.offset(self.slab(), unsigned()),
-            Space::Shared => self
-                .hardware
-                .on_chip(address, (offset as u32).wrapping_add(self.plan.barrier_bytes())),
+            Space::Shared => {
+                self.hardware.on_chip(address, (offset as u32).wrapping_add(self.reserved_bytes))
+            }
             Space::Local => b.offset(self.frame, wrapped()),
             Space::Const => {
                 let base = self.argument(Type::I64, offset_of!(Header, const_base));
                 b.offset(b.int_to_pointer(base, self.hardware.arguments().ty.element), unsigned())
             }
             Space::Param => {
-                let start = launch::params_offset(self.program.global_count);
+                let start = crate::params_offset(self.program);
                 b.offset(b.field(self.hardware.arguments(), start), unsigned())
             }
         }
@@ -139,8 +153,10 @@ impl Emitter<'_, '_> {
         b.offset(b.int_to_pointer(first, Element::Pointer(GLOBAL)), b.resize(offset, 64, false))
     }
 
-    fn generic_address(&self, space: Space, address: Value) -> Value {
-        self.hardware.generic_address(space, address, self.pointer(space, address, 0))
+    /// The offset has a sign, since a pointer may lie before the first variable.
+    fn generic_address(&self, space: Space, offset: Value) -> Value {
+        let start = self.pointer(space, self.b.i32(0), 0);
+        self.hardware.generic_address(space, start, self.b.resize(offset, 64, true))
     }
 
     fn address_in(&self, space: Space, generic: Value) -> Value {
@@ -203,7 +219,7 @@ impl Emitter<'_, '_> {
     /// Programs publish a flag and a value with one vector (CUB's scan does), so that must stay
     /// whole. LLVM has no atomics of that width, but its volatile accesses pass the caches too.
     fn observe(&self, access: Access, instruction: Value) -> bool {
-        let Some(sync) = atomicity(access) else { return false };
+        let Some(sync) = self.atomicity(access) else { return false };
         if access.count == 1 {
             self.b.make_atomic(instruction, sync);
         } else {
@@ -214,7 +230,7 @@ impl Emitter<'_, '_> {
 
     /// The ordering of an access that is not itself atomic.
     fn fence_beside(&self, access: Access) {
-        if let Some(sync) = atomicity(access)
+        if let Some(sync) = self.atomicity(access)
             && sync.ordering != lower::ordering(Ordering::Relaxed)
         {
             self.b.fence(sync);

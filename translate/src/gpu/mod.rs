@@ -12,6 +12,7 @@ mod products;
 mod reports;
 mod rounds;
 mod scheduler;
+mod starvation;
 mod stowing;
 pub mod varying;
 mod warp;
@@ -22,16 +23,16 @@ pub use patterns::{Pattern, Patterns};
 use crate::llvm::{Builder, Label, Type, Value};
 use crate::lower::{self, Native};
 use crate::ssa;
-use anywarp_contract::{Variant, gpu, launch};
-use anywarp_ptx::ir::{Instruction, MatrixOp, Op, Operand, Program, Terminator, Width};
+use anywarp_contract::{Variant, gpu};
+use anywarp_ptx::ir::{
+    Instruction, MatrixOp, MemoryOp, Op, Operand, Program, Space, Terminator, Width,
+};
 use hardware::Hardware;
 use plan::Plan;
 use smallvec::SmallVec;
 
 pub fn dispatch_offset(program: &Program) -> usize {
-    gpu::dispatch_offset(
-        launch::params_offset(program.global_count) + program.param_bytes() as usize,
-    )
+    gpu::dispatch_offset(crate::params_offset(program) + program.param_bytes() as usize)
 }
 
 /// A kernel with its plan, and where its shared memory lies.
@@ -58,17 +59,29 @@ impl<'a> Planned<'a> {
         planned
     }
 
+    /// What barriers keep on the chip before shared memory. A generic address shows its alignment.
+    pub fn reserved_bytes(&self) -> u32 {
+        let escapes = |it: &Instruction| it.op == Op::Memory(MemoryOp::ToGeneric(Space::Shared));
+        let shows = self.variant != Variant::Slab && self.kernel.instructions().any(escapes);
+        self.plan.barrier_bytes().next_multiple_of(if shows {
+            self.program.shared_align
+        } else {
+            1
+        })
+    }
+
     /// What lies before the launch's dynamic shared memory.
     pub fn fixed_shared_bytes(&self) -> u32 {
-        let barriers = if self.variant == Variant::Slab { 0 } else { self.plan.barrier_bytes() };
+        let barriers = if self.variant == Variant::Slab { 0 } else { self.reserved_bytes() };
         self.program.dynamic_shared_offset.saturating_add(barriers)
     }
 
-    /// The thread's local memory. The builder must be in the function's first block.
-    pub fn frame(&self, b: &Builder) -> Value {
+    /// The thread's local memory, aligned to at most `max_align`. The builder must be in the
+    /// function's first block.
+    pub fn frame(&self, b: &Builder, max_align: u32) -> Value {
         let frame = self.kernel.locals.first();
         let (size, align) = frame.map_or((0, 1), |frame| (frame.size, frame.align));
-        b.private_bytes(size.max(1), align)
+        b.private_bytes(size.max(1), align.min(max_align))
     }
 
     /// Builds the rest of the current function.
@@ -83,6 +96,8 @@ impl<'a> Planned<'a> {
             round: None,
             plan,
             variant: *variant,
+            reserved_bytes: self.reserved_bytes(),
+            synchronises: kernel.instructions().any(|it| memory::synchronises(it.op)),
             patterns: Patterns::new(kernel),
             registers: vec![None; kernel.registers.len()],
         };
@@ -101,6 +116,9 @@ struct Emitter<'a, 'ctx> {
     round: Option<Value>,
     plan: &'a Plan,
     variant: Variant,
+    reserved_bytes: u32,
+    /// Whether the kernel has anything by which it could know of another block's stores.
+    synchronises: bool,
     patterns: Patterns,
     registers: Vec<Option<Value>>,
 }
@@ -108,6 +126,9 @@ struct Emitter<'a, 'ctx> {
 impl Emitter<'_, '_> {
     fn body(mut self, kernel: &ssa::Kernel) {
         let b = self.b;
+        if self.plan.watches {
+            self.note_start();
+        }
         if self.plan.counted_barriers || self.plan.rounds {
             self.clear_barriers();
         }

@@ -1,9 +1,10 @@
 //! Chooses whether a kernel's threads can run in plain lock step.
 
 use super::scheduler::COUNTED_BARRIER_BYTES;
-use super::{divergence, yielding};
+use super::{divergence, starvation, yielding};
 use crate::passes::{self, structure};
 use crate::ssa::{Block, Kernel, construct};
+use anywarp_contract::fault;
 use anywarp_ptx::ir::{BarrierKind, ControlOp, Op, Operand, Terminator, WARP_SIZE, Width};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub struct Plan {
     pub barrier_votes: bool,
     /// Threads may poll for each other, and must notice when one has failed.
     pub waits: bool,
+    /// Blocks count themselves, for [`starvation`].
+    pub watches: bool,
     pub reports: bool,
 }
 
@@ -49,6 +52,7 @@ impl Plan {
         barrier: Barrier,
         choose: impl FnOnce(&Kernel) -> Form,
     ) -> Self {
+        let watches = starvation::watch(kernel);
         let fails = merge_failures(kernel);
         let mut arranged = kernel.clone();
         structure::arrange(&mut arranged);
@@ -85,7 +89,17 @@ impl Plan {
             && form != Form::LockStep
             && (barriers || waits)
             && threads > WARP_SIZE;
-        Self { threads, form, barriers, rounds, counted_barriers, barrier_votes, waits, reports }
+        Self {
+            threads,
+            form,
+            barriers,
+            rounds,
+            counted_barriers,
+            barrier_votes,
+            waits,
+            watches,
+            reports,
+        }
     }
 
     /// The memory on the chip that barriers need, before shared memory.
@@ -100,7 +114,7 @@ impl Plan {
 }
 
 /// Sends all failed assertions to one block, as the code for a record is long, and spells a trap as
-/// an `AssertFail` without operands. Both then exit. Returns whether there is either.
+/// an `AssertFail` of its cause alone. Both then exit. Returns whether there is either.
 fn merge_failures(kernel: &mut Kernel) -> bool {
     const FAIL: Op = Op::Control(ControlOp::AssertFail);
     let fails = |block: &Block| {
@@ -112,7 +126,8 @@ fn merge_failures(kernel: &mut Kernel) -> bool {
     }
     let operands =
         [Width::B64, Width::B64, Width::B32, Width::B64].map(|it| kernel.new_register(it));
-    let [trap, assertion] = [&[][..], &operands.map(Operand::Reg)].map(|operands| {
+    let bits = kernel.new_register(Width::B64);
+    let [trap, assertion] = [&[bits.into()][..], &operands.map(Operand::Reg)].map(|operands| {
         let id = kernel.add_block(Block::new(Vec::new(), Terminator::Exit));
         kernel.append_to(id).emit(FAIL, &[], operands);
         id
@@ -126,6 +141,14 @@ fn merge_failures(kernel: &mut Kernel) -> bool {
             let mut editor = kernel.append_to(id);
             operands.into_iter().zip(sources).for_each(|(reg, value)| editor.assign(reg, value));
             target = assertion;
+        } else {
+            let mut causes = fault::TRAP;
+            kernel.blocks[id.index()].instructions.retain(|instruction| {
+                let Op::Control(ControlOp::Cause(cause)) = instruction.op else { return true };
+                causes |= crate::fault_bit(cause);
+                false
+            });
+            kernel.append_to(id).assign(bits, Operand::Imm(causes.into()));
         }
         kernel.blocks[id.index()].terminator = Terminator::Jump(target);
     }

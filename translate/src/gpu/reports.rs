@@ -4,11 +4,12 @@ use super::Emitter;
 use super::hardware::{DEVICE_SCOPE, GLOBAL, SYSTEM_SCOPE};
 use crate::llvm::IntPredicate::{ULE, ULT};
 use crate::llvm::{AtomicOrdering, AtomicRMWBinOp, Builder, Element, Synchronisation, Type, Value};
+use anywarp_contract::fault;
 use anywarp_contract::gpu::{Counters, Dispatch, RecordKind, Reports};
 use anywarp_ptx::ir::{Space, Special};
 use std::mem::offset_of;
 
-const DEVICE: Synchronisation =
+pub(super) const DEVICE: Synchronisation =
     Synchronisation { ordering: AtomicOrdering::Monotonic, scope: DEVICE_SCOPE };
 const HOST: Synchronisation =
     Synchronisation { ordering: AtomicOrdering::Monotonic, scope: SYSTEM_SCOPE };
@@ -25,7 +26,7 @@ impl Emitter<'_, '_> {
         self.report_field(offset_of!(Dispatch, reports), field)
     }
 
-    fn counters(&self, field: usize) -> Value {
+    pub(super) fn counters(&self, field: usize) -> Value {
         self.report_field(offset_of!(Dispatch, counters), field)
     }
 
@@ -35,10 +36,11 @@ impl Emitter<'_, '_> {
         b.ne(b.make_atomic(b.load(Type::I32, flag, 4), DEVICE), 0)
     }
 
-    /// Reports an assertion, or without operands a trap.
-    pub(super) fn fail(&self, assertion: &[Value]) {
-        let b = self.b;
-        if let &[message, file, line, function] = assertion {
+    /// Reports an assertion, or with one operand a trap that has those bits of [`fault`].
+    pub(super) fn fail(&self, operands: &[Value]) {
+        let (b, mut bits) = (self.b, operands[0]);
+        if let &[message, file, line, function] = operands {
+            bits = b.int(Type::I64, fault::ASSERTION.into());
             let [x, y, z] = [0, 1, 2].map(|axis| self.special(Special::BlockId(axis)));
             let [width, height] = [0, 1].map(|axis| self.special(Special::BlockSize(axis)));
             self.record(RecordKind::Assert, |writer| {
@@ -53,7 +55,7 @@ impl Emitter<'_, '_> {
         let before = b.read_modify_write(AtomicRMWBinOp::Xchg, stopped, b.i32(1), DEVICE);
         b.when(b.eq(before, 0), || {
             let code = self.dispatch(Type::I64, offset_of!(Dispatch, fault_code));
-            let code = b.add(code, u64::from(!assertion.is_empty()));
+            let code = b.add(code, bits);
             b.make_atomic(b.store(code, self.reports(offset_of!(Reports, fault)), 8), TO_HOST);
         });
     }

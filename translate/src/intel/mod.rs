@@ -25,6 +25,10 @@ use sub_group::SubGroup;
 /// Beyond this they become calls.
 const MOST_PRODUCTS_IN_PLACE: usize = 2;
 
+/// Enough for any access. Generic addresses are in a window, so they do not show it, and the CPU
+/// runtime loses the contents of an array aligned to 128 at a barrier.
+const MAX_FRAME_ALIGNMENT: u32 = 32;
+
 /// Compiles a kernel that `passes::prepare` made for blocks of `threads`. It forks, so no other
 /// thread may be using LLVM.
 pub fn compile(
@@ -106,7 +110,7 @@ fn emit(b: &Builder, planned: &Planned) -> Vec<Argument> {
     let params = [builtins::GLOBAL_POINTER, builtins::LOCAL_POINTER];
     let body = b.function("body", Type::VOID, &params);
     let pointers = b.begin(body, &params);
-    let frame = planned.frame(b);
+    let frame = planned.frame(b, MAX_FRAME_ALIGNMENT);
     let sub_group = SubGroup::new(b, planned, pointers[0], pointers[1]);
     planned.emit(b, &sub_group, Native::intel(), frame);
     let (kernel, arguments) = arguments::bind(b, body, planned.program);

@@ -97,12 +97,12 @@ impl Hardware for SubGroup<'_, '_> {
         &self.windows
     }
 
-    fn generic_address(&self, space: Space, address: Value, pointer: Value) -> Value {
+    fn generic_address(&self, space: Space, start: Value, offset: Value) -> Value {
         let b = self.b;
-        if pointer.ty == builtins::GLOBAL_POINTER {
-            return b.pointer_to_int(pointer, Element::Int(64));
+        if start.ty == builtins::GLOBAL_POINTER {
+            return b.pointer_to_int(b.offset(start, offset), Element::Int(64));
         }
-        b.or(b.resize(address, 64, false), window(space) << 32)
+        b.add(offset, window(space) << 32)
     }
 
     fn is_in(&self, space: Space, generic: Value) -> Value {

@@ -1,15 +1,11 @@
 //! Removes computations whose results nothing needs.
 
 use crate::ssa::Kernel;
-use anywarp_ptx::ir::{
-    Consistency, ControlOp, Instruction, MatrixOp, MemoryOp, Op, Operand, Reg, WarpOp,
-};
+use anywarp_ptx::ir::{ControlOp, Instruction, MatrixOp, MemoryOp, Op, Operand, Reg, WarpOp};
 
 fn has_effects(op: Op) -> bool {
     match op {
-        Op::Memory(MemoryOp::Load(access)) => {
-            !matches!(access.consistency, Consistency::Weak | Consistency::ReadOnly)
-        }
+        Op::Memory(MemoryOp::Load(access)) => access.consistency.is_strong(),
         Op::Memory(op) => {
             matches!(op, MemoryOp::Store(_) | MemoryOp::Atomic(_) | MemoryOp::Fence(..))
         }

@@ -1,15 +1,12 @@
-//! Places the local variables that are left in one frame, and makes their addresses constants.
+//! Places the local variables that are left in one frame, at constant offsets.
 
-use super::inline::Origin;
+use super::inline::Owner;
 use crate::ssa::Kernel;
-use anywarp_contract::CompileError;
-use anywarp_ptx::ir::{LocalVariable, MemoryOp, Op, Operand};
+use anywarp_contract::{CompileError, MAX_LOCAL_BYTES};
+use anywarp_ptx::ir::{LocalVariable, MemoryOp, Op, Space};
 use rustc_hash::FxHashMap;
 
-/// CUDA's own limit.
-const MAX_FRAME_BYTES: u64 = 512 * 1024;
-
-pub fn lay_out(kernel: &mut Kernel, origins: &[Origin]) -> Result<(), CompileError> {
+pub fn lay_out(kernel: &mut Kernel, owners: &[Owner]) -> Result<(), CompileError> {
     let variables = std::mem::take(&mut kernel.locals);
     let mut offsets = FxHashMap::default();
     let (mut size, mut align, mut line) = (0u64, 1, 0);
@@ -18,7 +15,7 @@ pub fn lay_out(kernel: &mut Kernel, origins: &[Origin]) -> Result<(), CompileErr
             return editor.keep(instruction);
         };
         let variable = variables[index as usize];
-        let offset = *offsets.entry(origins[index as usize]).or_insert_with(|| {
+        let offset = *offsets.entry(owners[index as usize]).or_insert_with(|| {
             let offset = size.next_multiple_of(variable.align.max(1).into());
             (size, align, line) = (
                 offset + u64::from(variable.size),
@@ -27,12 +24,16 @@ pub fn lay_out(kernel: &mut Kernel, origins: &[Origin]) -> Result<(), CompileErr
             );
             offset
         });
-        editor.assign(instruction.dst[0], Operand::Imm(offset));
+        editor.emit(
+            Op::Memory(MemoryOp::Address(Space::Local, offset as u32)),
+            &instruction.dst,
+            &[],
+        );
     });
-    if size > MAX_FRAME_BYTES {
+    if size > MAX_LOCAL_BYTES.into() {
         return Err(CompileError::Unsupported {
             what: format!(
-                "{size} bytes of `.local` memory in one thread (the limit is {MAX_FRAME_BYTES})"
+                "{size} bytes of `.local` memory in one thread (the limit is {MAX_LOCAL_BYTES})"
             ),
             line,
         });

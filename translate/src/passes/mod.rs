@@ -9,6 +9,7 @@ mod inline;
 mod layout_locals;
 pub mod matrix;
 mod offsets;
+mod origins;
 pub mod pacing;
 mod promote_locals;
 pub mod reducible;
@@ -16,9 +17,11 @@ pub mod reductions;
 pub mod rounding;
 mod simplify;
 mod specialise;
-mod spin_loops;
+pub mod spin_loops;
 pub mod structure;
 mod warp_primitives;
+
+pub use inline::StackRoom;
 
 use crate::ssa::{Kernel, construct};
 use anywarp_contract::CompileError;
@@ -27,11 +30,15 @@ use anywarp_ptx::ir::Program;
 /// Turns a program into one optimised function in SSA form.
 ///
 /// The result is reducible, with its blocks in reverse postorder, and has no calls. Its only local
-/// variable, if any, is the thread's whole frame at local address 0. Its only warp operations are
+/// variable, if any, is the thread's whole frame, and addresses are offsets in their space. Its only warp operations are
 /// `Shuffle(Index)` of a lane in range, `Vote(Ballot)` not yet cut to the members, `Sync` and
 /// `ActiveMask`. Matrix operations stay, for [`matrix::expand`] or the target.
-pub fn prepare(program: &Program, block: Option<[u32; 3]>) -> Result<Kernel, CompileError> {
-    let (mut kernel, origins) = inline::inline(program)?;
+pub fn prepare(
+    program: &Program,
+    block: Option<[u32; 3]>,
+    stack: StackRoom,
+) -> Result<Kernel, CompileError> {
+    let (mut kernel, owners) = inline::inline(program, stack)?;
     warp_primitives::expand(&mut kernel);
     if let Some(block) = block {
         specialise::block_shape(&mut kernel, block);
@@ -45,7 +52,8 @@ pub fn prepare(program: &Program, block: Option<[u32; 3]>) -> Result<Kernel, Com
         construct::construct(&mut kernel);
         optimise(&mut kernel);
     }
-    layout_locals::lay_out(&mut kernel, &origins)?;
+    layout_locals::lay_out(&mut kernel, &owners)?;
+    origins::resolve(&mut kernel, program)?;
     optimise(&mut kernel);
     offsets::fold(&mut kernel);
     optimise(&mut kernel);

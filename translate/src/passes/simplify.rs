@@ -26,7 +26,7 @@ fn is_repeatable(op: Op) -> bool {
         Op::Memory(MemoryOp::Store(_) | MemoryOp::Atomic(_) | MemoryOp::Fence(..)) => false,
         Op::Memory(_) | Op::Matrix(MatrixOp::Unit(UnitOp::Lane)) => true,
         Op::Control(ControlOp::Special(special)) => {
-            !matches!(special, Special::Clock | Special::Timer)
+            !matches!(special, Special::Clock | Special::Timer | Special::UnstartedBlocks)
         }
         op => op.is_arithmetic(),
     }
@@ -110,6 +110,13 @@ fn known_results(instruction: &Instruction, definitions: &Definitions) -> Option
     }
     let source = src.first()?.reg().and_then(|reg| definitions[reg.index()].as_deref());
     let value = match (instruction.op, source.map(|source| source.op)) {
+        // This is how a call through a function's own address finds that function.
+        (Op::Integer(IntegerOp::Sub, _), _) if src[0] == src[1] => Imm(0),
+        (Op::Integer(IntegerOp::Sub, _), Some(Op::Integer(IntegerOp::Add, _)))
+            if source?.src[0] == src[1] && source?.src[1].imm().is_some() =>
+        {
+            source?.src[1]
+        }
         (Op::Integer(op, ty), _) => identity(op, ty, src)?,
         (Op::Convert(ConvertOp::Move(_)), _) => src[0],
         (Op::Convert(ConvertOp::Select(_)), _) if src[0] == src[1] => src[0],

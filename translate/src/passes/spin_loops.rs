@@ -5,42 +5,58 @@
 
 use crate::ssa::cfg::{self, Loops};
 use crate::ssa::{Block, Kernel};
-use anywarp_ptx::ir::{Consistency, ControlOp, MemoryOp, Op, Operand, Reg};
-use rustc_hash::{FxHashMap, FxHashSet};
+use anywarp_ptx::ir::{BlockId, Consistency, ControlOp, MemoryOp, Op, Operand, Reg};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+
+pub struct SpinLoop {
+    pub header: BlockId,
+    pub body: Vec<BlockId>,
+    /// The results of its accesses that may see what another thread has just written.
+    pub polled: FxHashSet<Reg>,
+}
+
+/// Needs a reducible kernel in reverse postorder.
+pub fn find(kernel: &Kernel) -> Vec<SpinLoop> {
+    let loops = Loops::new(&cfg::predecessors(kernel));
+    let mut bodies = BTreeMap::<_, Vec<BlockId>>::new();
+    for id in kernel.ids() {
+        loops.around(id).for_each(|header| bodies.entry(header).or_default().push(id));
+    }
+    let spinning = bodies.into_iter().filter_map(|(header, body)| {
+        let blocks = Vec::from_iter(body.iter().map(|id| &kernel.blocks[id.index()]));
+        let polled = polled(&blocks);
+        steers(&blocks, polled.clone()).then_some(SpinLoop { header, body, polled })
+    });
+    spinning.collect()
+}
 
 /// Adds a `Sleep` to the latch of each such loop. Needs loops with one latch each.
 pub fn add_yields(kernel: &mut Kernel) {
     let predecessors = cfg::predecessors(kernel);
-    let loops = Loops::new(&predecessors);
-    let mut bodies = FxHashMap::<_, Vec<&Block>>::default();
-    for (id, block) in kernel.ids().zip(&kernel.blocks) {
-        loops.around(id).for_each(|header| bodies.entry(header).or_default().push(block));
-    }
-    let spinning =
-        kernel.ids().filter(|header| bodies.get(header).is_some_and(|body| may_spin(body)));
-    let latches: Vec<_> =
-        spinning.filter_map(|header| predecessors[header.index()].iter().copied().max()).collect();
-    for latch in latches {
+    for SpinLoop { header, .. } in find(kernel) {
+        let latch = *predecessors[header.index()].iter().max().expect("a loop has a latch");
         kernel.append_to(latch).emit(Op::Control(ControlOp::Sleep), &[], &[Operand::Imm(0)]);
     }
 }
 
-/// Whether something that another thread may have just written can steer the loop.
-fn may_spin(body: &[&Block]) -> bool {
+fn polled(body: &[&Block]) -> FxHashSet<Reg> {
     let instructions = || body.iter().flat_map(|block| &block.instructions);
-    let fenced =
-        instructions().any(|instruction| matches!(instruction.op, Op::Memory(MemoryOp::Fence(..))));
+    let fenced = instructions().any(|it| matches!(it.op, Op::Memory(MemoryOp::Fence(..))));
     let observes = |op| match op {
-        Op::Memory(MemoryOp::Load(access)) => {
-            access.consistency != Consistency::ReadOnly
-                && (fenced || access.consistency != Consistency::Weak)
-        }
+        Op::Memory(MemoryOp::Load(access)) => match access.consistency {
+            Consistency::ReadOnly => false,
+            Consistency::Weak | Consistency::Uncached => fenced,
+            Consistency::Volatile | Consistency::Atomic(..) => true,
+        },
         op => matches!(op, Op::Memory(MemoryOp::Atomic(_))),
     };
-    let mut observed: FxHashSet<Reg> = instructions()
-        .filter(|instruction| observes(instruction.op))
-        .flat_map(|instruction| instruction.dst.clone())
-        .collect();
+    instructions().filter(|it| observes(it.op)).flat_map(|it| it.dst.clone()).collect()
+}
+
+/// Whether the `observed` values can decide how the loop goes on.
+fn steers(body: &[&Block], mut observed: FxHashSet<Reg>) -> bool {
+    let instructions = || body.iter().flat_map(|block| &block.instructions);
     let depends = |observed: &FxHashSet<Reg>, operand: &Operand| {
         operand.reg().is_some_and(|reg| observed.contains(&reg))
     };

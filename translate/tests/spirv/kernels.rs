@@ -18,7 +18,7 @@ fn prepare(body: &str, threads: u32) -> (Program, ssa::Kernel) {
           st.global.u32 [%out], %t; ret; }}"
     );
     let program = Module::parse(vec![text]).unwrap().kernel("k").unwrap().program;
-    let kernel = passes::prepare(&program, Some([threads, 1, 1])).unwrap();
+    let kernel = passes::prepare(&program, Some([threads, 1, 1]), Default::default()).unwrap();
     (program, kernel)
 }
 
@@ -78,8 +78,10 @@ fn a_store_that_races_with_loads_after_a_barrier_gets_a_barrier() {
 
 #[test]
 fn a_kernel_takes_only_what_it_reads_and_a_buffer_if_that_is_much() {
-    let param =
-        |offset, size| Argument::Bytes { offset: launch::params_offset(0) as u32 + offset, size };
+    let param = |offset, size| Argument::Bytes {
+        offset: launch::params_offset(0, 1) as u32 + offset,
+        size,
+    };
     assert_eq!(image("").arguments, [param(0, 8)]);
     assert_eq!(image("ld.param.u32 %t, [large + 2800];").arguments, [param(0, 8), param(2816, 4)]);
     let indexed = "cvt.u64.u32 %d, %n; mov.u64 %out, large; add.u64 %d, %d, %out; \

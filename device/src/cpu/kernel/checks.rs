@@ -3,7 +3,6 @@
 use super::{Fault, Running, coordinates};
 use crate::{BadAccess, Checker};
 use anywarp_contract::cpu::{self, Accesses, Block, LANES, Region};
-use anywarp_contract::launch::Header;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
@@ -30,7 +29,8 @@ pub(super) unsafe extern "C" fn check(block: *mut Block, accesses: *const Access
         };
         // Other workers are likely to be making the same mistake.
         if !running.launch.reported.swap(true, Ordering::Relaxed) {
-            let thread = coordinates((accesses.first_thread + lane).into(), running.shape);
+            let thread =
+                coordinates((accesses.first_thread + lane).into(), running.launch.header().block);
             checker.report(BadAccess {
                 site: accesses.site,
                 block: running.block.id,
@@ -54,8 +54,7 @@ impl Running<'_> {
         lane: u32,
     ) -> Result<(), String> {
         let (address, bytes) = (accesses.addresses[lane as usize], u64::from(accesses.bytes));
-        // SAFETY: an argument block starts with a header.
-        let header = unsafe { self.block.arguments.cast::<Header>().read_unaligned() };
+        let header = self.launch.header();
         let own_bytes = u64::from(accesses.local_bytes);
         let shared =
             ("the block's", "shared", u64::from(checker.shared_bytes(header.dynamic_shared_bytes)));

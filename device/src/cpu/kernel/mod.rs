@@ -2,12 +2,15 @@
 
 mod checks;
 mod parking;
+mod residents;
 pub(super) mod signals;
 
+pub use residents::Residency;
+
 use super::pages::Pages;
-use crate::Checker;
+use crate::{Checker, Fault};
 use anywarp_contract::cpu::{self, Block, Helpers, Image, Schedule};
-use anywarp_contract::launch::Header;
+use anywarp_contract::launch::{Header, MAX_VARIABLE_ALIGNMENT};
 use parking::Scheduler;
 use std::ffi::c_char;
 use std::io;
@@ -40,26 +43,6 @@ pub struct Assertion {
     pub function: *const c_char,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    #[error("it executed `trap`")]
-    Trap,
-    #[error("it accessed an illegal address{}", .0.map(|it| format!(", {it:#x}")).unwrap_or_default())]
-    IllegalAddress(Option<u64>),
-    #[error("it accessed a misaligned address")]
-    MisalignedAddress,
-    #[error("a thread's stack overflowed")]
-    StackOverflow,
-    #[error("an assertion failed")]
-    Assert,
-    #[error("its threads wait at barriers that can never complete")]
-    Deadlock,
-    #[error("there is no memory for its threads' registers and local variables")]
-    OutOfMemory,
-    #[error("the device reported an error")]
-    Device,
-}
-
 /// What all workers of one launch share.
 pub struct Launch<'a> {
     /// The argument block of `anywarp_contract::launch`.
@@ -70,28 +53,49 @@ pub struct Launch<'a> {
     pub checker: Option<&'a dyn Checker>,
     /// Whether a worker has given the checker a bad access.
     pub reported: &'a AtomicBool,
+    pub residency: &'a Residency<'a>,
 }
 
-/// One worker's memory for the block that it runs, kept between launches.
+impl Launch<'_> {
+    fn header(&self) -> Header {
+        // SAFETY: an argument block starts with a header.
+        unsafe { self.arguments.cast::<Header>().read_unaligned() }
+    }
+}
+
+/// One worker's memory for the blocks that it runs, kept between launches.
 pub struct Scratch {
     worker: u32,
+    /// Never empty. A worker has several blocks only while they wait.
+    slots: Vec<Slot>,
+}
+
+/// One block's memory, and where its lanes are.
+#[derive(Default)]
+struct Slot {
     memory: Option<Pages>,
     scheduler: Scheduler,
 }
 
-const FRAMES_OFFSET: usize = cpu::SHARED_BYTES as usize + 2 * cpu::SHARED_SLACK;
+/// Shared memory has slack on both sides, and its alignment may push it on by as much again.
+const FRAMES_OFFSET: usize = (cpu::SHARED_BYTES as usize + 3 * cpu::SHARED_SLACK)
+    .next_multiple_of(MAX_VARIABLE_ALIGNMENT as usize);
+const _: () = assert!(cpu::SHARED_SLACK.is_multiple_of(MAX_VARIABLE_ALIGNMENT as usize));
 
 impl Scratch {
     /// `worker` is what kernels see as their multiprocessor's number.
     pub fn new(worker: u32) -> Self {
-        Self { worker, memory: None, scheduler: Scheduler::default() }
+        Self { worker, slots: vec![Slot::default()] }
     }
+}
 
-    fn reserve(&mut self, bytes: usize) -> io::Result<*mut u8> {
-        match &self.memory {
-            Some(memory) if memory.len() >= bytes => Ok(memory.start()),
-            _ => Ok(self.memory.insert(Pages::zeroed(bytes)?).start()),
+impl Slot {
+    fn reserve(&mut self, kernel: &Kernel) -> Result<*mut u8, Fault> {
+        let bytes = FRAMES_OFFSET + kernel.all_frames_bytes();
+        if self.memory.as_ref().is_none_or(|memory| memory.len() < bytes) {
+            self.memory = Pages::zeroed(bytes).ok();
         }
+        self.memory.as_ref().map(Pages::start).ok_or(Fault::OutOfMemory)
     }
 }
 
@@ -103,6 +107,7 @@ pub struct Kernel {
     entry: usize,
     threads: u32,
     frame_bytes: usize,
+    argument_align: usize,
     schedule: Schedule,
 }
 
@@ -113,12 +118,19 @@ struct Running<'a> {
     kernel: &'a Kernel,
     launch: &'a Launch<'a>,
     scheduler: &'a mut Scheduler,
-    shape: [u32; 3],
     /// What a helper found, which counts for more than the trap that follows it.
     fault: Option<Fault>,
     /// The block stopped at a bad access, which this worker or another has reported.
     is_abandoned: bool,
     recent: checks::Recent,
+}
+
+impl Running<'_> {
+    fn has_stopped(&self) -> bool {
+        self.block.trapped != 0
+            || self.fault.is_some()
+            || self.launch.cancelled.load(Ordering::Relaxed)
+    }
 }
 
 impl Kernel {
@@ -131,11 +143,16 @@ impl Kernel {
             entry: image.entry as usize,
             threads: image.threads,
             frame_bytes: image.frame_bytes as usize,
+            argument_align: image.argument_align as usize,
             schedule: image.schedule.clone(),
         })
     }
 
-    /// Runs the blocks with these linear indices, in order, and stops at the first fault.
+    pub fn argument_align(&self) -> usize {
+        self.argument_align
+    }
+
+    /// Runs the blocks with these linear indices, begun in order, and stops at the first fault.
     ///
     /// # Safety
     /// `launch.arguments` is this kernel's argument block, with the block shape that it was
@@ -143,21 +160,51 @@ impl Kernel {
     pub unsafe fn run(
         &self,
         launch: &Launch<'_>,
-        blocks: Range<u64>,
+        blocks: &mut dyn Iterator<Item = Range<u64>>,
         scratch: &mut Scratch,
     ) -> Result<(), Fault> {
-        let memory = scratch
-            .reserve(FRAMES_OFFSET + self.all_frames_bytes())
-            .map_err(|_| Fault::OutOfMemory)?;
-        // SAFETY: an argument block starts with a header.
-        let header = unsafe { launch.arguments.cast::<Header>().read_unaligned() };
+        if self.schedule != Schedule::Rounds {
+            // SAFETY: the caller vouches for all.
+            return unsafe { residents::run(self, launch, &mut blocks.flatten(), scratch) };
+        }
+        let grid = launch.header().grid;
+        let run_all = |running: &mut Running<'_>| {
+            for range in blocks {
+                running.block.id = coordinates(range.start, grid);
+                for _ in range {
+                    if running.has_stopped() {
+                        return Ok(());
+                    }
+                    // SAFETY: the block is set up as the code expects; the caller vouches for the rest.
+                    unsafe { self.entry()((&raw mut *running).cast()) };
+                    advance(&mut running.block.id, grid);
+                }
+            }
+            Ok(())
+        };
+        // SAFETY: the caller vouches for the kernel.
+        unsafe { self.enter(launch, scratch.worker, &mut scratch.slots[0], run_all) }
+    }
+
+    /// Calls `body`, which runs the kernel's code in this slot. A fault takes the place of its result.
+    ///
+    /// # Safety
+    /// As for [`Self::run`]. While it runs that code, `body` holds no lock and owns nothing to drop.
+    unsafe fn enter<T>(
+        &self,
+        launch: &Launch<'_>,
+        worker: u32,
+        slot: &mut Slot,
+        body: impl FnOnce(&mut Running<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let memory = slot.reserve(self)?;
         let mut running = Running {
             block: Block {
                 arguments: launch.arguments,
                 shared: memory.wrapping_add(cpu::SHARED_SLACK),
                 frames: memory.wrapping_add(FRAMES_OFFSET),
-                id: coordinates(blocks.start, header.grid),
-                worker: scratch.worker,
+                id: [0; 3],
+                worker,
                 warp: 0,
                 trapped: 0,
                 helpers: Helpers {
@@ -170,53 +217,21 @@ impl Kernel {
             },
             kernel: self,
             launch,
-            scheduler: &mut scratch.scheduler,
-            shape: header.block,
+            scheduler: &mut slot.scheduler,
             fault: None,
             is_abandoned: false,
             recent: Default::default(),
         };
-        let mut outcome = Ok(());
+        let (mut body, mut outcome) = (Some(body), Err(Fault::Device));
+        let mut call = || body.take().into_iter().for_each(|body| outcome = body(&mut running));
         // SAFETY: the caller vouches for the arguments. Only the kernel's code and the reading of
         // its strings can fault, and neither holds a lock.
-        unsafe {
-            signals::catch(&mut || {
-                outcome = self.run_blocks(&mut running, blocks.end - blocks.start)
-            })
-        }?;
-        outcome
-    }
-
-    /// # Safety
-    /// As for [`Self::run`].
-    unsafe fn run_blocks(&self, running: &mut Running<'_>, count: u64) -> Result<(), Fault> {
-        // SAFETY: an argument block starts with a header.
-        let grid = unsafe { running.block.arguments.cast::<Header>().read_unaligned() }.grid;
-        for _ in 0..count {
-            if running.launch.cancelled.load(Ordering::Relaxed) {
-                break;
-            }
-            let outcome = match self.schedule {
-                // SAFETY: the block is set up as the code expects; the caller vouches for the rest.
-                Schedule::Rounds => unsafe {
-                    self.entry()((&raw mut *running).cast());
-                    Ok(())
-                },
-                // SAFETY: as above.
-                Schedule::Parking { .. } => unsafe { parking::run_block(running) },
-            };
-            match (running.fault, running.block.trapped) {
-                (Some(fault), _) => return Err(fault),
-                _ if running.is_abandoned => break,
-                (None, 0) => outcome?,
-                (None, bits) if bits & cpu::STACK_OVERFLOW != 0 => {
-                    return Err(Fault::StackOverflow);
-                }
-                (None, _) => return Err(Fault::Trap),
-            }
-            advance(&mut running.block.id, grid);
+        unsafe { signals::catch(&mut call) }?;
+        match (running.fault, running.block.trapped) {
+            (Some(fault), _) => Err(fault),
+            (None, bits) if bits != 0 && !running.is_abandoned => Err(Fault::from_bits(bits)),
+            (None, _) => outcome,
         }
-        Ok(())
     }
 
     fn all_frames_bytes(&self) -> usize {
@@ -260,7 +275,7 @@ unsafe extern "C" fn assert_failed(
     // SAFETY: every `Block` is the start of a `Running`.
     let running = unsafe { &mut *block.cast::<Running<'_>>() };
     running.fault = Some(Fault::Assert);
-    let thread = coordinates(thread.into(), running.shape);
+    let thread = coordinates(thread.into(), running.launch.header().block);
     let assertion = Assertion { block: running.block.id, thread, message, file, line, function };
     // SAFETY: the kernel vouches for its strings.
     unsafe { running.launch.reporter.assert_failed(assertion) }

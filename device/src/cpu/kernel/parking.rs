@@ -5,14 +5,20 @@
 
 use super::{Fault, Running};
 use anywarp_contract::cpu::{Block, LANES, Schedule, Wait, Warp};
+use rustc_hash::FxHasher;
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering;
 
 const BARRIERS: usize = 16;
+
+/// A block gives up its worker after this many passes in which some lanes yield.
+const QUANTUM: u32 = 16;
 
 #[derive(Default)]
 pub struct Scheduler {
     warps: Vec<WarpState>,
     barriers: [Barrier; BARRIERS],
+    has_yielded: bool,
     /// Emptied `Group::scalars`, so that parking does not allocate.
     spare: Vec<Vec<u64>>,
 }
@@ -78,7 +84,7 @@ impl<'a> Running<'a> {
         point: u32,
     ) -> impl Iterator<Item = *mut u64> + use<'a> {
         let offsets: &[u32] = match &self.kernel.schedule {
-            Schedule::Parking { scalars } => &scalars[point as usize],
+            Schedule::Parking { scalars, .. } => &scalars[point as usize],
             Schedule::Rounds => &[],
         };
         offsets.iter().map(move |&offset| frame.wrapping_byte_add(offset as usize).cast())
@@ -98,6 +104,7 @@ pub(super) unsafe extern "C" fn park(
     let slots = running.scalar_slots(frame, point);
     // SAFETY: the code that owns the frame waits for this call.
     let frame = unsafe { &*frame };
+    running.scheduler.has_yielded |= wait == Wait::Yield as u32;
     let state = match wait {
         _ if wait == Wait::Yield as u32 => State::Ready(Outcome::Nothing),
         _ if wait == Wait::Members as u32 => State::AwaitingMembers,
@@ -114,17 +121,26 @@ pub(super) unsafe extern "C" fn park(
     running.scheduler.warps[warp].groups.push(Group { point, lanes, scalars, state });
 }
 
-/// Runs one block to its end, or until it traps or the launch is cancelled.
+/// Why a block has stopped running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Ended,
+    /// It has yielded so often that it may be waiting. This is a hash of its registers.
+    Yielded(u64),
+    /// It has trapped, or the launch is cancelled.
+    Abandoned,
+}
+
+/// Runs a block until it stops.
 ///
 /// # Safety
 /// As for `Kernel::run`. `running` is a raw pointer because `park` reaches it during the calls.
-pub(super) unsafe fn run_block(running: *mut Running<'_>) -> Result<(), Fault> {
+pub(super) unsafe fn resume(running: *mut Running<'_>) -> Result<Stop, Fault> {
     // SAFETY: no kernel code is running. Each borrow below ends before the next call into it.
     let state = || unsafe { &mut *running };
     let entry = state().kernel.entry();
-    let threads = state().kernel.threads;
-    state().scheduler.reset(threads);
-    for pass in 1u64.. {
+    let mut yields = 0;
+    while yields < QUANTUM {
         let mut progress = false;
         for warp in 0..state().scheduler.warps.len() {
             // Groups that park during this turn wait for the next, so a spinning one starves nobody.
@@ -133,28 +149,43 @@ pub(super) unsafe fn run_block(running: *mut Running<'_>) -> Result<(), Fault> {
                 // SAFETY: the frame now describes a point at which these lanes parked.
                 unsafe { entry(running.cast()) };
                 if state().block.trapped != 0 {
-                    return Ok(());
+                    return Ok(Stop::Abandoned);
                 }
                 state().settle(warp, lanes);
                 progress = true;
             }
         }
         let running = state();
-        if running.scheduler.live_warps() == 0 || running.launch.cancelled.load(Ordering::Relaxed) {
-            break;
+        if running.scheduler.live_warps() == 0 {
+            return Ok(Stop::Ended);
+        }
+        if running.launch.cancelled.load(Ordering::Relaxed) {
+            return Ok(Stop::Abandoned);
         }
         if !progress && !running.forgive_absent_lanes() {
             return Err(Fault::Deadlock);
         }
-        // The block may be spinning on one whose thread has no core just now.
-        if pass % 1024 == 0 {
-            std::thread::yield_now();
-        }
+        yields += u32::from(std::mem::take(&mut running.scheduler.has_yielded));
     }
-    Ok(())
+    Ok(Stop::Yielded(state().hash_of_registers()))
 }
 
 impl Running<'_> {
+    /// It stays the same while the block only polls, and sees nothing new.
+    fn hash_of_registers(&self) -> u64 {
+        let Schedule::Parking { register_bytes, .. } = self.kernel.schedule else { return 0 };
+        let mut hasher = FxHasher::default();
+        for (index, warp) in self.scheduler.warps.iter().enumerate() {
+            // SAFETY: no kernel code is running, and a frame's bytes are all initialised.
+            let frame = unsafe {
+                std::slice::from_raw_parts(self.frame(index).cast(), register_bytes as usize)
+            };
+            hasher.write(&frame[size_of::<Warp>()..]);
+            warp.groups.iter().for_each(|it| (it.point, it.lanes, &it.scalars).hash(&mut hasher));
+        }
+        hasher.finish()
+    }
+
     /// Sets up the frame for the warp's oldest ready group, and returns its lanes.
     fn prepare_next(&mut self, warp: usize) -> Option<u32> {
         // SAFETY: no kernel code is running.
@@ -294,7 +325,8 @@ impl WarpState {
 }
 
 impl Scheduler {
-    fn reset(&mut self, threads: u32) {
+    pub fn reset(&mut self, threads: u32) {
+        self.has_yielded = false;
         self.barriers = Default::default();
         self.warps.resize_with((threads as usize).div_ceil(LANES), WarpState::default);
         for (index, warp) in self.warps.iter_mut().enumerate() {

@@ -105,7 +105,7 @@ impl<'a> Emitter<'a, '_> {
                 b.jump(self.next(&[]));
             }
             Terminator::Trap => {
-                self.note_trap(1);
+                self.note_trap(anywarp_contract::fault::TRAP);
                 b.jump(self.finish);
             }
         }
@@ -120,7 +120,7 @@ impl<'a> Emitter<'a, '_> {
         let (b, goes_on, stops) = (self.b, self.b.label(), self.b.label());
         b.branch(b.likely(condition), goes_on, stops);
         b.move_to(stops);
-        self.note_trap(1);
+        self.note_trap(anywarp_contract::fault::TRAP);
         b.jump(self.finish);
         b.move_to(goes_on);
     }

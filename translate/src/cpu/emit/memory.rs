@@ -10,7 +10,7 @@ use crate::cpu::window::{self, Window};
 use crate::llvm::{AtomicOrdering, Element, IntPredicate, Merge, Synchronisation, Type, Value};
 use crate::lower;
 use anywarp_contract::cpu;
-use anywarp_ptx::ir::{Access, Atomic, Consistency, Ordering, Scope, Space};
+use anywarp_ptx::ir::{Access, Atomic, Ordering, Scope, Space};
 use smallvec::smallvec;
 use std::ops::Range;
 
@@ -19,13 +19,9 @@ use std::ops::Range;
 const COMPILER_ONLY: Synchronisation =
     Synchronisation { ordering: AtomicOrdering::SequentiallyConsistent, scope: "singlethread" };
 
-fn is_observed(access: Access) -> bool {
-    !matches!(access.consistency, Consistency::Weak | Consistency::ReadOnly)
-}
-
 /// Programs publish a flag and a value with one such access, so each lane's must stay whole.
 pub fn is_indivisible(access: Access) -> bool {
-    is_observed(access) && access.count > 1
+    access.consistency.is_strong() && access.count > 1
 }
 
 fn windows(access: Access, address: &Shape, lanes: u32) -> Option<Vec<Window>> {
@@ -62,7 +58,7 @@ impl Emitter<'_, '_> {
     }
 
     fn ordered<T>(&self, access: Access, emit: impl FnOnce() -> T) -> T {
-        let fence = || is_observed(access).then(|| self.b.fence(COMPILER_ONLY));
+        let fence = || access.consistency.is_strong().then(|| self.b.fence(COMPILER_ONLY));
         fence();
         let result = emit();
         fence();

@@ -122,7 +122,7 @@ impl Emitter<'_, '_> {
             Op::Control(ControlOp::Special(special)) => single(&[self.special(special)]),
             Op::Control(ControlOp::Barrier(kind)) => single(self.barrier_result(kind).as_slice()),
             Op::Control(ControlOp::Sleep) => return,
-            Op::Control(ControlOp::StackOverflow) => return self.note_trap(cpu::STACK_OVERFLOW),
+            Op::Control(ControlOp::Cause(cause)) => return self.note_trap(crate::fault_bit(cause)),
             Op::Control(ControlOp::Check { site, space, bytes }) => {
                 return self.check(site, space, bytes, &operand(0));
             }

@@ -62,10 +62,11 @@ impl Emitter<'_, '_> {
             Special::ThreadId(_) | Special::BlockSize(_) => {
                 unreachable!("these are constants by now")
             }
+            Special::PollLimit | Special::UnstartedBlocks => unreachable!("only a GPU has these"),
         }
     }
 
-    /// Where a space's address 0 is, unless its addresses are the host's own.
+    /// Where a space starts, unless its addresses are the host's own.
     pub(super) fn base(&self, space: Space) -> Option<Value> {
         match space {
             Space::Generic | Space::Global => None,
@@ -73,10 +74,7 @@ impl Emitter<'_, '_> {
             Space::Local => Some(self.local),
             Space::Const => Some(self.argument(Type::POINTER, offset_of!(Header, const_base))),
             Space::Param => {
-                Some(self.b.field(
-                    self.arguments(),
-                    launch::params_offset(self.input.program.global_count),
-                ))
+                Some(self.b.field(self.arguments(), crate::params_offset(self.input.program)))
             }
         }
     }
@@ -105,7 +103,10 @@ impl Emitter<'_, '_> {
                     .map(|space| self.is_in(space, address));
                 return b.not(b.or(b.or(shared, local), constant));
             }
-            Space::Shared => b.int(Type::I64, cpu::SHARED_BYTES.into()),
+            Space::Shared => {
+                // Aligning dynamic shared memory may take it this far.
+                b.int(Type::I64, u64::from(cpu::SHARED_BYTES) + cpu::SHARED_SLACK as u64)
+            }
             Space::Local => {
                 b.int(Type::I64, (self.input.frame.local_bytes_per_lane * LANES).into())
             }

@@ -1,13 +1,13 @@
 //! Puts what `alloca` asks for on the stack that recursive calls use.
 
 use super::Inliner;
-use super::recursion::{STACK, TOO_MUCH};
+use super::recursion::{STACK_ALIGN, TOO_MUCH};
 use crate::ssa::Editor;
 use anywarp_ptx::ir::IntegerOp::{Add, And, Min};
 use anywarp_ptx::ir::Operand::{self, Imm};
 use anywarp_ptx::ir::{BlockId, Function, Instruction, MemoryOp, Op, Reg, StackOp, Width};
 
-fn round_up(editor: &mut Editor<'_>, value: Operand, align: u32) -> Operand {
+pub fn round_up(editor: &mut Editor<'_>, value: Operand, align: u32) -> Operand {
     let raised = editor.u32(Add, value, Imm((align - 1).into()));
     editor.u32(And, raised, Imm(align.wrapping_neg().into()))
 }
@@ -15,12 +15,13 @@ fn round_up(editor: &mut Editor<'_>, value: Operand, align: u32) -> Operand {
 impl Inliner<'_> {
     /// Keeps the top of the stack in a new register, if `function` moves it.
     pub(super) fn save_top(&mut self, block: BlockId, function: &Function) -> Option<Reg> {
-        let mut instructions = function.blocks.iter().flat_map(|block| &block.instructions);
-        instructions.any(|it| matches!(it.op, Op::Memory(MemoryOp::Stack(_)))).then(|| {
-            let (top, saved) = (self.stack().top, self.kernel.new_register(Width::B32));
-            self.kernel.append_to(block).assign(saved, top.into());
-            saved
-        })
+        function.instructions().any(|it| matches!(it.op, Op::Memory(MemoryOp::Stack(_)))).then(
+            || {
+                let (top, saved) = (self.stack().top, self.kernel.new_register(Width::B32));
+                self.kernel.append_to(block).assign(saved, top.into());
+                saved
+            },
+        )
     }
 
     pub(super) fn restore_top(&mut self, block: BlockId, saved: Operand) {
@@ -35,11 +36,10 @@ impl Inliner<'_> {
             StackOp::Save => self.kernel.append_to(block).assign(it.dst[0], stack.top.into()),
             StackOp::Restore => self.restore_top(block, it.src[0]),
             StackOp::Allocate { align } => {
-                let variable = &mut self.kernel.locals[stack.variable];
-                variable.align = variable.align.max(align);
+                self.align_stack(align);
                 let editor = &mut self.kernel.append_to(block);
                 let bytes = editor.u32(Min, it.src[0], Imm(TOO_MUCH));
-                let bytes = round_up(editor, bytes, STACK.align);
+                let bytes = round_up(editor, bytes, STACK_ALIGN);
                 let start = round_up(editor, stack.top.into(), align);
                 editor.assign(stack.top, start);
                 let next = self.new_block();

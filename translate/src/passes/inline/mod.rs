@@ -1,27 +1,56 @@
 //! Inlines every call, so that later passes see one function.
 
 mod alloca;
+mod frames;
 mod recursion;
 
 use crate::ssa::{Block, Kernel};
-use anywarp_contract::CompileError;
-use anywarp_ptx::ir::{BlockId, Instruction, MemoryOp, Op, Operand, Program, Reg, Terminator};
+use anywarp_contract::launch::MAX_VARIABLE_ALIGNMENT;
+use anywarp_contract::{CompileError, DEFAULT_STACK_BYTES, MAX_LOCAL_BYTES};
+use anywarp_ptx::ir::{
+    BlockId, ControlOp, Instruction, MemoryOp, Op, Operand, Program, Reg, Terminator,
+};
 use anywarp_ptx::limits::INSTRUCTIONS as MAX_INSTRUCTIONS;
+use frames::Frame;
 use recursion::{Link, Stack};
+use std::rc::Rc;
 
-/// A local variable's function, and its index there. Copies with one origin can share memory,
-/// since a function that can be active twice keeps its variables on the stack.
-pub type Origin = (u32, u32);
+/// A local variable's function, and its index there. Copies with one owner can share memory,
+/// since a function that can be active twice keeps on the stack those that outlive a call.
+pub type Owner = (u32, u32);
 
-pub fn inline(program: &Program) -> Result<(Kernel, Vec<Origin>), CompileError> {
-    let recursive = (0..program.functions.len() as u32)
-        .map(|function| recursion::calls_itself(program, function))
-        .collect();
+/// How large a thread's stack is, if it needs one.
+#[derive(Clone, Copy)]
+pub struct StackRoom {
+    pub wanted: u32,
+    /// What it may bring all of the thread's local memory up to.
+    pub ceiling: u32,
+}
+
+impl Default for StackRoom {
+    fn default() -> Self {
+        Self { wanted: DEFAULT_STACK_BYTES, ceiling: MAX_LOCAL_BYTES }
+    }
+}
+
+impl StackRoom {
+    fn bytes(self, program: &Program) -> u32 {
+        let locals = program.functions.iter().flat_map(|function| &function.locals);
+        let taken = locals.map(|it| it.size.saturating_add(it.align)).fold(0, u32::saturating_add);
+        let left = self.ceiling.saturating_sub(taken).saturating_sub(MAX_VARIABLE_ALIGNMENT);
+        self.wanted.min(left.max(DEFAULT_STACK_BYTES))
+    }
+}
+
+pub fn inline(program: &Program, stack: StackRoom) -> Result<(Kernel, Vec<Owner>), CompileError> {
+    let functions = program.functions.iter().zip(program.recursive_functions());
+    let frames = functions.map(|(function, recurses)| recurses.then(|| Frame::of(function).into()));
     let mut inliner = Inliner {
         program,
-        recursive,
+        frames: frames.collect(),
+        stack_bytes: stack.bytes(program),
         kernel: Kernel::default(),
-        origins: Vec::new(),
+        owners: Vec::new(),
         active: Vec::new(),
         stack: None,
         size: 0,
@@ -35,14 +64,16 @@ pub fn inline(program: &Program) -> Result<(Kernel, Vec<Origin>), CompileError> 
     };
     inliner.expand(entry, 0, &call)?;
     inliner.kernel.sort();
-    Ok((inliner.kernel, inliner.origins))
+    Ok((inliner.kernel, inliner.owners))
 }
 
 struct Inliner<'a> {
     program: &'a Program,
-    recursive: Vec<bool>,
+    /// For each recursive function, what it keeps on the stack.
+    frames: Vec<Option<Rc<Frame>>>,
+    stack_bytes: u32,
     kernel: Kernel,
-    origins: Vec<Origin>,
+    owners: Vec<Owner>,
     /// The copies being written, the outermost first.
     active: Vec<Instance>,
     stack: Option<Stack>,
@@ -76,22 +107,13 @@ impl Inliner<'_> {
             return Ok(self.call_again(caller, depth, call));
         }
         let function = &self.program.functions[callee as usize];
-        let refuse = |what| Err(CompileError::Unsupported { what, line: call.position.line });
         self.size +=
             function.blocks.iter().map(|block| block.instructions.len() + 1).sum::<usize>();
         // Nested calls can multiply a kernel's size without bound.
         if self.size > MAX_INSTRUCTIONS {
-            return refuse(format!(
-                "a kernel of over {MAX_INSTRUCTIONS} instructions with its calls inlined"
-            ));
-        }
-        let recursive = self.recursive[callee as usize];
-        if recursive && function.locals.iter().any(|local| local.align > recursion::STACK.align) {
-            return refuse(format!(
-                "an alignment over {} in the recursive function {}",
-                recursion::STACK.align,
-                function.name
-            ));
+            let what =
+                format!("a kernel of over {MAX_INSTRUCTIONS} instructions with its calls inlined");
+            return Err(CompileError::Unsupported { what, line: call.position.line });
         }
 
         let (first_register, first_local) =
@@ -100,7 +122,7 @@ impl Inliner<'_> {
         let operand = |operand: Operand| operand.reg().map_or(operand, |reg| register(reg).into());
         self.kernel.registers.extend(&function.registers);
         self.kernel.locals.extend(&function.locals);
-        self.origins.extend((0..function.locals.len() as u32).map(|index| (callee, index)));
+        self.owners.extend((0..function.locals.len() as u32).map(|index| (callee, index)));
 
         let first_block = self.kernel.blocks.len() as u32;
         let block_id = |id: BlockId| BlockId(first_block + id.0);
@@ -112,8 +134,9 @@ impl Inliner<'_> {
         }
         self.kernel.blocks[caller.index()].terminator = Terminator::Jump(BlockId(first_block));
         // A link frees the stack by itself.
-        let top_at_entry = if recursive { None } else { self.save_top(caller, function) };
-        let link = recursive.then(|| self.link(caller, function, BlockId(first_block)));
+        let frame = self.frames[callee as usize].clone();
+        let top_at_entry = if frame.is_some() { None } else { self.save_top(caller, function) };
+        let link = frame.map(|frame| self.link(caller, frame, BlockId(first_block)));
         let depth = self.active.len();
         self.active.push(Instance { function: callee, first_register, calling: (0, 0), link });
 
@@ -133,10 +156,17 @@ impl Inliner<'_> {
                         current = self.use_stack(current, op, &instruction);
                         continue;
                     }
-                    (&mut Op::Memory(MemoryOp::LocalAddress(local)), Some(link)) => {
-                        link.relocate(function, local, &mut instruction)
+                    // No target waits for the time that is asked for, and passes use it as a mark.
+                    (Op::Control(ControlOp::Sleep), _) => instruction.src[0] = Operand::Imm(0),
+                    (&mut Op::Memory(MemoryOp::LocalAddress(local)), Some(link))
+                        if link.keeps(local) =>
+                    {
+                        let editor = &mut self.kernel.append_to(current);
+                        let address = link.address(editor, local);
+                        editor.assign(instruction.dst[0], address);
+                        continue;
                     }
-                    (Op::Memory(MemoryOp::LocalAddress(local)), None) => *local += first_local,
+                    (Op::Memory(MemoryOp::LocalAddress(local)), _) => *local += first_local,
                     _ => {}
                 }
                 self.kernel.blocks[current.index()].instructions.push(instruction);

@@ -2,25 +2,30 @@
 //! explicit stack in local memory. No target then needs calls of its own.
 
 use super::Inliner;
-use crate::ssa::Block;
+use super::alloca::round_up;
+use super::frames::Frame;
+use crate::ssa::{Block, Editor};
+use anywarp_contract::MAX_LOCAL_BYTES;
 use anywarp_ptx::ir::IntegerOp::{Add, Compare, Sub};
 use anywarp_ptx::ir::Operand::{self, Imm};
 use anywarp_ptx::ir::{
     Access, BlockId, Consistency, ControlOp, Function, Instruction, IntType, LocalVariable,
-    MemoryOp, Op, Program, Reg, Relation, Space, Terminator, Width,
+    MemoryOp, Op, Reg, Relation, Space, Terminator, TrapCause, Width,
 };
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
-/// Each thread's stack. One that needs more traps.
-pub const STACK: LocalVariable = LocalVariable { size: 16 * 1024, align: 16 };
+/// The top of the stack always has this alignment.
+pub const STACK_ALIGN: u32 = 16;
 
 /// Requests are cut to this, so that no address wraps.
-pub const TOO_MUCH: u64 = 2 * STACK.size as u64;
+pub const TOO_MUCH: u64 = 2 * MAX_LOCAL_BYTES as u64;
 
 #[derive(Clone, Copy)]
 pub struct Stack {
     /// Its place among the kernel's local variables.
-    pub variable: usize,
+    variable: usize,
     pub top: Reg,
     end: Reg,
     overflow: BlockId,
@@ -29,36 +34,12 @@ pub struct Stack {
 /// What lets an inlined copy of a function be entered again.
 pub struct Link {
     entry: BlockId,
-    /// Holds the address of this activation's local variables.
+    layout: Rc<Frame>,
+    /// Holds the top of the stack from before this activation's local variables.
     frame: Reg,
     /// Holds 0 in the outermost activation, else its caller's place in `returns`, from 1.
     caller: Reg,
     returns: Vec<BlockId>,
-}
-
-pub fn calls_itself(program: &Program, function: u32) -> bool {
-    let mut reached = vec![false; program.functions.len()];
-    let mut work = vec![function];
-    while let Some(caller) = work.pop() {
-        for instruction in
-            program.functions[caller as usize].blocks.iter().flat_map(|block| &block.instructions)
-        {
-            if let Op::Call(callee) = instruction.op
-                && !std::mem::replace(&mut reached[callee as usize], true)
-            {
-                work.push(callee);
-            }
-        }
-    }
-    reached[function as usize]
-}
-
-/// Where the function's `index`-th local variable would start in its frame.
-fn offset_in_frame(function: &Function, index: usize) -> u64 {
-    function.locals[..index]
-        .iter()
-        .map(|local| u64::from(local.size).next_multiple_of(STACK.align.into()))
-        .sum()
 }
 
 /// The registers that are still needed after the instruction at this place.
@@ -106,15 +87,23 @@ impl Inliner<'_> {
         }
         let variable = self.kernel.locals.len();
         let address = Op::Memory(MemoryOp::LocalAddress(variable as u32));
-        self.kernel.locals.push(STACK);
-        self.origins.push((u32::MAX, 0));
+        let size = self.stack_bytes;
+        self.kernel.locals.push(LocalVariable { size, align: STACK_ALIGN });
+        self.owners.push((u32::MAX, 0));
         let overflow = self.kernel.add_block(Block::new(Vec::new(), Terminator::Trap));
-        self.kernel.append_to(overflow).emit(Op::Control(ControlOp::StackOverflow), &[], &[]);
+        let cause = Op::Control(ControlOp::Cause(TrapCause::StackOverflow));
+        self.kernel.append_to(overflow).emit(cause, &[], &[]);
         let editor = &mut self.kernel.append_to(BlockId(0));
         let top = editor.results(address, &[])[0];
-        let end = editor
-            .results(Op::Integer(Add, IntType::U32), &[top.into(), Imm(STACK.size.into())])[0];
+        let end =
+            editor.results(Op::Integer(Add, IntType::U32), &[top.into(), Imm(size.into())])[0];
         *self.stack.insert(Stack { variable, top, end, overflow })
+    }
+
+    /// Lets the stack hold something with this alignment.
+    pub(super) fn align_stack(&mut self, align: u32) {
+        let stack = self.stack().variable;
+        self.kernel.locals[stack].align = self.kernel.locals[stack].align.max(align);
     }
 
     /// Ends `block` by taking `bytes` of stack, whose address goes to `start`, and going to `next`.
@@ -130,7 +119,7 @@ impl Inliner<'_> {
     }
 
     /// Ends `caller` by entering the outermost activation of a function that starts at `body`.
-    pub(super) fn link(&mut self, caller: BlockId, function: &Function, body: BlockId) -> Link {
+    pub(super) fn link(&mut self, caller: BlockId, layout: Rc<Frame>, body: BlockId) -> Link {
         let (entry, frame, from) = (
             self.new_block(),
             self.kernel.new_register(Width::B32),
@@ -138,9 +127,9 @@ impl Inliner<'_> {
         );
         self.kernel.append_to(caller).assign(from, Imm(0));
         self.kernel.blocks[caller.index()].terminator = Terminator::Jump(entry);
-        let bytes = offset_in_frame(function, function.locals.len());
-        self.reserve(entry, Imm(bytes.min(TOO_MUCH)), frame, body);
-        Link { entry, frame, caller: from, returns: Vec::new() }
+        self.align_stack(layout.align);
+        self.reserve(entry, Imm(layout.bytes.min(TOO_MUCH)), frame, body);
+        Link { entry, layout, frame, caller: from, returns: Vec::new() }
     }
 
     /// Ends `block`, which every `ret` leads to. Returns the block for the outermost caller.
@@ -180,16 +169,19 @@ impl Inliner<'_> {
             );
             saved.extend(active.link.iter().flat_map(|link| [link.frame, link.caller]));
         }
-        let saved: Vec<(Reg, Width)> =
+        let mut saved: Vec<(Reg, Width)> =
             saved.into_iter().map(|reg| (reg, self.kernel.width(reg))).collect();
+        saved.sort_by_key(|(_, width)| Reverse(width.bits()));
+        let wide = saved.partition_point(|&(_, width)| width == Width::B64);
+        let offset = |index: usize| 4 * (index + index.min(wide)) as u64;
         let slot = |index: usize, width| Access {
             space: Space::Local,
-            offset: 8 * index as i64,
+            offset: offset(index) as i64,
             width: if width == Width::Pred { Width::B32 } else { width },
             count: 1,
             consistency: Consistency::Weak,
         };
-        let bytes = (8 * saved.len() as u64).next_multiple_of(STACK.align.into());
+        let bytes = offset(saved.len()).next_multiple_of(STACK_ALIGN.into());
         let (save, restore, start, top) = (
             self.new_block(),
             self.new_block(),
@@ -241,12 +233,17 @@ impl Inliner<'_> {
 }
 
 impl Link {
-    /// Makes a `LocalAddress` name the variable of the current activation.
-    pub fn relocate(&self, function: &Function, local: u32, instruction: &mut Instruction) {
-        instruction.op = Op::Integer(Add, IntType::U32);
-        instruction.src =
-            [self.frame.into(), Imm(offset_in_frame(function, local as usize) & Width::B32.mask())]
-                [..]
-                .into();
+    pub fn keeps(&self, local: u32) -> bool {
+        self.layout.offsets[local as usize].is_some()
+    }
+
+    /// The address of the current activation's variable.
+    pub fn address(&self, editor: &mut Editor<'_>, local: u32) -> Operand {
+        let start = match self.layout.align {
+            STACK_ALIGN => self.frame.into(),
+            align => round_up(editor, self.frame.into(), align),
+        };
+        let offset = self.layout.offsets[local as usize].expect("the link keeps it");
+        editor.u32(Add, start, Imm(offset.min(TOO_MUCH)))
     }
 }
