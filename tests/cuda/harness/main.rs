@@ -5,7 +5,9 @@ mod cache;
 mod checking;
 mod coverage;
 mod elf;
+mod idioms;
 mod images;
+mod instructions;
 mod jit;
 mod loading;
 mod onemkl;
@@ -26,8 +28,10 @@ use std::{env, fmt, process::ExitCode};
 
 fn main() -> ExitCode {
     let trials = [
+        instructions::trials(),
         programs::trials(),
         probe::trials(),
+        idioms::trials(),
         portability::trials(),
         loading::trials(),
         redirection::trials(),

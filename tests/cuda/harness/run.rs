@@ -2,6 +2,7 @@
 
 use crate::{Skipped, coverage, setting};
 use anyhow::{Result, anyhow, bail, ensure};
+use anywarp_contract::CpuLevel;
 use anywarp_ocloc::Ocloc;
 use anywarp_test_gpus::Gpu;
 use std::io::{Read, Seek};
@@ -46,6 +47,45 @@ pub fn command_on(gpu: Option<Gpu>, program: &Path) -> Result<Command> {
     // Results must not depend on whether the machine has a vendor's BLAS, which has its own tests.
     command.args(plain.get_args()).env("ANYWARP_AMD_BLAS", "ptx").env("ANYWARP_INTEL_BLAS", "ptx");
     Ok(command)
+}
+
+/// A device on which code differs: the CPU with one instruction set, or a GPU.
+#[derive(Clone, Copy)]
+pub enum Device {
+    Cpu(CpuLevel),
+    Gpu(Gpu),
+    System,
+}
+
+impl Device {
+    pub fn each() -> impl Iterator<Item = Self> {
+        let own = match on_system_driver() {
+            true => vec![Self::System],
+            false => CpuLevel::ALL.map(Self::Cpu).into(),
+        };
+        own.into_iter().chain(Gpu::selected().into_iter().map(Self::Gpu))
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Cpu(level) => format!("cpu-{}", level.name()),
+            Self::Gpu(gpu) => gpu.name().into(),
+            Self::System => "system".into(),
+        }
+    }
+
+    pub fn command(self, program: &Path) -> Result<Command> {
+        match self {
+            Self::Cpu(level) => {
+                ensure!(level <= CpuLevel::of_host(), Skipped("this machine lacks it".into()));
+                let mut command = command(program)?;
+                command.env("ANYWARP_CPU_ISA", level.name());
+                Ok(command)
+            }
+            Self::Gpu(gpu) => command_on(Some(gpu), program),
+            Self::System => command(program),
+        }
+    }
 }
 
 pub fn launched(dist: &Path, program: &Path) -> Command {

@@ -2,19 +2,25 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use anywarp_ptx_tests::case::Case;
-use anywarp_ptx_tests::format::RunTest;
-use anywarp_ptx_tests::random::{operands, program};
+use anywarp_ptx_tests::format::{RunTest, nvidia};
+use anywarp_ptx_tests::random::operands;
+use anywarp_ptx_tests::random::program::{self, Kind};
 use anywarp_ptx_tests::runner::device::{self, Device};
 use anywarp_ptx_tests::runner::{assemble, interpreter};
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
 const DEFAULT_SEEDS: Range<u64> = 0..1;
-const PROGRAMS_PER_SEED: u64 = 60;
-const SLICEABLE_PER_SEED: u64 = 30;
+
+/// Each kind of random program, its name, and how many there are for each seed.
+const PROGRAMS: [(Kind, &str, u64); 3] = [
+    (Kind::Plain, "program", 60),
+    (Kind::Sliceable, "sliceable", 30),
+    (Kind::Pointers, "pointers", 36),
+];
 
 /// Where a case comes from.
 #[derive(Clone)]
@@ -22,20 +28,25 @@ enum Source {
     File(String),
     /// The file's tables, with operands from this seed.
     Operands(String, u64),
-    Program(u64),
-    Sliceable(u64),
+    Program(Kind, u64),
 }
 
 impl Source {
     fn generate(&self) -> Result<Case> {
         match self {
             Self::File(text) => Ok(RunTest::parse(text)?.case),
-            Self::Operands(text, seed) => {
-                operands::case(text, &RunTest::parse(text)?.tables, *seed)
-            }
-            Self::Program(seed) => Ok(program::case(*seed, false)),
-            Self::Sliceable(seed) => Ok(program::case(*seed, true)),
+            Self::Operands(text, seed) => operands::case(text, *seed),
+            Self::Program(kind, seed) => Ok(program::case(*seed, *kind)),
         }
+    }
+
+    /// What NVIDIA's driver gets of it, or why it gets nothing.
+    fn for_nvidia(&self) -> Result<Self, String> {
+        Ok(match self {
+            Self::File(text) => Self::File(nvidia::adapt(text)?),
+            Self::Operands(text, seed) => Self::Operands(nvidia::adapt(text)?, *seed),
+            program => program.clone(),
+        })
     }
 }
 
@@ -47,9 +58,6 @@ fn main() -> Result<ExitCode> {
     }
     let (sources, mut trials) = (sources()?, Vec::new());
     for runner in Runner::all() {
-        if let Some(reason) = runner.reason_to_skip() {
-            eprintln!("{}: skipped, as {reason}", runner.name());
-        }
         let taken = sources.iter().filter(|(_, source)| runner.takes(source)).cloned();
         trials.extend(taken.map(|(name, source)| trial(runner.clone(), name, source)));
     }
@@ -85,12 +93,10 @@ fn sources() -> Result<Vec<(String, Source)>> {
         }
     }
     ensure!(!sources.is_empty(), "no run-tests in {}", root.display());
-    let programs = seeds.start * PROGRAMS_PER_SEED..seeds.end * PROGRAMS_PER_SEED;
-    sources.extend(programs.map(|seed| (format!("random/program/{seed}"), Source::Program(seed))));
-    let sliceable = seeds.start * SLICEABLE_PER_SEED..seeds.end * SLICEABLE_PER_SEED;
-    sources.extend(
-        sliceable.map(|seed| (format!("random/sliceable/{seed}"), Source::Sliceable(seed))),
-    );
+    for (kind, name, count) in PROGRAMS {
+        let source = |seed| (format!("random/{name}/{seed}"), Source::Program(kind, seed));
+        sources.extend((seeds.start * count..seeds.end * count).map(source));
+    }
     Ok(sources)
 }
 
@@ -135,10 +141,10 @@ impl Runner {
             // CUDA 12.9's knows no later version than 8.8.
             return !text.contains("\n.version 9.");
         }
-        if let Source::Sliceable(_) = source {
+        if let Source::Program(Kind::Sliceable, _) = source {
             return matches!(self, Self::Device { device, .. } if device.gpu.is_none());
         }
-        if let (Self::Device { device, .. }, Source::Program(seed)) = (self, source) {
+        if let (Self::Device { device, .. }, Source::Program(_, seed)) = (self, source) {
             // A stand-in for a GPU is slow, so the default run gives it every third program.
             let is_search = env::var_os("ANYWARP_TEST_SEEDS").is_some();
             return device.gpu.is_none() || is_search || seed.is_multiple_of(3);
@@ -147,7 +153,7 @@ impl Runner {
             (self, source),
             (Self::Device { .. }, _)
                 | (_, Source::File(_))
-                | (Self::Ptxas { .. }, Source::Program(_))
+                | (Self::Ptxas { .. }, Source::Program(..))
         )
     }
 
@@ -176,15 +182,20 @@ impl Runner {
 }
 
 fn trial(runner: Runner, name: String, source: Source) -> Trial {
-    let skipped = runner.reason_to_skip().is_some();
-    Trial::test(format!("{}::{name}", runner.name()), move || {
+    Trial::ignorable_test(format!("{}::{name}", runner.name()), move || {
+        let source = if runner.name() == "system" { source.for_nvidia() } else { Ok(source) };
+        let source = match runner.reason_to_skip().map_or(source, |why| Err(why.into())) {
+            Ok(source) => source,
+            Err(reason) => return Ok(Completion::ignored_with(reason)),
+        };
         let mut case = source.generate().map_err(|error| format!("{error:#}"))?;
-        let Err(error) = runner.check(&name, &source, &mut case) else { return Ok(()) };
+        let Err(error) = runner.check(&name, &source, &mut case) else {
+            return Ok(Completion::Completed);
+        };
         let file_name = format!("{}-{}.ptx", runner.name(), name.replace('/', "-"));
         let saved = Path::new(env!("CARGO_TARGET_TMPDIR")).join(file_name);
         fs::write(&saved, &case.job.ptx)?;
         Err(format!("{}\nThe PTX is in {}", format!("{error:#}").trim_end(), saved.display())
             .into())
     })
-    .with_ignored_flag(skipped)
 }

@@ -1,6 +1,7 @@
 //! Reads a run-test: a PTX file with directives in `//:` comments.
 
 mod expression;
+pub mod nvidia;
 mod script;
 mod table;
 
@@ -17,13 +18,15 @@ pub struct RunTest {
     /// Everything in the file, its tables included.
     pub case: Case,
     pub tables: Vec<Table>,
+    /// Whether tables also run with constants as their operands.
+    pub immediates: bool,
 }
 
 impl RunTest {
     pub fn parse(text: &str) -> Result<Self> {
         let mut script = Script::new(text);
         let mut tables: Vec<Table> = Vec::new();
-        let (mut offset, mut directive) = (0, String::new());
+        let (mut offset, mut directive, mut immediates) = (0, String::new(), true);
         for (line, number) in text.split_inclusive('\n').zip(1..) {
             let before = &text[..offset];
             offset += line.len();
@@ -35,6 +38,11 @@ impl RunTest {
             let directive = std::mem::take(&mut directive);
             let (word, rest) = directive.split_once(' ').unwrap_or((&directive, ""));
             match (word, tables.last_mut()) {
+                (nvidia::ANYWARP_ONLY | nvidia::EVERYWHERE | nvidia::ON_NVIDIA, _) => Ok(()),
+                ("no-immediates", _) => {
+                    immediates = false;
+                    Ok(())
+                }
                 ("table", _) => table::start(before, rest).map(|table| tables.push(table)),
                 ("domain", Some(table)) => Expression::parse(rest).map(|e| table.domain = Some(e)),
                 (_, Some(table)) if word != "prints" && directive.contains("=>") => {
@@ -48,12 +56,14 @@ impl RunTest {
         let mut case = script.finish()?;
         for table in &tables {
             ensure!(!table.rows.is_empty(), "table `{}` has no rows", table.name);
-            for way in [Way::Lanes, Way::Uniform, Way::Constant] {
+            for way in
+                [Way::Lanes, Way::Uniform].into_iter().chain(immediates.then_some(Way::Constant))
+            {
                 table.add_to(&mut case, &table.rows, way);
             }
         }
         ensure!(!case.checks.is_empty(), "the file runs nothing");
-        Ok(Self { case, tables })
+        Ok(Self { case, tables, immediates })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Seeded cases, whose expected values come from the interpreter.
 
 pub mod operands;
+mod pointers;
 pub mod program;
 mod statements;
 

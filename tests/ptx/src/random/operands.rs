@@ -2,6 +2,7 @@
 
 use super::pick;
 use crate::case::Case;
+use crate::format::RunTest;
 use crate::scalar::Type;
 use crate::table::{Column, LANES, Row, Table, Way};
 use anyhow::{Result, bail};
@@ -12,15 +13,16 @@ const UNIFORM_ROWS: usize = 300;
 const IMMEDIATE_SETS: usize = 3;
 const ATTEMPTS: usize = 1000;
 
-pub fn case(ptx: &str, tables: &[Table], seed: u64) -> Result<Case> {
+pub fn case(ptx: &str, seed: u64) -> Result<Case> {
+    let RunTest { tables, immediates, .. } = RunTest::parse(ptx)?;
     let (mut case, rng) = (Case::new(ptx), &mut Rng::with_seed(seed));
-    for mut table in tables.iter().cloned() {
+    for mut table in tables {
         let flushes = table.code.contains(".ftz");
         table.results.iter_mut().for_each(|column| column.bound.flush_edge = flushes);
         let rows = (0..LANE_ROWS).map(|_| row(&table, &[], rng)).collect::<Result<Vec<_>>>()?;
         table.add_to(&mut case, &rows, Way::Lanes);
         table.add_to(&mut case, &rows[..UNIFORM_ROWS], Way::Uniform);
-        if table.operands.len() > 1 {
+        if immediates && table.operands.len() > 1 {
             let models = rows[..IMMEDIATE_SETS].iter().flat_map(|model| [model; LANES]);
             let vary =
                 |model: &Row| row(&table, &model.operands[1..], rng).unwrap_or(model.clone());

@@ -4,6 +4,7 @@
 //! synchronises only where the generator knows who else gets there.
 
 use super::pick;
+use super::pointers::Arrays;
 use crate::case::{Case, Contents};
 use crate::job::Buffer;
 use crate::scalar::Type;
@@ -65,6 +66,7 @@ pub(super) struct Generator {
     pub sliceable: bool,
     /// Whether a thread's slots lie side by side.
     pub packed: bool,
+    pub arrays: Option<Arrays>,
     text: String,
     budget: u32,
     labels: u32,
@@ -72,13 +74,24 @@ pub(super) struct Generator {
     escapes: Vec<u32>,
 }
 
-pub fn case(seed: u64, sliceable: bool) -> Case {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Plain,
+    /// See [`Generator::sliceable`].
+    Sliceable,
+    /// Either, with the statements of [`super::pointers`] too.
+    Pointers,
+}
+
+pub fn case(seed: u64, kind: Kind) -> Case {
+    let sliceable = kind == Kind::Sliceable || kind == Kind::Pointers && seed % 4 == 1;
     let mut rng = Rng::with_seed(seed);
     let (block, blocks) = (pick(&mut rng, BLOCKS), rng.u32(1..4));
     let threads = block.iter().product();
     let (budget, cooperates) = (rng.u32(8..60), rng.u32(..4) != 0 && !sliceable);
     let input: Vec<_> = (0..INPUT_WORDS).map(|_| rng.u32(..).into()).collect();
     let (text, escapes) = Default::default();
+    let arrays = (kind == Kind::Pointers).then(|| Arrays::new(&mut rng, sliceable));
     let generator = Generator {
         rng,
         threads,
@@ -86,6 +99,7 @@ pub fn case(seed: u64, sliceable: bool) -> Case {
         cooperates,
         sliceable,
         packed: false,
+        arrays,
         text,
         budget,
         labels: 0,
@@ -100,7 +114,9 @@ pub fn case(seed: u64, sliceable: bool) -> Case {
     ];
     let mut buffers = vec![case.add_buffer(Buffer::Filled(Type::U32.encode(&input)))];
     buffers.extend(outputs.map(|(_, n)| case.add_buffer(Buffer::Filled(vec![0; 4 * n as usize]))));
-    case.launch_on("random", [blocks, 1, 1], block, &buffers);
+    let alias = buffers.get(2).filter(|_| kind == Kind::Pointers);
+    let arguments = Vec::from_iter(buffers.iter().chain(alias).copied());
+    case.launch_on("random", [blocks, 1, 1], block, &arguments);
     for ((name, _), &buffer) in outputs.into_iter().zip(&buffers[1..]) {
         case.expect(buffer, Contents::new(name.into(), Type::U32, Vec::new()));
     }
@@ -138,13 +154,14 @@ impl Generator {
             emit!(self, "st.global.u32 [at+{}], v{n};", 4 * (n + 1) * threads * blocks);
         }
         let levels = MAX_DEPTH + 1;
+        let [functions, alias, arrays] = self.arrays.as_ref().map(Arrays::text).unwrap_or_default();
         format!(
             "// {blocks} blocks of {block:?} threads
 .version 8.0
 .target sm_86
 .address_size 64
-
-.visible .entry random(.param .u64 p_input, .param .u64 p_results, .param .u64 p_owned, .param .u64 p_counters)
+{functions}
+.visible .entry random(.param .u64 p_input, .param .u64 p_results, .param .u64 p_owned, .param .u64 p_counters{alias})
 {{
     .reg .u32 x, y, z, block, thread, lane, warp, id, mine, apart, hash, s, t, e<4>, u<2>;
     .reg .u32 v<{VARIABLES}>, k<{KEPT}>, c<{levels}>, n<{levels}>, m<{levels}>;
@@ -153,7 +170,7 @@ impl Generator {
     .reg .pred p, q;
     .shared .align 16 .u32 tile[{}];
     .local .align 16 .u32 stack[{SLOTS}];
-{}    ret;
+{arrays}{}    ret;
 }}
 ",
             SLOTS * threads,
@@ -192,6 +209,9 @@ impl Generator {
         for level in 0..=MAX_DEPTH {
             emit!(self, "mov.u32 c{level}, 0;");
         }
+        if self.arrays.is_some() {
+            self.fill_arrays();
+        }
         for slot in 0..SLOTS {
             emit!(
                 self,
@@ -201,7 +221,7 @@ impl Generator {
         }
     }
 
-    fn label(&mut self) -> u32 {
+    pub fn label(&mut self) -> u32 {
         self.labels += 1;
         self.labels
     }
@@ -217,6 +237,9 @@ impl Generator {
     fn statement(&mut self, company: Company) {
         self.budget = self.budget.saturating_sub(1);
         let may_nest = self.budget > 0 && self.depth < MAX_DEPTH;
+        if self.arrays.is_some() && self.rng.u32(..3) == 0 {
+            return self.use_pointers();
+        }
         match self.rng.u32(..32) {
             0..4 if may_nest => self.branch(company),
             4..7 if may_nest => self.repeat(company),

@@ -4,11 +4,11 @@ use super::pick;
 use super::program::{COUNTERS, Company, Generator, INPUT_WORDS, SLOTS, VARIABLES, emit};
 
 impl Generator {
-    fn variable(&mut self) -> String {
+    pub fn variable(&mut self) -> String {
         format!("v{}", self.rng.u32(..VARIABLES))
     }
 
-    fn register(&mut self) -> String {
+    pub fn register(&mut self) -> String {
         match self.rng.u32(..8) {
             0 | 1 => pick(&mut self.rng, &["x", "x", "y", "thread", "lane", "warp", "id"]).into(),
             2 => pick(&mut self.rng, &["u0", "u1", "block"]).into(),
@@ -42,7 +42,7 @@ impl Generator {
     }
 
     /// Sometimes makes a value count towards the results even if it is overwritten later.
-    fn observe(&mut self, value: &str) {
+    pub fn observe(&mut self, value: &str) {
         if self.rng.bool() {
             emit!(self, "mad.lo.u32 hash, hash, 31, {value};");
         }
