@@ -6,6 +6,7 @@
 //! conversion here. Guards are branches, and compound instructions (`mad`, `set`, `slct`, `sad`,
 //! `brx.idx`, indirect calls) are sequences of simpler ones.
 
+mod bytes;
 mod calls;
 mod control;
 mod convert;
@@ -73,15 +74,6 @@ impl Program {
     pub fn param_bytes(&self) -> u32 {
         self.params.last().map_or(0, |param| param.offset + param.size)
     }
-
-    /// The form in which a program travels to the compiler. Only the same build can read it.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("plain data always serialises")
-    }
-
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, postcard::Error> {
-        postcard::from_bytes(bytes)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,6 +126,7 @@ pub struct Instruction {
     pub op: Op,
     pub dst: SmallVec<[Reg; 4]>,
     pub src: SmallVec<[Operand; 3]>,
+    #[serde(skip)]
     pub position: Position,
 }
 

@@ -12,6 +12,7 @@ pub(crate) use process::Caps;
 use crate::cache::{Cache, KERNELS};
 use crate::{Result, fail, settings};
 use anywarp_contract::{CompileError, Request, Response, protocol};
+use anywarp_ptx::ir::Program;
 use parking_lot::Mutex;
 use process::{Process, Role};
 use std::path::PathBuf;
@@ -30,6 +31,13 @@ pub enum Source {
     Compiled,
 }
 
+/// A template's kernel may stand in several modules, of which cudart takes now one and now another.
+/// They share their code, but not a refusal, which names a line.
+struct Keys {
+    code: blake3::Hash,
+    refusal: blake3::Hash,
+}
+
 impl Compiler {
     pub fn beside_library() -> Result<Self> {
         Self::as_set_up(locate::executable())
@@ -44,12 +52,12 @@ impl Compiler {
         Self { executable, cache, caps, running: Mutex::default() }
     }
 
-    fn cached(&self, key: &blake3::Hash) -> Option<Response> {
-        self.cache.as_ref()?.load(KERNELS, key)
+    fn cached(&self, keys: &Keys) -> Option<Response> {
+        [keys.code, keys.refusal].iter().find_map(|key| self.cache.as_ref()?.load(KERNELS, key))
     }
 
-    /// An encoded request's name in the cache, and the identity of the executable.
-    fn key(&self, request: &[u8]) -> Result<(blake3::Hash, Vec<u8>)> {
+    /// A request's names in the cache, and the identity of the executable.
+    fn keys(&self, request: &Request) -> Result<(Keys, Vec<u8>)> {
         let identity = match locate::identity(&self.executable) {
             Ok(identity) => identity,
             Err(error) => {
@@ -57,26 +65,30 @@ impl Compiler {
                 fail!(JitCompilerNotFound, "cannot read the compiler {path}: {error}")
             }
         };
+        let Request { target, program, selectors, block, variant, stack_bytes } = request;
+        let code = Program::without_positions(program);
+        let rest = (protocol::BUILD_ID, &identity, target, selectors, block, variant, stack_bytes);
         let mut hasher = blake3::Hasher::new();
-        let key = hasher.update(request).update(protocol::BUILD_ID.as_bytes()).update(&identity);
-        Ok((key.finalize(), identity))
+        let keys = Keys {
+            code: hasher.update(&protocol::encode(&rest)).update(code).finalize(),
+            refusal: hasher.update(&program[..program.len() - code.len()]).finalize(),
+        };
+        Ok((keys, identity))
     }
 
     fn has_cached(&self, request: &Request) -> Result<bool> {
-        let (key, _) = self.key(&protocol::encode(request))?;
-        Ok(self.cached(&key).is_some())
+        Ok(self.cached(&self.keys(request)?.0).is_some())
     }
 
     pub fn compile(&self, request: &Request) -> Result<(Response, Source)> {
-        let request = protocol::encode(request);
-        let (key, identity) = self.key(&request)?;
-        if let Some(response) = self.cached(&key) {
+        let (keys, identity) = self.keys(request)?;
+        if let Some(response) = self.cached(&keys) {
             return Ok((response, Source::Cached));
         }
 
         let mut running = self.running.lock();
         // Another thread may have compiled the same kernel meanwhile, from its own copy of the module.
-        if let Some(response) = self.cached(&key) {
+        if let Some(response) = self.cached(&keys) {
             return Ok((response, Source::Cached));
         }
         running.take_if(|(process, started_as)| *started_as != identity || !process.is_running());
@@ -84,10 +96,11 @@ impl Compiler {
             Some((process, _)) => process,
             None => Process::start(&self.executable, Role::Translator, self.caps)?,
         };
-        let response: Response = process.ask(&request)?;
+        let response: Response = process.ask(&protocol::encode(request))?;
         // A compiler that met a bug may be in any state, and another try might succeed.
         if !matches!(response, Err(CompileError::Bug(_))) {
             *running = Some((process, identity));
+            let key = if response.is_ok() { keys.code } else { keys.refusal };
             self.cache.iter().for_each(|cache| cache.store(KERNELS, &key, &response));
         }
         Ok((response, Source::Compiled))

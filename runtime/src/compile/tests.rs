@@ -72,6 +72,27 @@ fn code_and_refusals_are_cached_but_bugs_are_not() {
 }
 
 #[test]
+fn a_kernel_on_other_lines_shares_its_code_but_not_its_refusal() {
+    let on_line = |line: usize| {
+        let text = ".version 8.0 .target sm_80 .address_size 64".to_owned()
+            + &"\n".repeat(line)
+            + ".entry k() { membar.gl; }";
+        let module = anywarp_ptx::Module::parse(vec![text]).unwrap();
+        Request { program: module.kernel("k").unwrap().program.to_bytes(), ..request() }
+    };
+    let code = Ok(CompiledKernel::Amd(Default::default()));
+    let refusal = Err(CompileError::Unsupported { what: "this".into(), line: 2 });
+    for (response, is_shared) in [(code, true), (refusal, false)] {
+        let fixture = Fixture::new(TIME_CAP);
+        fixture.write("response", protocol::encode(&response));
+        fixture.write("action", "cat response >&0; exec cat >/dev/null");
+        assert_eq!(fixture.compiler.compile(&on_line(1)), Ok((response, Source::Compiled)));
+        assert_eq!(fixture.compiler.has_cached(&on_line(1)), Ok(true));
+        assert_eq!(fixture.compiler.has_cached(&on_line(500)), Ok(is_shared));
+    }
+}
+
+#[test]
 fn a_crash_is_reported_and_the_compiler_restarted() {
     let fixture = Fixture::new(TIME_CAP);
     assert!(fixture.fail("exit 1").to_string().contains("crashed"));
