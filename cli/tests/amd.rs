@@ -1,9 +1,10 @@
 //! What a user is told about ROCm and the GPUs, on simulated machines.
 
+use anywarp_test_cases::{setting, skip};
+use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
 use tempfile::TempDir;
 
 #[derive(Clone)]
@@ -14,18 +15,9 @@ struct Machine {
     settings: Vec<String>,
 }
 
-macro_rules! machine {
-    ($gpus:expr) => {
-        match env::var_os("ANYWARP_TEST_GPUSIM").zip(env::var_os("ANYWARP_TEST_DIST")) {
-            Some((simulator, dist)) => Machine {
-                simulator: simulator.into(),
-                anywarp: Path::new(&dist).join("bin/anywarp"),
-                gpus: $gpus,
-                settings: Vec::new(),
-            },
-            None => return eprintln!("skipped: no ANYWARP_TEST_GPUSIM; use `cargo xtask test`"),
-        }
-    };
+fn machine(gpus: &'static str) -> Machine {
+    let (simulator, dist) = (setting("ANYWARP_TEST_GPUSIM"), setting("ANYWARP_TEST_DIST"));
+    Machine { simulator, anywarp: dist.join("bin/anywarp"), gpus, settings: Vec::new() }
 }
 
 impl Machine {
@@ -109,16 +101,14 @@ fn machine_has_rocm() -> bool {
         || known.is_ok_and(|known| String::from_utf8_lossy(&known.stdout).contains("libamdhip64"))
 }
 
-#[test]
 fn auto_takes_the_gpus_and_cpu_leaves_them() {
-    let machine = machine!("gfx1100,gfx942");
+    let machine = machine("gfx1100,gfx942");
     assert_eq!(machine.devices(), (vec!["amd, gfx1100".into(), "amd, gfx942".into()], vec![]));
     assert_eq!(machine.with("ANYWARP_DEVICE", "cpu").devices(), (vec!["cpu".into()], vec![]));
 }
 
-#[test]
 fn cuda_visible_devices_is_applied_once() {
-    let machine = machine!("gfx1100,gfx1201,gfx942");
+    let machine = machine("gfx1100,gfx1201,gfx942");
     let visible = |list| machine.with("CUDA_VISIBLE_DEVICES", list);
     assert_eq!(visible("1").devices().0, ["amd, gfx1201"]);
     assert_eq!(visible("2,0").devices().0, ["amd, gfx942", "amd, gfx1100"]);
@@ -126,11 +116,10 @@ fn cuda_visible_devices_is_applied_once() {
     one_line(&visible("").run(&["devices"]).2, &["hides every device"]);
 }
 
-#[test]
 fn no_rocm() {
-    let machine = machine!("gfx1100").with("ROCM_PATH", "").with("LD_LIBRARY_PATH", "");
+    let machine = machine("gfx1100").with("ROCM_PATH", "").with("LD_LIBRARY_PATH", "");
     if machine_has_rocm() {
-        return eprintln!("skipped: this machine has ROCm");
+        skip("this machine has ROCm");
     }
     machine.has_nothing_to_use(&["libamdhip64", "install ROCm 6.3", "ROCM_PATH"]);
     let broken = tempfile::tempdir().unwrap();
@@ -139,9 +128,8 @@ fn no_rocm() {
     machine.with("ROCM_PATH", broken.path()).has_unusable_gpu(&["cannot load", "repair"]);
 }
 
-#[test]
 fn a_rocm_that_is_too_old_or_too_new() {
-    let machine = machine!("gfx1100");
+    let machine = machine("gfx1100");
     for (library, version, words) in [
         ("libamdhip64.so.5", 50731921, "HIP 5.7, which is too old"),
         ("libamdhip64.so.6", 60241134, "HIP 6.2, which is too old"),
@@ -154,27 +142,34 @@ fn a_rocm_that_is_too_old_or_too_new() {
     }
 }
 
-#[test]
 fn no_permission() {
-    machine!("no-permission").has_unusable_gpu(&["no permission", "/dev/kfd", "usermod"]);
+    machine("no-permission").has_unusable_gpu(&["no permission", "/dev/kfd", "usermod"]);
 }
 
-#[test]
 fn no_gpu() {
-    machine!("no-driver").has_nothing_to_use(&["no AMD GPU", "/dev/kfd", "amdgpu"]);
-    let hidden = machine!("gfx1100").with("HIP_VISIBLE_DEVICES", "-1");
+    machine("no-driver").has_nothing_to_use(&["no AMD GPU", "/dev/kfd", "amdgpu"]);
+    let hidden = machine("gfx1100").with("HIP_VISIBLE_DEVICES", "-1");
     hidden.has_nothing_to_use(&["no AMD GPU", "HIP_VISIBLE_DEVICES"]);
 }
 
-#[test]
 fn an_unknown_gpu() {
-    machine!("gfx900").has_unusable_gpu(&["is a gfx900", "gfx1100"]);
-    let (devices, said) = machine!("gfx900,gfx1201").devices();
+    machine("gfx900").has_unusable_gpu(&["is a gfx900", "gfx1100"]);
+    let (devices, said) = machine("gfx900,gfx1201").devices();
     assert_eq!(devices, ["amd, gfx1201"]);
     one_line(&said, &["left out", "is a gfx900"]);
 }
 
-#[test]
 fn a_gpu_that_rocm_does_not_know() {
-    machine!("gfx1399").has_unusable_gpu(&["does not support", "gfx1399", "rocminfo"]);
+    machine("gfx1399").has_unusable_gpu(&["does not support", "gfx1399", "rocminfo"]);
 }
+
+anywarp_test_cases::main!(
+    auto_takes_the_gpus_and_cpu_leaves_them,
+    cuda_visible_devices_is_applied_once,
+    no_rocm,
+    a_rocm_that_is_too_old_or_too_new,
+    no_permission,
+    no_gpu,
+    an_unknown_gpu,
+    a_gpu_that_rocm_does_not_know,
+);

@@ -73,7 +73,6 @@ fn has_descriptor(object: &[u8], kernel: &str) -> bool {
     file.dynamic_symbols().any(|symbol| symbol.name() == Ok(&format!("{kernel}.kd")))
 }
 
-#[test]
 fn one_kernel_goes_to_a_file_and_several_to_a_folder() {
     let long = "k".repeat(300);
     let folder = Folder::with(&["a", "b", &long].map(|name| kernel(name, "", "")));
@@ -90,7 +89,6 @@ fn one_kernel_goes_to_a_file_and_several_to_a_folder() {
     assert!(!folder.read("new/a.bin").is_empty());
 }
 
-#[test]
 fn a_failing_kernel_fails_the_command_but_spares_the_others() {
     let folder = Folder::with(&[kernel("bad", "", "frobnicate.u32 %r;"), kernel("good", "", "")]);
     let Outcome { code, stdout, stderr } = folder.compile("in.ptx --target cpu -o out");
@@ -101,7 +99,6 @@ fn a_failing_kernel_fails_the_command_but_spares_the_others() {
     assert!(!folder.path("out/bad.bin").exists());
 }
 
-#[test]
 fn the_cpu_block_follows_the_kernels_directives() {
     for (directive, block) in [("", "256"), (".maxntid 96", "96"), (".reqntid 8, 4", "8,4,1")] {
         let folder = Folder::with(&[kernel("k", directive, "")]);
@@ -117,7 +114,6 @@ fn the_cpu_block_follows_the_kernels_directives() {
     }
 }
 
-#[test]
 fn bad_requests_are_explained() {
     let folder = Folder::with(&[kernel("k", "", "")]);
     fs::write(folder.path("empty.ptx"), HEADER).unwrap();
@@ -133,11 +129,8 @@ fn bad_requests_are_explained() {
     folder.fails("prose --target cpu", 1, "prose: invalid CUDA image");
 }
 
-#[test]
 fn what_nvcc_builds_is_read() {
-    let Some(toolkit) = env::var_os("ANYWARP_TEST_CUDA13") else {
-        return eprintln!("skipped: no ANYWARP_TEST_CUDA13; use `cargo xtask test`");
-    };
+    let toolkit = anywarp_test_cases::setting("ANYWARP_TEST_CUDA13");
     let folder = Folder::with(&[]);
     let callee = "__device__ int twice(int x) { return 2 * x; }\n";
     let caller = "__device__ int twice(int);\n\
@@ -161,7 +154,6 @@ fn what_nvcc_builds_is_read() {
     folder.fails("built --target cpu", 1, "rebuild it with");
 }
 
-#[test]
 fn the_compiler_process_outlives_a_bad_request_and_ends_with_its_input() {
     let (mut socket, theirs) = UnixStream::pair().unwrap();
     let mut child = Command::new(ANYWARP)
@@ -196,13 +188,11 @@ fn the_compiler_process_outlives_a_bad_request_and_ends_with_its_input() {
     assert!(child.wait().unwrap().success());
 }
 
-#[test]
 fn the_binary_has_a_build_id_for_the_kernel_cache() {
     let binary = fs::read(ANYWARP).unwrap();
     assert!(object::File::parse(&*binary).unwrap().build_id().unwrap().is_some());
 }
 
-#[test]
 fn a_kernels_name_is_never_a_path_or_a_command() {
     let folder = Folder::with(&[kernel("$HOME$0", "", "")]);
     folder.succeeds("in.ptx --target cpu -o out/");
@@ -222,7 +212,6 @@ fn bomb(flags: u64, size: u64) -> Vec<u8> {
     [0x0010_0001_ba55_ed50, 72].into_iter().chain(entry).flat_map(u64::to_le_bytes).collect()
 }
 
-#[test]
 fn hostile_files_are_refused_under_a_memory_cap() {
     const LZ4: u64 = 0x2000;
     const ZSTD: u64 = 0x8000;
@@ -253,7 +242,6 @@ fn hostile_files_are_refused_under_a_memory_cap() {
     }
 }
 
-#[test]
 fn the_input_is_never_the_output() {
     let folder = Folder::with(&[kernel("one", "", "")]);
     let text = folder.read("in.ptx");
@@ -263,3 +251,16 @@ fn the_input_is_never_the_output() {
         assert_eq!(folder.read("in.ptx"), text);
     }
 }
+
+anywarp_test_cases::main!(
+    one_kernel_goes_to_a_file_and_several_to_a_folder,
+    a_failing_kernel_fails_the_command_but_spares_the_others,
+    the_cpu_block_follows_the_kernels_directives,
+    bad_requests_are_explained,
+    what_nvcc_builds_is_read,
+    the_compiler_process_outlives_a_bad_request_and_ends_with_its_input,
+    the_binary_has_a_build_id_for_the_kernel_cache,
+    a_kernels_name_is_never_a_path_or_a_command,
+    hostile_files_are_refused_under_a_memory_cap,
+    the_input_is_never_the_output,
+);

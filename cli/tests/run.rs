@@ -1,7 +1,6 @@
 //! `anywarp run` and `anywarp devices`, from a built `target/dist`.
 
 use std::{
-    env,
     ffi::OsStr,
     fs,
     os::unix::{ffi::OsStrExt, fs::symlink},
@@ -19,13 +18,8 @@ const LIBRARIES: [&str; 6] = [
     "libnvidia-ml.so.1",
 ];
 
-macro_rules! dist {
-    () => {
-        match env::var_os("ANYWARP_TEST_DIST") {
-            Some(dist) => PathBuf::from(dist),
-            None => return eprintln!("skipped: no ANYWARP_TEST_DIST; use `cargo xtask test`"),
-        }
-    };
+fn dist() -> PathBuf {
+    anywarp_test_cases::setting("ANYWARP_TEST_DIST")
 }
 
 fn anywarp(dist: &Path, arguments: &[&str]) -> Command {
@@ -88,9 +82,8 @@ fn program_with_decoys(folder: &Path) -> PathBuf {
     program
 }
 
-#[test]
 fn our_libraries_beat_an_rpath_from_any_folder() {
-    let dist = dist!();
+    let dist = dist();
     let decoys = TempDir::new().unwrap();
     let program = program_with_decoys(decoys.path());
     let decoy_prefix = format!("{}/libcu", decoys.path().display());
@@ -105,9 +98,8 @@ fn our_libraries_beat_an_rpath_from_any_folder() {
     }
 }
 
-#[test]
 fn the_users_loader_settings_are_kept() {
-    let dist = dist!();
+    let dist = dist();
     let show = ["run", "--", "sh", "-c", "echo $LD_PRELOAD; echo $LD_LIBRARY_PATH"];
     let settings = [("LD_PRELOAD", "libm.so.6"), ("LD_LIBRARY_PATH", "/mine")];
     let shown = succeeds(anywarp(&dist, &show).envs(settings));
@@ -116,16 +108,14 @@ fn the_users_loader_settings_are_kept() {
     assert!(succeeds(anywarp(&dist, &show).env("LD_LIBRARY_PATH", "")).ends_with("/lib\n"));
 }
 
-#[test]
 fn options_override_the_environment_and_arguments_pass_through() {
     let script = "echo $ANYWARP_DEVICE $ANYWARP_CC $0 $1";
     let arguments =
         ["run", "--device", "cpu", "--cc", "12.0", "--", "sh", "-c", script, "--cc", "x"];
     let settings = [("ANYWARP_DEVICE", "amd"), ("ANYWARP_CC", "nonsense")];
-    assert_eq!(succeeds(anywarp(&dist!(), &arguments).envs(settings)), "cpu 12.0 --cc x\n");
+    assert_eq!(succeeds(anywarp(&dist(), &arguments).envs(settings)), "cpu 12.0 --cc x\n");
 }
 
-#[test]
 fn arguments_of_any_kind_arrive_whole() {
     let arguments: [&[u8]; 9] = [
         b"",
@@ -139,7 +129,7 @@ fn arguments_of_any_kind_arrive_whole() {
         &[b'x'; 100_000],
     ];
     for flags in [&["run", "--"][..], &["run"], &["run", "--check", "--"]] {
-        let mut command = anywarp(&dist!(), flags);
+        let mut command = anywarp(&dist(), flags);
         let output = command
             .args(["printf", "%s\\0"])
             .args(arguments.map(OsStr::from_bytes))
@@ -149,25 +139,22 @@ fn arguments_of_any_kind_arrive_whole() {
     }
 }
 
-#[test]
 fn a_checked_run_passes_the_status_on() {
-    let (dist, check) = (dist!(), ["run", "--check", "--"]);
+    let (dist, check) = (dist(), ["run", "--check", "--"]);
     fails(anywarp(&dist, &check).args(["sh", "-c", "echo oh >&2; exit 42"]), 42, "oh");
     fails(anywarp(&dist, &check).args(["sh", "-c", "kill -TERM $PPID; exec sleep 100"]), 143, "");
     fails(anywarp(&dist, &check).arg("/no/such/program"), 127, "/no/such/program");
 }
 
-#[test]
 fn the_status_is_the_programs_or_the_shells() {
-    let dist = dist!();
+    let dist = dist();
     fails(&mut anywarp(&dist, &["run", "--", "sh", "-c", "echo oh >&2; exit 42"]), 42, "oh");
     fails(&mut anywarp(&dist, &["run", "--", "/no/such/program"]), 127, "/no/such/program");
     fails(&mut anywarp(&dist, &["run", "--", "/dev/null"]), 126, "/dev/null");
 }
 
-#[test]
 fn bad_settings_stop_the_program_from_starting() {
-    let dist = dist!();
+    let dist = dist();
     let echo = |options: &[&str]| anywarp(&dist, &[&["run"], options, &["--", "echo"]].concat());
     fails(&mut echo(&["--device", "abacus"]), 2, "abacus");
     fails(&mut echo(&["--cc", "eight"]), 2, "eight");
@@ -178,9 +165,8 @@ fn bad_settings_stop_the_program_from_starting() {
     }
 }
 
-#[test]
 fn a_folder_that_the_loader_cannot_use_is_refused() {
-    let dist = dist!();
+    let dist = dist();
     let (_parent, copy) = moved(&dist, "a:b");
     fails(&mut anywarp(&copy, &["run", "--", "echo"]), 1, "move anywarp");
     let (_parent, copy) = moved(&dist, "incomplete");
@@ -188,17 +174,15 @@ fn a_folder_that_the_loader_cannot_use_is_refused() {
     fails(&mut anywarp(&copy, &["run", "--", "echo"]), 1, "libcublas.so.13 is missing");
 }
 
-#[test]
 fn devices_lists_the_cpu_as_it_is_set_up() {
     let settings = [("ANYWARP_CPU_THREADS", "3"), ("ANYWARP_CPU_ISA", "sse2")];
-    let listing = succeeds(anywarp(&dist!(), &["devices"]).envs(settings));
+    let listing = succeeds(anywarp(&dist(), &["devices"]).envs(settings));
     assert!(listing.contains("sse2") && listing.contains("3 multiprocessors"), "{listing}");
 }
 
-#[test]
 fn quirks_are_set_unless_the_user_has_a_say() {
     const NAME: &str = "GGML_CUDA_DISABLE_FUSION";
-    let dist = dist!();
+    let dist = dist();
     let seen = |flags: &[&str], own: Option<&str>| {
         let mut command = anywarp(&dist, &["run", "--device", "cpu"]);
         command.env_remove(NAME).envs(own.map(|value| (NAME, value))).args(flags);
@@ -209,10 +193,9 @@ fn quirks_are_set_unless_the_user_has_a_say() {
     assert_eq!(seen(&["--no-quirks"], None), "unset\n");
 }
 
-#[test]
 fn condas_triton_is_given_its_environments_ptxas() {
     const NAME: &str = "TRITON_PTXAS_BLACKWELL_PATH";
-    let (dist, folder) = (dist!(), TempDir::new().unwrap());
+    let (dist, folder) = (dist(), TempDir::new().unwrap());
     let prefix = folder.path().canonicalize().unwrap();
     let own_shell = prefix.join("bin/sh");
     for part in ["bin", "conda-meta"] {
@@ -234,9 +217,8 @@ fn condas_triton_is_given_its_environments_ptxas() {
     assert_eq!(seen(Path::new("sh"), None), "unset\n");
 }
 
-#[test]
 fn kernel_caches_move_into_ours_unless_the_user_has_a_say() {
-    let (dist, cache) = (dist!(), TempDir::new().unwrap());
+    let (dist, cache) = (dist(), TempDir::new().unwrap());
     let script =
         "test -d $PYTORCH_KERNEL_CACHE_PATH && echo $PYTORCH_KERNEL_CACHE_PATH $CUPY_CACHE_DIR";
     let mut command = anywarp(&dist, &["run", "--", "sh", "-c", script]);
@@ -244,3 +226,18 @@ fn kernel_caches_move_into_ours_unless_the_user_has_a_say() {
     let shown = succeeds(command.env("ANYWARP_CACHE_DIR", cache.path()));
     assert_eq!(shown, format!("{}/anywarp-pytorch /mine\n", cache.path().display()));
 }
+
+anywarp_test_cases::main!(
+    our_libraries_beat_an_rpath_from_any_folder,
+    the_users_loader_settings_are_kept,
+    options_override_the_environment_and_arguments_pass_through,
+    arguments_of_any_kind_arrive_whole,
+    a_checked_run_passes_the_status_on,
+    the_status_is_the_programs_or_the_shells,
+    bad_settings_stop_the_program_from_starting,
+    a_folder_that_the_loader_cannot_use_is_refused,
+    devices_lists_the_cpu_as_it_is_set_up,
+    quirks_are_set_unless_the_user_has_a_say,
+    condas_triton_is_given_its_environments_ptxas,
+    kernel_caches_move_into_ours_unless_the_user_has_a_say,
+);

@@ -34,7 +34,7 @@ pub fn test(arguments: &[OsString]) -> Result<()> {
         let probe = dist.run_on(&device).arg("true").run();
         probe.with_context(|| format!("cannot test with `--device {device}` on this machine"))?;
     }
-    cargo(&["test", "--release", "--workspace", "--no-fail-fast", "--"])?
+    cargo(&["test", "--release", "--workspace", "--no-fail-fast", "--", "--include-ignored"])?
         .args(filters)
         .envs(settings)
         .envs(device.map(|device| ("ANYWARP_TEST_DEVICE", device)))

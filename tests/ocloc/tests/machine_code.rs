@@ -4,27 +4,20 @@
 use anywarp_contract::intel::{BUILD_OPTIONS, Image};
 use anywarp_contract::{CompiledKernel, Request, Response, Target, Variant, protocol};
 use anywarp_ocloc::{Binary, GPUS, Gpu, Job, Ocloc, Source};
+use anywarp_test_cases::{setting, skip};
 use std::io::Write;
 use std::os::{fd::OwnedFd, unix::net::UnixStream};
-use std::path::{Path, PathBuf};
-use std::{env, process::Command};
+use std::path::PathBuf;
+use std::process::Command;
 
 struct Tools {
     anywarp: PathBuf,
     ocloc: Ocloc,
 }
 
-macro_rules! tools {
-    () => {
-        match (env::var_os("ANYWARP_TEST_DIST"), Ocloc::for_tests()) {
-            (Some(dist), Ok(ocloc)) => {
-                Tools { anywarp: Path::new(&dist).join("bin/anywarp"), ocloc }
-            }
-            _ => {
-                return eprintln!("skipped: no ANYWARP_TEST_OCLOC; use `cargo xtask test` on Debian")
-            }
-        }
-    };
+fn tools() -> Tools {
+    let anywarp = setting("ANYWARP_TEST_DIST").join("bin/anywarp");
+    Tools { anywarp, ocloc: Ocloc::for_tests().unwrap_or_else(|why| skip(why)) }
 }
 
 /// A kernel for one GPU.
@@ -113,9 +106,8 @@ fn all(what: &str, codes: &[Code], holds: impl Fn(&Code) -> bool) {
     }
 }
 
-#[test]
 fn a_warp_is_one_simd32_thread() {
-    let tools = tools!();
+    let tools = tools();
     let mut image = tools.translate("shfl.sync.bfly.b32 a, a, 1, 31, -1;", Variant::Plain);
     all("SIMD32", &tools.build(&image), |code| code.binary.simd_width() == 32);
 
@@ -126,9 +118,8 @@ fn a_warp_is_one_simd32_thread() {
     all("the control is SIMD16", &tools.build(&image), |code| code.binary.simd_width() == 16);
 }
 
-#[test]
 fn fences_are_real_and_reach_as_far_as_their_scope() {
-    let tools = tools!();
+    let tools = tools();
     let between_stores = |fence: &str| tools.code(&format!("st.global.b32 [p + 32], b; {fence}"));
     let fence = |code: &Code| {
         let traffic = code.traffic();
@@ -148,9 +139,8 @@ fn fences_are_real_and_reach_as_far_as_their_scope() {
     all("the control has no fence", &between_stores(""), |code| fence(code).is_none());
 }
 
-#[test]
 fn loads_that_watch_memory_are_atomic() {
-    let tools = tools!();
+    let tools = tools();
     let load = |kind: &str| tools.code(&format!("ld{kind}.global.b32 a, [p + 32];"));
     let is_atomic = |code: &Code| code.traffic().iter().any(|it| it.starts_with("atomic_"));
     let then_drops_the_cache = |code: &Code| {
@@ -164,9 +154,8 @@ fn loads_that_watch_memory_are_atomic() {
     all("the control is a plain load", &load(""), |code| !is_atomic(code));
 }
 
-#[test]
 fn division_and_square_root_are_exact() {
-    let tools = tools!();
+    let tools = tools();
     for (body, exact_step) in
         [("div.rn.f32 a, a, b;", "math.invm"), ("sqrt.rn.f32 a, a;", "math.rsqtm")]
     {
@@ -184,9 +173,8 @@ fn division_and_square_root_are_exact() {
 }
 
 /// The device passes the size with each launch, so the code must add none of its own.
-#[test]
 fn shared_memory_is_local_memory_of_the_declared_size() {
-    let tools = tools!();
+    let tools = tools();
     let exchange = |array: &str| {
         format!(
             "mov.u32 t, {array}; add.u32 a, a, t; add.u32 b, b, t;
@@ -218,9 +206,8 @@ fn shared_memory_is_local_memory_of_the_declared_size() {
     });
 }
 
-#[test]
 fn f64_is_emulated_on_a_gpu_without_it() {
-    let tools = tools!();
+    let tools = tools();
     let body = "cvt.f64.f32 x, a; fma.rn.f64 x, x, x, x; st.global.f64 [p + 32], x;";
     let image = tools.translate(body, Variant::Plain);
     all("native where it can be", &tools.build(&image), |it| {
@@ -232,3 +219,12 @@ fn f64_is_emulated_on_a_gpu_without_it() {
     let error = tools.ocloc.compile(control).err().expect("the control is refused").to_string();
     assert!(error.to_lowercase().contains("double"), "{error}");
 }
+
+anywarp_test_cases::main!(
+    a_warp_is_one_simd32_thread,
+    fences_are_real_and_reach_as_far_as_their_scope,
+    loads_that_watch_memory_are_atomic,
+    division_and_square_root_are_exact,
+    shared_memory_is_local_memory_of_the_declared_size,
+    f64_is_emulated_on_a_gpu_without_it,
+);

@@ -81,7 +81,6 @@ fn cases() -> impl Iterator<Item = (String, String)> {
     })
 }
 
-#[test]
 fn every_spelling_gives_the_same_program() {
     // It tests spellings itself, with comments that span lines.
     for (file, text) in cases().filter(|(file, _)| !file.ends_with("control/syntax.ptx")) {
@@ -92,11 +91,8 @@ fn every_spelling_gives_the_same_program() {
     }
 }
 
-#[test]
 fn ptxas_accepts_the_spellings() {
-    let Some(toolkit) = env::var_os("ANYWARP_TEST_CUDA12") else {
-        return eprintln!("skipped: no ANYWARP_TEST_CUDA12; use `cargo xtask test`");
-    };
+    let toolkit = anywarp_test_cases::setting("ANYWARP_TEST_CUDA12");
     let (_, text) = cases().find(|(file, _)| file.ends_with("memory/wrapping.ptx")).unwrap();
     for (name, respell) in RESPELLINGS {
         assert_ne!(respell(&text), text, "{name} changes nothing");
@@ -104,3 +100,5 @@ fn ptxas_accepts_the_spellings() {
             .unwrap_or_else(|error| panic!("{name}: {error}"));
     }
 }
+
+anywarp_test_cases::main!(every_spelling_gives_the_same_program, ptxas_accepts_the_spellings,);

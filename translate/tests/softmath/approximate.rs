@@ -63,43 +63,35 @@ fn sine_bound(x: f64, _: f64) -> f64 {
     }
 }
 
-#[test]
-fn rcp() {
+pub fn rcp() {
     check(Approximation::Rcp, f64::recip, |_, exact| ulp(exact));
 }
 
-#[test]
-fn sqrt() {
+pub fn sqrt() {
     check(Approximation::Sqrt, f64::sqrt, |_, exact| relative(exact, -23.0));
 }
 
-#[test]
-fn rsqrt() {
+pub fn rsqrt() {
     check(Approximation::Rsqrt, |x| x.sqrt().recip(), |_, exact| relative(exact, -22.9));
 }
 
-#[test]
-fn sin() {
+pub fn sin() {
     check(Approximation::Sin, f64::sin, sine_bound);
 }
 
-#[test]
-fn cos() {
+pub fn cos() {
     check(Approximation::Cos, f64::cos, sine_bound);
 }
 
-#[test]
-fn lg2() {
+pub fn lg2() {
     let bound = |x, exact| relative(if 0.5 < x && x < 2.0 { 1.0 } else { exact }, -22.0);
     check(Approximation::Lg2, f64::log2, bound);
 }
 
-#[test]
-fn ex2() {
+pub fn ex2() {
     check(Approximation::Ex2, f64::exp2, |_, exact| 2.0 * ulp(exact));
 }
 
-#[test]
-fn tanh() {
+pub fn tanh() {
     check(Approximation::Tanh, f64::tanh, |_, exact| relative(exact, -11.0));
 }

@@ -88,7 +88,7 @@ fn columns(ty: FloatType, count: usize) -> Vec<Vec<u64>> {
 
 fn check(op: impl Fn(Rounding) -> Op, to: FloatType, operands: &[Vec<u64>], host: Reference) {
     if CpuLevel::of_host() < CpuLevel::Avx2 {
-        return eprintln!("skipped: the references need the instructions that come with AVX2");
+        anywarp_test_cases::skip("the references need the instructions that come with AVX2");
     }
     let magnitude = to.width().mask() >> 1;
     let is_nan = |bits| bits & magnitude > magnitude >> fraction_bits(to) << fraction_bits(to);
@@ -123,34 +123,28 @@ fn arithmetic(op: FloatOp, on_singles: Reference, on_doubles: Reference) {
     }
 }
 
-#[test]
-fn add() {
+pub fn add() {
     arithmetic(FloatOp::Add, host!("addss xmm0, xmm1"), host!("addsd xmm0, xmm1"));
 }
 
-#[test]
-fn mul() {
+pub fn mul() {
     arithmetic(FloatOp::Mul, host!("mulss xmm0, xmm1"), host!("mulsd xmm0, xmm1"));
 }
 
-#[test]
-fn fma() {
+pub fn fma() {
     let on_singles: Reference = host!("vfmadd213ss xmm0, xmm1, xmm2");
     arithmetic(FloatOp::Fma, on_singles, host!("vfmadd213sd xmm0, xmm1, xmm2"));
 }
 
-#[test]
-fn div() {
+pub fn div() {
     arithmetic(FloatOp::Div, host!("divss xmm0, xmm1"), host!("divsd xmm0, xmm1"));
 }
 
-#[test]
-fn sqrt() {
+pub fn sqrt() {
     arithmetic(FloatOp::Sqrt, host!("sqrtss xmm0, xmm0"), host!("sqrtsd xmm0, xmm0"));
 }
 
-#[test]
-fn float_to_float() {
+pub fn float_to_float() {
     use FloatType::{F16, F32, F64};
     let cases: [(_, _, Reference); 3] = [
         (F64, F32, host!("cvtsd2ss xmm0, xmm0")),
@@ -164,8 +158,7 @@ fn float_to_float() {
     }
 }
 
-#[test]
-fn round_to_integral() {
+pub fn round_to_integral() {
     let cases: [(_, Reference); 2] = [
         (FloatType::F32, host!("roundss xmm0, xmm0, 4")),
         (FloatType::F64, host!("roundsd xmm0, xmm0, 4")),
@@ -177,8 +170,7 @@ fn round_to_integral() {
     }
 }
 
-#[test]
-fn integer_to_float() {
+pub fn integer_to_float() {
     let cases: [(_, _, Reference); 3] = [
         (IntType::S32, FloatType::F32, host!("cvtsi2ss xmm0, eax")),
         (IntType::S64, FloatType::F32, host!("cvtsi2ss xmm0, rax")),

@@ -82,3 +82,22 @@ fn run((code, entry): &(Vec<u8>, u32), operands: &[Vec<u64>]) -> Vec<u64> {
     table.truncate(rows);
     table
 }
+
+anywarp_test_cases::main!(
+    approximate::rcp,
+    approximate::sqrt,
+    approximate::rsqrt,
+    approximate::sin,
+    approximate::cos,
+    approximate::lg2,
+    approximate::ex2,
+    approximate::tanh,
+    exact::add,
+    exact::mul,
+    exact::fma,
+    exact::div,
+    exact::sqrt,
+    exact::float_to_float,
+    exact::round_to_integral,
+    exact::integer_to_float,
+);

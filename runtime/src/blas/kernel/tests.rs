@@ -55,10 +55,9 @@ fn texts() -> Vec<String> {
 }
 
 #[test]
+#[ignore = "it needs ptxas; `cargo xtask test` runs it"]
 fn ptxas_accepts_every_kernel() {
-    let Some(toolkit) = env::var_os("ANYWARP_TEST_CUDA12") else {
-        return eprintln!("skipped: ANYWARP_TEST_CUDA12 is not set; `cargo xtask test` sets it");
-    };
+    let toolkit = env::var_os("ANYWARP_TEST_CUDA12").expect("ANYWARP_TEST_CUDA12 is not set");
     let folder = tempfile::tempdir().unwrap();
     for text in texts() {
         fs::write(folder.path().join("kernel.ptx"), &text).unwrap();
