@@ -2,11 +2,11 @@
 
 use crate::{check, environment::Settings};
 use anyhow::{Context, Result};
-use anywarp_runtime::settings;
+use anywarp_runtime::{module::record, settings};
 use std::{
     env,
     ffi::OsString,
-    fs::{self, File},
+    fs,
     io::ErrorKind,
     os::unix::process::CommandExt,
     path::{self, PathBuf},
@@ -51,7 +51,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     // The paths are made absolute, since the program may change its folder.
     if let Some(file) = &options.record {
         let cannot = || format!("cannot write {}", file.display());
-        File::options().create(true).append(true).open(file).with_context(cannot)?;
+        record::append(file, "").with_context(cannot)?;
         command.env("ANYWARP_RECORD", path::absolute(file)?);
     }
     if let Some(folder) = &options.trace {

@@ -1,5 +1,6 @@
 //! `anywarp precompile`. That programs then find their kernels is tested in `tests/cuda`.
 
+use anywarp_runtime::module::record;
 use std::{fs, process::Command};
 use tempfile::TempDir;
 
@@ -58,6 +59,50 @@ fn a_record_of_format_1_is_read() {
     let summary = "2 compiled, 0 already in the cache\n1 left out, whose PTX is made at run time\n";
     succeeds(&folder, "in.ptx --used used --target gfx942", summary);
     fails(&folder, "--used used", "/gone/in.ptx: No such file");
+}
+
+#[test]
+fn a_record_is_read_and_added_to_however_it_was_saved_or_cut() {
+    let (folder, used) = (folder(), "in.ptx --used used --target cpu");
+    let [first, second, third] = *Vec::from_iter(RECORD.lines()) else { panic!() };
+    let path = folder.path().join("used");
+    fs::write(&path, RECORD).unwrap();
+    assert_eq!(precompile(&folder, used).0, 0);
+    let clean = precompile(&folder, used).1;
+    let encodings: [fn(&str) -> Vec<u8>; 4] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+    ];
+    for encode in encodings {
+        for gap in ["\n", "\r\n", "\r", " \n\n\t", "", "\n\u{feff}", "\n\0\0"] {
+            fs::write(&path, encode(&[first, second].join(gap))).unwrap();
+            record::append(&path, third).unwrap();
+            succeeds(&folder, used, &clean);
+        }
+        let whole = encode(&format!("{first}\r\n{third}\r\n{second}"));
+        let note = "used:3: the line is cut short, and is left out\n";
+        for lost in [1, 2, 3, 17, 60, 61] {
+            fs::write(&path, &whole[..whole.len() - lost]).unwrap();
+            let (code, printed) = precompile(&folder, used);
+            assert!(code == 0 && printed.contains(" 1 already"), "{lost}: {printed}");
+            assert!(printed.ends_with(note), "{lost}: {printed}");
+            record::append(&path, second).unwrap();
+            let (code, printed) = precompile(&folder, used);
+            assert!(code == 0 && printed.starts_with(&clean), "{lost}: {printed}");
+        }
+    }
+}
+
+#[test]
+fn no_other_file_is_taken_for_a_record() {
+    let folder = folder();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_anywarp"));
+    command.current_dir(&folder).args(["run", "--device=cpu", "--record", "in.ptx", "true"]);
+    let said = String::from_utf8(command.output().unwrap().stderr).unwrap();
+    assert!(said.contains("in.ptx: it exists, and is no record"), "{said}");
+    assert_eq!(fs::read_to_string(folder.path().join("in.ptx")).unwrap(), PTX);
 }
 
 #[test]

@@ -5,6 +5,10 @@ use crate::log;
 use anywarp_contract::Variant;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 pub const FORMAT: u32 = 1;
@@ -27,14 +31,53 @@ pub struct Launched {
     pub stack: Option<u32>,
 }
 
-static FILE: LazyLock<log::File> = LazyLock::new(|| log::File::named_by("ANYWARP_RECORD"));
+/// Absolute, since the program may change its folder.
+static PATH: LazyLock<Option<PathBuf>> =
+    LazyLock::new(|| std::path::absolute(std::env::var_os("ANYWARP_RECORD")?).ok());
 
 pub(super) fn is_on() -> bool {
-    FILE.is_wanted()
+    PATH.is_some()
 }
 
 impl Launched {
     pub(super) fn append(&self) {
-        FILE.append(&serde_json::to_string(self).expect("it is plain data"));
+        let Some(path) = &*PATH else { return };
+        let line = serde_json::to_string(self).expect("it is plain data") + "\n";
+        if let Err(cause) = append(path, &line) {
+            log::error(format_args!("cannot write {}: {cause}", path.display()));
+        }
     }
+}
+
+/// Adds lines in one write, as other processes may be adding theirs. The file may have been cut, or
+/// saved as UTF-16. One that is no record is left as it is.
+pub fn append(path: &Path, lines: &str) -> io::Result<()> {
+    let mut file = File::options().create(true).append(true).open(path)?;
+    let length = file.metadata()?.len();
+    if length == 0 {
+        return file.write_all(lines.as_bytes());
+    }
+    let reader = File::open(path)?;
+    let read = |at: u64, most: u64| {
+        let mut bytes = vec![0; most.min(length - at) as usize];
+        reader.read_exact_at(&mut bytes, at).map(|()| bytes)
+    };
+    let head = read(0, 256)?;
+    let is_padding = |it: &&u8| it.is_ascii_whitespace() || b"\0\xef\xbb\xbf\xfe\xff".contains(it);
+    if head.iter().find(|byte| !is_padding(byte)).is_some_and(|&byte| byte != b'{') {
+        return Err(io::Error::other("it exists, and is no record of launches"));
+    }
+    let encode = |text: &str| match head[..] {
+        [0xff, 0xfe, ..] => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        [0xfe, 0xff, ..] => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ => Vec::from(text),
+    };
+    let (mut bytes, newline) = (Vec::new(), encode("\n"));
+    let unit = newline.len() as u64;
+    if length % unit != 0 || read(length - unit, unit)? != newline {
+        bytes.resize((length % unit) as usize, 0);
+        bytes.extend(newline);
+    }
+    bytes.extend(encode(lines));
+    file.write_all(&bytes)
 }
