@@ -1,6 +1,7 @@
 //! A fatbin holds one source file's code for several targets, as PTX or as cubins.
 
 use super::{Error, elf, field, invalid, room_for, slice, text};
+use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use object::ReadRef;
 use std::io::Read;
 use std::ops::Range;
@@ -8,6 +9,7 @@ use std::ops::Range;
 pub const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
 const KIND_PTX: u64 = 1;
 const KIND_CUBIN: u64 = 2;
+const FLAG_ZLIB: u64 = 0x1000;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
 /// The target has the suffix `a` or `f`.
@@ -70,7 +72,7 @@ pub fn texts(bytes: &[u8], fatbins: &[Range<u64>], capability: u32) -> Result<Ve
         })
     };
     if best(KIND_PTX).next().is_some() {
-        return best(KIND_PTX).map(|entry| entry.contents(bytes).map(text)).collect();
+        return best(KIND_PTX).map(|entry| entry.ptx(bytes)).collect();
     }
     let carried = |entry: &Entry| elf::carried_ptx(&entry.contents(bytes).ok()?).ok();
     Ok(best(KIND_CUBIN).filter_map(carried).flatten().collect())
@@ -103,9 +105,28 @@ fn entries<'a>(data: impl ReadRef<'a>, fatbin: Range<u64>) -> Result<Vec<Entry<'
 }
 
 impl Entry<'_> {
+    fn unknown_packing(&self) -> Error {
+        let (target, flags) = (self.target, self.flags);
+        invalid(format!(
+            "its code for compute_{target} is packed in an unknown way (flags {flags:#x}): \
+             anywarp reads zlib, LZ4 and zstd, and nvcc's `--no-compress` turns packing off"
+        ))
+    }
+
+    /// What is not PTX stops here, since the parser's errors would quote it.
+    fn ptx(&self, bytes: &[u8]) -> Result<String, Error> {
+        let text = text(self.contents(bytes)?);
+        if text.contains(".version") { Ok(text) } else { Err(self.unknown_packing()) }
+    }
+
     fn contents(&self, bytes: &[u8]) -> Result<Vec<u8>, Error> {
         let payload = slice(bytes, self.payload.start, self.payload.end - self.payload.start)?;
-        if self.flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
+        if self.flags & (FLAG_ZLIB | FLAG_LZ4 | FLAG_ZSTD) == 0 {
+            let [packed, size] =
+                [(16, 4), (56, 8)].map(|(at, n)| field(self.header, at, n).unwrap_or(0));
+            if packed != 0 && size != 0 && packed != size {
+                return Err(self.unknown_packing());
+            }
             let mut bytes = room_for(payload.len() as u64)?;
             bytes.extend(payload);
             return Ok(bytes);
@@ -116,6 +137,9 @@ impl Entry<'_> {
         let damaged = |cause: String| invalid(format!("its compressed PTX is damaged: {cause}"));
         if self.flags & FLAG_ZSTD != 0 {
             unzstd(packed, size, &mut bytes).map_err(|error| damaged(error.to_string()))?;
+        } else if self.flags & FLAG_ZLIB != 0 {
+            let unpacked = decompress_to_vec_zlib_with_limit(packed, size as usize);
+            bytes = unpacked.map_err(|error| damaged(error.to_string()))?;
         } else if size <= LZ4_RATIO * packed.len() as u64 {
             bytes.resize(size as usize, 0);
             let length = lz4_flex::block::decompress_into(packed, &mut bytes);

@@ -7,6 +7,7 @@ use std::io::Cursor;
 const PTX: u16 = 1;
 const CUBIN: u16 = 2;
 const PLAIN: u64 = 0;
+const ZLIB: u64 = 0x1000;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 const ONE_ARCHITECTURE: u64 = 0x10_0000;
@@ -18,6 +19,7 @@ fn text(target: u32) -> String {
 fn entry(kind: u16, target: u32, flags: u64) -> Vec<u8> {
     let plain = format!("{}\0", text(target)).into_bytes();
     let mut payload = match flags {
+        ZLIB => miniz_oxide::deflate::compress_to_vec_zlib(&plain, 6),
         LZ4 => lz4_flex::block::compress(&plain),
         ZSTD => zstd::bulk::compress(&plain, 1).unwrap(),
         _ => plain.clone(),
@@ -127,8 +129,24 @@ fn machine_code_alone_says_how_to_rebuild() {
 }
 
 #[test]
+fn each_packing_is_read_and_an_unknown_one_is_named() {
+    for flags in [ZLIB, LZ4, ZSTD] {
+        let mut entry = entry(PTX, 80, flags);
+        assert_eq!(find_ptx(&fatbin(&[entry.clone()]), 86), Ok(vec![text(80)]));
+        entry[40..48].copy_from_slice(&0x4000u64.to_le_bytes());
+        let mut without_sizes = entry.clone();
+        without_sizes[56..64].fill(0);
+        // LZ4 leaves the first line as it is, so only the sizes tell.
+        for entry in [entry].into_iter().chain((flags != LZ4).then_some(without_sizes)) {
+            let message = find_ptx(&fatbin(&[entry]), 86).unwrap_err().to_string();
+            assert!(message.contains("packed in an unknown way (flags 0x4000)"), "{message}");
+        }
+    }
+}
+
+#[test]
 fn a_wrong_or_huge_size_is_refused() {
-    for flags in [LZ4, ZSTD] {
+    for flags in [ZLIB, LZ4, ZSTD] {
         for size in [10, 1000, u64::MAX] {
             let mut entry = entry(PTX, 80, flags);
             entry[56..64].copy_from_slice(&size.to_le_bytes());
@@ -139,7 +157,7 @@ fn a_wrong_or_huge_size_is_refused() {
 
 #[test]
 fn damage_never_panics() {
-    for flags in [PLAIN, LZ4, ZSTD] {
+    for flags in [PLAIN, ZLIB, LZ4, ZSTD] {
         let fatbin = fatbin(&[entry(CUBIN, 80, PLAIN), entry(PTX, 80, flags)]);
         for image in [elf(".nv_fatbin", &fatbin), fatbin] {
             for at in 0..image.len() {
