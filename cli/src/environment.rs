@@ -22,6 +22,9 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("libnvidia-ml.so.1", "libanywarp-nvml.so.1"),
 ];
 
+/// Lets AddressSanitizer's shared runtime start behind preloaded libraries.
+const ANY_LINK_ORDER: &str = "verify_asan_link_order=0";
+
 #[derive(clap::Args)]
 pub struct Settings {
     /// The kind of device to run on [default: $ANYWARP_DEVICE, else auto]
@@ -60,7 +63,12 @@ impl Settings {
         search.insert(0, folder.into_os_string());
         command.env("LD_PRELOAD", preload.join(OsStr::new(":")));
         command.env("LD_LIBRARY_PATH", search.join(OsStr::new(":")));
-
+        // libcuda says this too, but a program's own `__asan_default_options` hides that.
+        let mut options = entries("ASAN_OPTIONS", b":");
+        if !options.iter().any(|it| it == ANY_LINK_ORDER) {
+            options.insert(0, ANY_LINK_ORDER.into());
+        }
+        command.env("ASAN_OPTIONS", options.join(OsStr::new(":")));
         Ok(())
     }
 }

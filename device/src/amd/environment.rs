@@ -1,5 +1,6 @@
 //! What HIP sees of the environment while it starts.
 
+use parking_lot::Mutex;
 use std::ffi::{CString, OsString, c_char};
 use std::sync::LazyLock;
 
@@ -35,6 +36,9 @@ impl AllVisible {
             let last = [setting.into_raw().cast_const(), std::ptr::null()];
             let copy = entries.chain(last).collect::<Vec<_>>().leak().as_ptr();
             environ = copy;
+            // Another thread may still read it later. Here LeakSanitizer sees that it is kept.
+            static KEPT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+            KEPT.lock().push(copy as usize);
             Some(Self { original, copy })
         }
     }

@@ -88,7 +88,7 @@ pub fn open(path: &Path) -> Result<Vec<Platform>, String> {
     // SAFETY: this runs the initialisers of the driver that the user installed.
     let library = unsafe { Library::new(path) }.map_err(|error| error.to_string())?;
     // It may start threads, so it stays loaded.
-    let library = Box::leak(Box::new(library));
+    let library = std::mem::ManuallyDrop::new(library);
     // SAFETY: the functions have these types, and get room for what they write.
     let ids = unsafe {
         let list: clGetPlatformIDs_t = if path == Path::new(LOADER) {

@@ -19,6 +19,7 @@ mod programs;
 mod redirection;
 mod rocblas;
 mod run;
+mod sanitizers;
 mod tools;
 
 use anyhow::{Result, anyhow};
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
         jit::trials(),
         cache::trials(),
         checking::trials(),
+        sanitizers::trials(),
         tools::trials(),
         precompile::trials(),
         coverage::trials(),

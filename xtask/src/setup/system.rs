@@ -33,11 +33,11 @@ pub fn build_tools() -> Result<()> {
     )
 }
 
-/// The emulator's disassembler, and the compiler of the native kernels that check it.
+/// The emulator's disassembler, and the compiler of the native kernels that check it, with its sanitizers.
 pub fn amd_tools() -> Result<()> {
     require(
         "LLVM 22's tools, clang and lld, as llvm-mc-22, clang-22 and ld.lld-22",
-        &["llvm-22", "clang-22", "lld-22"],
+        &["llvm-22", "clang-22", "lld-22", "libclang-rt-22-dev"],
         ["llvm-mc-22", "clang-22", "ld.lld-22"].into_iter().all(on_path),
     )
 }

@@ -64,7 +64,7 @@ impl Library {
     fn open(name: &OsStr) -> std::result::Result<Self, libloading::Error> {
         // SAFETY: a BLAS library's initialisers are sound, and these are the routines' types.
         let routines = in_default_float_mode(|| unsafe {
-            let library = Box::leak(Box::new(libloading::Library::new(name)?));
+            let library = std::mem::ManuallyDrop::new(libloading::Library::new(name)?);
             let complex = library.get(b"cblas_cgemm").ok().zip(library.get(b"cblas_zgemm").ok());
             Ok(Routines {
                 complex: complex.map(|(single, double)| [*single, *double]),

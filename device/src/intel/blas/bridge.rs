@@ -47,7 +47,7 @@ impl Bridge {
     pub fn load(path: &Path) -> std::result::Result<Self, String> {
         // SAFETY: this runs the initialisers of the user's oneMKL. The library is never unloaded.
         let library = unsafe { Library::new(path) }.map_err(|error| error.to_string())?;
-        let library = Box::leak(Box::new(library));
+        let library = std::mem::ManuallyDrop::new(library);
         // SAFETY: the version vouches for the types.
         let declare = || unsafe {
             let version = **library.get::<*const u32>(b"anywarp_onemkl_version")?;
