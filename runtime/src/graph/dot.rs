@@ -40,7 +40,7 @@ impl Graph {
     fn write_cluster(&self, text: &mut String, detailed: bool) {
         let (state, graph) = (self.state.lock(), self.handle);
         let _ = writeln!(text, "subgraph cluster_{graph:x} {{\nlabel=\"graph {graph:#x}\"");
-        for (index, node) in state.nodes.iter().enumerate() {
+        for (index, node) in state.nodes.values().enumerate() {
             let (handle, work) = (node.handle, &node.work);
             let mut label = format!("{index}: {:?}", work.node_type());
             let _ = match work {
@@ -52,7 +52,7 @@ impl Graph {
                 let _ = write!(label, "\\nnode {handle:#x}\\n{}", details(work));
             }
             let _ = writeln!(text, "n{handle:x} [label=\"{label}\"];");
-            for edge in &node.dependencies {
+            for edge in state.edges.dependencies(handle) {
                 let _ = writeln!(text, "n{:x} -> n{handle:x};", edge.node);
             }
         }

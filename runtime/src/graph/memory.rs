@@ -3,41 +3,43 @@
 use super::{Edge, Graph, NodeType, Owner, State, Work};
 use crate::memory::{Block, Home};
 use crate::{Handle, Result, fail};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+/// The steps that each node and each edge add to what searches for memory to reuse may take. It
+/// bounds their sum by the graph's size, and a search that is cut short only costs memory.
+const CREDIT: usize = 64;
 
 #[derive(Default)]
 pub struct Ledger {
     /// Here, or in a child.
     pub has_nodes: bool,
-    entries: Vec<Entry>,
-}
-
-struct Entry {
-    block: Arc<Block>,
-    /// Whether a node of this graph allocates it.
-    is_own: bool,
-    /// The node that frees it, unless a later one allocates it again.
-    freed_by: Option<Handle>,
+    /// The starts of the blocks that a node of this graph allocates.
+    own: FxHashSet<u64>,
+    /// By a block's start, the node that frees it, unless a later one allocates it again.
+    freed_by: FxHashMap<u64, Handle>,
+    /// The sizes and starts of the blocks that are in both.
+    reusable: BTreeSet<(usize, u64)>,
+    steps_taken: usize,
 }
 
 impl Ledger {
-    fn entry(&mut self, block: &Arc<Block>) -> &mut Entry {
-        let known = self.entries.iter().position(|entry| entry.block.start == block.start);
-        let index = known.unwrap_or_else(|| {
-            self.entries.push(Entry { block: block.clone(), is_own: false, freed_by: None });
-            self.entries.len() - 1
-        });
-        self.has_nodes = true;
-        &mut self.entries[index]
-    }
-
     pub fn note(&mut self, work: &Work, node: Handle) {
         match work {
             Work::Allocate(block, _) => {
-                let entry = self.entry(block);
-                (entry.is_own, entry.freed_by) = (true, None);
+                self.has_nodes = true;
+                self.own.insert(block.start);
+                self.freed_by.remove(&block.start);
+                self.reusable.remove(&(block.bytes, block.start));
             }
-            Work::Free(block) => self.entry(block).freed_by = Some(node),
+            Work::Free(block) => {
+                self.has_nodes = true;
+                self.freed_by.insert(block.start, node);
+                if self.own.contains(&block.start) {
+                    self.reusable.insert((block.bytes, block.start));
+                }
+            }
             Work::Child(child) => self.has_nodes |= child.state.lock().memory.has_nodes,
             _ => {}
         }
@@ -55,8 +57,8 @@ impl State {
     pub(super) fn check_memory(&self, work: &Work) -> Result<()> {
         match work {
             Work::Free(block) => {
-                let (mut entries, start) = (self.memory.entries.iter(), block.start);
-                if entries.any(|it| it.block.start == start && it.freed_by.is_some()) {
+                let start = block.start;
+                if self.memory.freed_by.contains_key(&start) {
                     fail!(InvalidValue, "the graph frees {start:#x} twice");
                 }
                 self.check_may_have_memory()
@@ -69,14 +71,23 @@ impl State {
     }
 
     /// The smallest of the graph's blocks that is large enough, and free after `dependencies`.
-    fn reusable(&self, home: Home, bytes: usize, dependencies: &[Edge]) -> Option<Arc<Block>> {
-        let fits = |it: &&Entry| it.is_own && it.block.pool.home == home && it.block.bytes >= bytes;
-        let entries = self.memory.entries.iter().filter(fits);
-        let mut freed = entries.filter_map(|it| Some((it.freed_by?, &it.block))).peekable();
-        freed.peek()?;
-        let earlier = self.ancestry(dependencies.iter().map(|edge| edge.node).collect());
-        let blocks = freed.filter(|(node, _)| earlier.contains(node)).map(|(_, block)| block);
-        blocks.min_by_key(|block| block.bytes).cloned()
+    fn reusable(&mut self, home: Home, bytes: usize, dependencies: &[Edge]) -> Option<Arc<Block>> {
+        let (ledger, mut best) = (&mut self.memory, None::<&Arc<Block>>);
+        let &(smallest, _) = ledger.reusable.range((bytes, 0)..).next()?;
+        let credit = CREDIT * (self.nodes.len() + self.edges.made()) - ledger.steps_taken;
+        for node in self.edges.ancestry(dependencies.iter().map(|edge| edge.node)).take(credit) {
+            ledger.steps_taken += 1;
+            if let Work::Free(block) = &self.nodes[&node].work
+                && ledger.freed_by.get(&block.start) == Some(&node)
+                && ledger.own.contains(&block.start)
+                && block.pool.home == home
+                && (bytes..best.map_or(usize::MAX, |it| it.bytes)).contains(&block.bytes)
+                && best.insert(block).bytes == smallest
+            {
+                break;
+            }
+        }
+        best.cloned()
     }
 }
 
@@ -97,7 +108,7 @@ impl Graph {
         let reused = state.reusable(home, bytes, dependencies);
         let block = reused.map_or_else(|| Block::new(home, bytes), Ok)?;
         let (start, work) = (block.start, Work::Allocate(block, bytes));
-        let node = state.push(self, work.clone(), dependencies.to_vec()).handle;
+        let node = state.push(self, work.clone(), dependencies).handle;
         state.memory.note(&work, node);
         Ok((node, start))
     }

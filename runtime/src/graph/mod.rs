@@ -19,6 +19,8 @@ pub use work::{HostFunction, Kernel, NodeType, Work, library_function};
 use crate::handle::{self, Handle, Table};
 use crate::{Attributes, Error, Result, Status, driver, fail};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 static GRAPHS: Table<Arc<Graph>> = Table::new("graph");
@@ -45,7 +47,10 @@ pub(crate) enum Owner {
 struct State {
     owner: Owner,
     /// In the order of their making, which is also that of their handles.
-    nodes: Vec<Node>,
+    nodes: BTreeMap<Handle, Node>,
+    edges: edges::Edges,
+    /// In a clone, its node for each of the original's.
+    clones: FxHashMap<Handle, Handle>,
     objects: objects::References,
     memory: memory::Ledger,
     /// The latest; a graph with memory nodes may have only one.
@@ -55,11 +60,8 @@ struct State {
 #[derive(Clone)]
 struct Node {
     handle: Handle,
-    /// The node of which this is a clone, or 0.
-    original: Handle,
     work: Work,
     attributes: Attributes,
-    dependencies: Vec<Edge>,
 }
 
 /// CUDA calls a bad handle of a graph, a node or a user object an invalid value.
@@ -68,12 +70,13 @@ fn checked<T>(found: Result<T>) -> Result<T> {
     found.map_err(|error| Error { status: Status::InvalidValue, ..error })
 }
 
+fn foreign(node: Handle) -> Error {
+    Error::new(Status::InvalidValue, format!("{node:#x} is not a node of this graph"))
+}
+
 impl State {
-    fn index(&self, node: Handle) -> Result<usize> {
-        match self.nodes.binary_search_by_key(&node, |it| it.handle) {
-            Ok(index) => Ok(index),
-            Err(_) => fail!(InvalidValue, "{node:#x} is not a node of this graph"),
-        }
+    fn node(&self, node: Handle) -> Result<&Node> {
+        self.nodes.get(&node).ok_or_else(|| foreign(node))
     }
 
     fn forbid_memory_nodes(&self, action: &str) -> Result<()> {
@@ -84,15 +87,14 @@ impl State {
     }
 
     fn children(&self) -> impl Iterator<Item = &Arc<Graph>> {
-        self.nodes.iter().filter_map(|node| node.work.child())
+        self.nodes.values().filter_map(|node| node.work.child())
     }
 
     /// `dependencies` have been checked.
-    fn push(&mut self, graph: &Arc<Graph>, work: Work, dependencies: Vec<Edge>) -> &mut Node {
+    fn push(&mut self, graph: &Arc<Graph>, work: Work, dependencies: &[Edge]) -> &mut Node {
         let (handle, attributes) = (NODES.add(graph.clone()), Attributes::default());
-        let index = self.nodes.len();
-        self.nodes.push(Node { handle, original: 0, work, attributes, dependencies });
-        &mut self.nodes[index]
+        dependencies.iter().for_each(|&from| self.edges.add(from, handle));
+        self.nodes.entry(handle).or_insert(Node { handle, work, attributes })
     }
 }
 
@@ -132,7 +134,7 @@ impl Graph {
     pub(crate) fn dispose(&self) {
         let _ = GRAPHS.remove(self.handle);
         let state = std::mem::take(&mut *self.state.lock());
-        state.nodes.iter().for_each(Node::dispose);
+        state.nodes.values().for_each(Node::dispose);
     }
 
     pub fn duplicate(&self) -> Result<Arc<Self>> {
@@ -140,19 +142,19 @@ impl Graph {
         state.forbid_memory_nodes("be cloned")?;
         let clone = Self::create()?;
         let mut copy = clone.state.lock();
-        for node in &state.nodes {
+        for node in state.nodes.values() {
             let work = match node.work.child() {
                 Some(child) => Work::child_clone(child)?,
                 None => node.work.clone(),
             };
-            let added = copy.push(&clone, work, Vec::new());
-            (added.original, added.attributes) = (node.handle, node.attributes.clone());
+            let added = copy.push(&clone, work, &[]);
+            added.attributes = node.attributes.clone();
+            let added = added.handle;
+            copy.clones.insert(node.handle, added);
         }
-        for (index, node) in state.nodes.iter().enumerate() {
-            for &edge in &node.dependencies {
-                let from = copy.nodes[state.index(edge.node)?].handle;
-                copy.nodes[index].dependencies.push(Edge { node: from, ..edge });
-            }
+        for (from, to) in state.edges.all() {
+            let [node, to] = [from.node, to].map(|original| copy.clones[&original]);
+            copy.edges.add(Edge { node, ..from }, to);
         }
         copy.objects = state.objects.clone();
         drop(copy);
@@ -161,8 +163,9 @@ impl Graph {
 
     pub fn find_clone_of(&self, original: Handle) -> Result<Handle> {
         Self::of_node(original)?;
-        match self.state.lock().nodes.iter().find(|node| node.original == original) {
-            Some(node) => Ok(node.handle),
+        let state = self.state.lock();
+        match state.clones.get(&original).filter(|clone| state.nodes.contains_key(clone)) {
+            Some(&clone) => Ok(clone),
             None => fail!(InvalidValue, "the graph has no clone of the node {original:#x}"),
         }
     }
@@ -196,7 +199,7 @@ impl Graph {
         let mut state = self.state.lock();
         state.check_dependencies(dependencies, work.node_type())?;
         state.check_memory(&work)?;
-        let node = state.push(self, work.clone(), dependencies.to_vec());
+        let node = state.push(self, work.clone(), dependencies);
         node.attributes = attributes;
         let handle = node.handle;
         state.memory.note(&work, handle);
@@ -204,7 +207,7 @@ impl Graph {
     }
 
     pub fn nodes(&self) -> Vec<Handle> {
-        self.state.lock().nodes.iter().map(|node| node.handle).collect()
+        self.state.lock().nodes.keys().copied().collect()
     }
 
     pub fn remove(&self, node: Handle) -> Result<()> {
@@ -213,9 +216,8 @@ impl Graph {
         if state.owner == Owner::Capture {
             fail!(IllegalState, "a graph that is being captured cannot lose nodes");
         }
-        let index = state.index(node)?;
-        let removed = state.nodes.remove(index);
-        state.nodes.iter_mut().for_each(|it| it.dependencies.retain(|edge| edge.node != node));
+        let removed = state.nodes.remove(&node).ok_or_else(|| foreign(node))?;
+        state.edges.remove_all_at(node);
         drop(state);
         removed.dispose();
         Ok(())
@@ -232,8 +234,7 @@ impl Node {
 fn with_node<T>(node: Handle, action: impl FnOnce(&mut Node) -> T) -> Result<T> {
     let graph = Graph::of_node(node)?;
     let mut state = graph.state.lock();
-    let index = state.index(node)?;
-    Ok(action(&mut state.nodes[index]))
+    state.nodes.get_mut(&node).map(action).ok_or_else(|| foreign(node))
 }
 
 pub fn work_of(node: Handle) -> Result<Work> {

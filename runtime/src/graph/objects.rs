@@ -4,6 +4,7 @@ use super::{Graph, HostFunction, checked};
 use crate::handle::{self, Handle, Table};
 use crate::{Result, driver, fail};
 use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -18,30 +19,27 @@ pub struct UserObject {
 }
 
 #[derive(Clone, Default)]
-pub struct References(Vec<(Arc<UserObject>, u64)>);
+pub struct References(BTreeMap<Handle, (Arc<UserObject>, u64)>);
 
 impl References {
     fn add(&mut self, object: &Arc<UserObject>, count: u32) {
-        match self.0.iter_mut().find(|(held, _)| held.handle == object.handle) {
-            Some((_, held)) => *held += u64::from(count),
-            None => self.0.push((object.clone(), count.into())),
-        }
+        self.0.entry(object.handle).or_insert_with(|| (object.clone(), 0)).1 += u64::from(count);
     }
 
     fn remove(&mut self, object: &UserObject, count: u32, holder: &str) -> Result<()> {
-        match self.0.iter_mut().find(|(held, _)| held.handle == object.handle) {
-            Some((_, held)) if *held >= count.into() => *held -= u64::from(count),
+        match self.0.get_mut(&object.handle).map(|(_, held)| held) {
+            Some(held) if *held > count.into() => *held -= u64::from(count),
+            Some(held) if *held == u64::from(count) => _ = self.0.remove(&object.handle),
             other => {
-                let held = other.map_or(0, |(_, held)| *held);
+                let held = other.map_or(0, |held| *held);
                 fail!(InvalidValue, "the {holder} has {held} references, not {count}")
             }
         }
-        self.0.retain(|&(_, held)| held != 0);
         Ok(())
     }
 
     pub fn objects(&self) -> impl Iterator<Item = Arc<UserObject>> {
-        self.0.iter().map(|(object, _)| object.clone())
+        self.0.values().map(|(object, _)| object.clone())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::{Graph, State, UserObject, Work};
 use crate::Handle;
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
@@ -11,6 +12,8 @@ pub struct Plan {
     /// In the order of their handles.
     pub steps: Vec<Step>,
     order: Vec<usize>,
+    /// For each node inside a child graph, the step that holds it.
+    nested: FxHashMap<Handle, usize>,
     pub objects: Vec<Arc<UserObject>>,
 }
 
@@ -36,8 +39,9 @@ impl Plan {
 
     pub(super) fn of_locked(state: &State) -> Result<Self, Cycle> {
         let mut steps = Vec::with_capacity(state.nodes.len());
-        for node in &state.nodes {
-            let edges = node.dependencies.iter();
+        let handles = Vec::from_iter(state.nodes.keys().copied());
+        for node in state.nodes.values() {
+            let edges = state.edges.dependencies(node.handle);
             steps.push(Step {
                 node: node.handle,
                 work: node.work.clone(),
@@ -45,11 +49,22 @@ impl Plan {
                 priority: node.attributes.priority,
                 enabled: true,
                 dependencies: edges
-                    .flat_map(|it| Some((state.index(it.node).ok()?, it.data)))
+                    .flat_map(|it| Some((handles.binary_search(&it.node).ok()?, it.data)))
                     .collect(),
             });
         }
-        Ok(Self { order: order(&steps)?, steps, objects: state.objects.objects().collect() })
+        let mut nested = FxHashMap::default();
+        for (index, step) in steps.iter().enumerate() {
+            let Some(child) = &step.child else { continue };
+            let nodes = child.steps.iter().map(|it| it.node).chain(child.nested.keys().copied());
+            nested.extend(nodes.map(|node| (node, index)));
+        }
+        Ok(Self {
+            order: order(&steps)?,
+            steps,
+            nested,
+            objects: state.objects.objects().collect(),
+        })
     }
 
     /// The steps that no other depends on.
@@ -64,7 +79,7 @@ impl Plan {
     pub fn find(&mut self, node: Handle) -> Option<&mut Step> {
         match self.steps.binary_search_by_key(&node, |step| step.node) {
             Ok(index) => Some(&mut self.steps[index]),
-            Err(_) => self.steps.iter_mut().find_map(|step| step.child.as_mut()?.find(node)),
+            Err(_) => self.steps[*self.nested.get(&node)?].child.as_mut()?.find(node),
         }
     }
 

@@ -72,7 +72,7 @@ impl Managed {
         let (mut changes, Range { start, end }) =
             (self.allocation.hints.changes.lock(), self.pages.clone());
         let after = value_at(&changes, topic, end);
-        changes.retain(|&(other, page), _| other != topic || !self.pages.contains(&page));
+        changes.extract_if((topic, start)..(topic, end), |_, _| true).for_each(drop);
         changes.insert((topic, start), value);
         changes.insert((topic, end), after);
     }

@@ -7,6 +7,7 @@ use crate::graph::{Edge, Graph, NodeType, Owner, Work};
 use crate::memory::Home;
 use crate::{Handle, Result, Status, fail, handle};
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
 /// A stream's membership is locked before this state, and that before the graph.
@@ -38,6 +39,8 @@ pub struct Membership {
     /// What the next node depends on, as the two arrays that the program may look at.
     nodes: Vec<Handle>,
     edge_data: Vec<u64>,
+    /// The first of `nodes`, as many as a join has needed to look among.
+    known: FxHashSet<Handle>,
 }
 
 /// The arrays are valid until the stream's next work.
@@ -110,8 +113,9 @@ impl Membership {
     }
 
     fn depend_on(&mut self, edges: impl IntoIterator<Item = Edge>) {
+        self.known.extend(&self.nodes[self.known.len()..]);
         for Edge { node, data } in edges {
-            if !self.nodes.contains(&node) {
+            if self.known.insert(node) {
                 self.nodes.push(node);
                 self.edge_data.push(data);
             }
@@ -126,7 +130,7 @@ impl Membership {
         self.capture.check()?;
         let added = add(&self.capture.graph, &self.edges().collect::<Vec<_>>());
         let (node, value) = added.inspect_err(|_| self.capture.invalidate())?;
-        (self.nodes, self.edge_data) = (vec![node], vec![0]);
+        (self.nodes, self.edge_data, self.known) = (vec![node], vec![0], FxHashSet::default());
         Ok(value)
     }
 }
@@ -160,7 +164,8 @@ impl Stream {
             state: Mutex::new(State { members: vec![self.timeline.clone()], ..State::default() }),
         });
         modes::enter(capture.clone());
-        let start = Membership { capture, nodes: Vec::new(), edge_data: Vec::new() };
+        let (nodes, edge_data, known) = Default::default();
+        let start = Membership { capture, nodes, edge_data, known };
         membership.insert(start).depend_on(edges.iter().copied());
         Ok(())
     }
@@ -205,7 +210,7 @@ impl Stream {
         Ok(match &*self.timeline.capture.lock() {
             None => CaptureStatus::None,
             Some(point) if point.capture.check().is_err() => CaptureStatus::Invalidated,
-            Some(Membership { capture, nodes, edge_data }) => {
+            Some(Membership { capture, nodes, edge_data, .. }) => {
                 let (id, graph) = (capture.id, capture.graph.handle);
                 CaptureStatus::Active { id, graph, nodes: &nodes[..], edge_data: &edge_data[..] }
             }
@@ -252,6 +257,7 @@ impl Stream {
             if replace {
                 membership.capture.state.lock().excused.append(&mut membership.nodes);
                 membership.edge_data.clear();
+                membership.known.clear();
             }
             membership.depend_on(edges.iter().copied());
             Ok(())

@@ -5,10 +5,10 @@ use super::{Attributes, Period};
 use crate::{Handle, Result, fail, handle};
 use anywarp_device::{Command, Event, Queue};
 use parking_lot::Mutex;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Legacy,
     /// The default stream of the thread with this number.
@@ -25,12 +25,13 @@ pub struct Timeline {
     pub queue: Box<dyn Queue>,
     pub capture: Mutex<Option<Membership>>,
     pub period: Mutex<Arc<Period>>,
-    retired: AtomicBool,
 }
 
 pub struct Timelines {
     pub(super) legacy: Arc<Timeline>,
-    others: Mutex<Vec<Arc<Timeline>>>,
+    others: Mutex<BTreeMap<(Kind, Handle), Arc<Timeline>>>,
+    /// Those of the others that have lost their handle, and had work when last asked.
+    retired: Mutex<VecDeque<Arc<Timeline>>>,
     /// What the whole context was told to wait for.
     pub(super) awaited: Mutex<Vec<Arc<dyn Event>>>,
 }
@@ -47,7 +48,6 @@ impl Timeline {
             queue,
             capture,
             period: Mutex::default(),
-            retired: false.into(),
         })
     }
 
@@ -68,30 +68,37 @@ impl Timeline {
 
 impl Timelines {
     pub fn new(legacy: Box<dyn Queue>) -> Self {
-        let (others, awaited) = Default::default();
-        Self { legacy: Timeline::new(Kind::Legacy, 0, legacy), others, awaited }
+        let (others, retired, awaited) = Default::default();
+        Self { legacy: Timeline::new(Kind::Legacy, 0, legacy), others, retired, awaited }
     }
 
     pub(super) fn add(&self, timeline: Arc<Timeline>) {
-        self.others.lock().push(timeline);
+        self.others.lock().insert((timeline.kind, timeline.id), timeline);
     }
 
     pub(super) fn of_kind(&self, kind: Kind) -> Option<Arc<Timeline>> {
-        self.others.lock().iter().find(|timeline| timeline.kind == kind).cloned()
+        self.others.lock().range((kind, 0)..=(kind, Handle::MAX)).next().map(|(_, it)| it.clone())
     }
 
-    pub(super) fn retire(&self, timeline: &Timeline) {
-        timeline.retired.store(true, Relaxed);
-        self.others.lock().retain(|other| !(other.retired.load(Relaxed) && other.queue.is_idle()));
+    /// Lets it go if it is idle, and looks again at a few that were not.
+    pub(super) fn retire(&self, timeline: &Arc<Timeline>) {
+        let mut retired = self.retired.lock();
+        retired.push_front(timeline.clone());
+        for _ in 0..retired.len().min(4) {
+            match retired.pop_front() {
+                Some(it) if it.queue.is_idle() => _ = self.others.lock().remove(&(it.kind, it.id)),
+                busy => retired.extend(busy),
+            }
+        }
     }
 
     /// The streams that synchronise with the legacy stream.
     pub(super) fn blocking(&self) -> Vec<Arc<Timeline>> {
-        self.others.lock().iter().filter(|other| other.kind != Kind::NonBlocking).cloned().collect()
+        self.others.lock().range(..(Kind::NonBlocking, 0)).map(|(_, it)| it.clone()).collect()
     }
 
     pub(super) fn all(&self) -> Vec<Arc<Timeline>> {
-        self.others.lock().iter().chain([&self.legacy]).cloned().collect()
+        self.others.lock().values().chain([&self.legacy]).cloned().collect()
     }
 
     /// Makes the next work of `timeline` wait for what it implicitly follows.
