@@ -113,6 +113,14 @@ pub trait Device: Send + Sync {
     /// `bytes` is not zero. The contents are undefined.
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>>;
 
+    /// Whether dropping a [`Memory`] waits for all the device's work.
+    fn waits_to_free(&self) -> bool {
+        true
+    }
+
+    /// Frees the memory that it only keeps for reuse.
+    fn trim(&self);
+
     /// Lets the device reach memory that the host owns.
     fn map(&self, host_address: u64, bytes: usize) -> Result<Box<dyn Memory>>;
 

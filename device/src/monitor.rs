@@ -1,7 +1,7 @@
 //! Collects what kernels print, and the first fault among a group of queues.
 
 use crate::Fault;
-use crate::printf::Piece;
+use crate::printf::{Piece, output};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -29,13 +29,22 @@ pub struct KernelFault {
     pub fault: Fault,
 }
 
+/// Records wait for a synchronisation, as on NVIDIA's GPUs, until they take this much memory.
+const BACKLOG_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
+struct Backlog {
+    records: Vec<Record>,
+    bytes: usize,
+}
+
 /// After a fault, the queues that share a monitor drop their launches, transfers and fills.
 #[derive(Default)]
 pub struct Monitor {
-    records: Mutex<Vec<Record>>,
+    backlog: Mutex<Backlog>,
     fault: OnceLock<KernelFault>,
     pub(crate) cancelled: AtomicBool,
-    /// The room that the program wants for printed text, on a device where that is bounded.
+    /// The room that the program wants for printed text.
     pub print_bytes: AtomicUsize,
     /// How long blocks may poll memory in vain while others cannot start. Unset, it is for ever.
     pub stall_limit: OnceLock<Duration>,
@@ -44,15 +53,25 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn record(&self, record: Record) {
-        self.records.lock().push(record);
+        let bytes = match &record {
+            Record::Print(pieces) => pieces.iter().map(Piece::footprint).sum(),
+            Record::Assert(it) => it.message.len() + it.file.len() + it.function.len(),
+        };
+        let mut backlog = self.backlog.lock();
+        backlog.records.push(record);
+        backlog.bytes += size_of::<Record>() + bytes;
+        if backlog.bytes > BACKLOG_BYTES.max(self.print_bytes.load(Ordering::Relaxed)) {
+            output::write(std::mem::take(&mut *backlog).records);
+        }
     }
 
-    /// Hands over the records so far, oldest first. Two callers never interleave.
+    /// Prints the records so far, oldest first. Two callers never interleave.
     ///
     /// A GPU's fault is known from the first call after it.
-    pub fn drain(&self, each: impl FnMut(Record)) {
+    pub fn flush(&self) {
         self.channels.collect(self);
-        self.records.lock().drain(..).for_each(each);
+        let mut backlog = self.backlog.lock();
+        output::write(std::mem::take(&mut *backlog).records);
     }
 
     pub fn fail(&self, fault: KernelFault) {

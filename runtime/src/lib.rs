@@ -17,7 +17,6 @@ pub mod journal;
 pub mod log;
 pub mod memory;
 pub mod module;
-mod output;
 mod primary;
 pub mod settings;
 mod stream;

@@ -5,6 +5,7 @@ mod discover;
 mod environment;
 mod hip;
 mod launch;
+mod leaks;
 mod native;
 mod properties;
 
@@ -55,6 +56,10 @@ impl Device for Amd {
 
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>> {
         Ok(Box::new(Allocation::new(self.0, bytes, kind)?))
+    }
+
+    fn trim(&self) {
+        gpu::Gpu::pools(self.0).trim();
     }
 
     fn map(&self, host_address: u64, bytes: usize) -> Result<Box<dyn Memory>> {

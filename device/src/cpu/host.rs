@@ -1,7 +1,5 @@
 //! What Linux says about this machine.
 
-use std::fs::read_to_string;
-
 /// The value after `name:` in a file of `/proc`.
 fn field(path: &str, name: &str) -> Option<String> {
     use std::io::BufRead;
@@ -30,11 +28,6 @@ pub fn cache_bytes() -> u32 {
     system_value(libc::_SC_LEVEL2_CACHE_SIZE).max(256 << 10) as u32
 }
 
-/// The machine's memory, or the container's limit if that is less.
 pub fn memory_bytes() -> u64 {
-    let physical = system_value(libc::_SC_PHYS_PAGES) * system_value(libc::_SC_PAGESIZE);
-    ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
-        .iter()
-        .filter_map(|path| read_to_string(path).ok()?.trim().parse().ok())
-        .fold(physical, u64::min)
+    system_value(libc::_SC_PHYS_PAGES) * system_value(libc::_SC_PAGESIZE)
 }

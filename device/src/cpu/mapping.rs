@@ -1,6 +1,7 @@
 //! Virtual memory on the CPU: pages are a file in memory, and addresses are mapped with no access.
 
-use super::memory::{Budget, Charge, HUGE_PAGE};
+use super::budget::{Budget, Charge, Place};
+use super::memory::HUGE_PAGE;
 use crate::{Access, Descriptor, Error, Mapping, Memory, Pages, Result, VirtualMemory};
 use std::fs::File;
 use std::io;
@@ -88,7 +89,7 @@ impl VirtualMemory for Arc<Budget> {
     }
 
     fn create(&self, bytes: usize) -> Result<Arc<dyn Pages>> {
-        let charge = self.charge(bytes)?;
+        let charge = self.charge(bytes)?.at(Place::File);
         let file = memory_file(bytes)
             .and_then(Descriptor::new)
             .map_err(|cause| refusal("allocate", bytes, cause))?;

@@ -2,9 +2,11 @@
 
 mod affinity;
 mod blas;
+mod budget;
 mod host;
 pub mod kernel;
 mod launch;
+mod limits;
 mod mapping;
 mod memory;
 mod order;
@@ -20,7 +22,9 @@ pub(crate) use pool::{reset_float_mode, spawn};
 
 use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Notify, Properties, Queue, Result};
 use anywarp_contract::{CompiledKernel, CpuLevel, Target};
-use memory::{Borrowed, Budget};
+use budget::Budget;
+use limits::Limits;
+use memory::Borrowed;
 use order::Order;
 use parking_lot::Mutex;
 use pool::Pool;
@@ -45,10 +49,11 @@ struct Machine {
 impl Cpu {
     /// A device that runs code of a `level` that the host has. It starts no thread yet.
     pub fn new(level: CpuLevel, workers: NonZeroU32, notify: Notify) -> Self {
+        let budget = Arc::new(Budget::new(Limits::find("/proc".as_ref()), workers.get()));
         let properties = Properties {
             name: host::processor_name(),
             target: Target::Cpu(level),
-            memory_bytes: host::memory_bytes(),
+            memory_bytes: budget.total,
             multiprocessors: workers.get(),
             resident_blocks: 1,
             resident_threads: 1024,
@@ -59,7 +64,6 @@ impl Cpu {
             registers_memory: true,
             board: None,
         };
-        let budget = Arc::new(Budget::new(properties.memory_bytes));
         let (order, cooperating) = Default::default();
         let machine = Machine { pool: Pool::new(workers.get()), order, cooperating, notify };
         Self { properties, machine: machine.into(), budget }
@@ -77,6 +81,14 @@ impl Device for Cpu {
 
     fn allocate(&self, bytes: usize, _: MemoryKind) -> Result<Box<dyn Memory>> {
         Ok(Box::new(self.budget.allocate(bytes)?))
+    }
+
+    fn waits_to_free(&self) -> bool {
+        false
+    }
+
+    fn trim(&self) {
+        slabs::trim();
     }
 
     fn map(&self, host_address: u64, _: usize) -> Result<Box<dyn Memory>> {

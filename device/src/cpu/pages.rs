@@ -1,10 +1,34 @@
 //! Anonymous pages between two guards, at which a kernel that runs off either end faults.
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{io, ptr};
 
 /// Wide enough that a block of threads with a page each does not step over it.
 const GUARD: usize = 4 << 20;
-const PAGE: usize = 4096;
+pub const PAGE: usize = 4096;
+
+static EVER_MAPPED: AtomicU64 = AtomicU64::new(0);
+
+/// All the address space that has been taken so far, whether or not it still is.
+pub fn ever_mapped() -> u64 {
+    EVER_MAPPED.load(Relaxed)
+}
+
+/// The bytes of a mapped range that have no page yet. Moves its start past those that have.
+pub fn untouched(range: &mut Range<usize>) -> usize {
+    let (mut states, mut missing) = ([0u8; 4096], 0);
+    for start in (range.start / PAGE * PAGE..range.end).step_by(states.len() * PAGE) {
+        let count = (range.end - start).div_ceil(PAGE).min(states.len());
+        // SAFETY: the call writes one byte for each page.
+        unsafe { libc::mincore(start as _, count * PAGE, states.as_mut_ptr()) };
+        missing += states[..count].iter().filter(|&state| state & 1 == 0).count();
+        if missing == 0 {
+            range.start = start + count * PAGE;
+        }
+    }
+    missing * PAGE
+}
 
 pub struct Pages {
     start: *mut u8,
@@ -38,6 +62,7 @@ impl Pages {
         if all == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
+        EVER_MAPPED.fetch_add((len + 2 * guard) as u64, Relaxed);
         let pages = Self { start: all.cast::<u8>().wrapping_add(guard), len, guard };
         pages.protect(libc::PROT_READ | libc::PROT_WRITE)
     }

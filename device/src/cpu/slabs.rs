@@ -1,41 +1,98 @@
 //! Small allocations. They stay off the program's heap, which a kernel's overrun would corrupt.
+//!
+//! A freed slot stays warm, with its pages, for the next allocation of its size. Once too many are
+//! warm they all give their pages back, and slabs that are then empty are unmapped.
 
-use super::pages::Pages;
+use super::pages::{PAGE, Pages};
 use crate::ALLOCATION_ALIGNMENT;
 use parking_lot::Mutex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Kernels often read a little past an array's end, which a GPU's large pages forgive.
 pub const SLACK: usize = 4096;
 
 const SLAB_BYTES: usize = 2 << 20;
-/// A freed slot of this size gives its memory back.
-const LARGE_SLOT: usize = 256 << 10;
+const MAX_WARM_BYTES: usize = 32 << 20;
 
-/// The free slots of each power of two. Slabs are never unmapped.
-static FREE: [Mutex<Vec<usize>>; usize::BITS as usize] = [const { Mutex::new(Vec::new()) }; _];
+/// One for each power of two.
+static CLASSES: [Mutex<Class>; usize::BITS as usize] = [const { Mutex::new(Class::new()) }; _];
+static WARM_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+struct Class {
+    warm: Vec<usize>,
+    /// The other free slots. The lowest go first, which lets the rest of the slabs empty.
+    cold: BTreeSet<usize>,
+    /// By its start, each with the number of its slots that are not cold.
+    slabs: BTreeMap<usize, (Pages, usize)>,
+}
 
 pub struct Slot {
     pub address: usize,
     size: usize,
 }
 
-impl Slot {
-    /// Zeroed.
-    pub fn new(bytes: usize) -> Option<Self> {
-        let size = bytes.max(ALLOCATION_ALIGNMENT).next_power_of_two();
-        let mut free = FREE[size.ilog2() as usize].lock();
-        if free.is_empty() {
+impl Class {
+    const fn new() -> Self {
+        Self { warm: Vec::new(), cold: BTreeSet::new(), slabs: BTreeMap::new() }
+    }
+
+    fn slab_of(&mut self, address: usize) -> (usize, &mut (Pages, usize)) {
+        let (&start, slab) = self.slabs.range_mut(..address).next_back().expect("it is in a slab");
+        (start, slab)
+    }
+
+    fn take(&mut self, size: usize) -> Option<usize> {
+        if let Some(address) = self.warm.pop() {
+            WARM_BYTES.fetch_sub(size, Relaxed);
+            return Some(address);
+        }
+        if self.cold.is_empty() {
             // Not a power of two, or like arrays would compete for the same cache sets.
             let stride = size + size.min(SLACK) + ALLOCATION_ALIGNMENT;
             let count = SLAB_BYTES.div_ceil(stride);
             let slab = Pages::zeroed(SLACK + count * stride + SLACK).ok()?;
-            free.extend(
-                (0..count).rev().map(|index| slab.start() as usize + SLACK + index * stride),
-            );
-            std::mem::forget(slab);
+            let start = slab.start() as usize;
+            self.cold = (0..count).map(|index| start + SLACK + index * stride).collect();
+            self.slabs.insert(start, (slab, 0));
         }
-        let address = free.pop()?;
-        drop(free);
+        let address = self.cold.pop_first()?;
+        self.slab_of(address).1.1 += 1;
+        Some(address)
+    }
+
+    fn cool(&mut self, size: usize) {
+        WARM_BYTES.fetch_sub(self.warm.len() * size, Relaxed);
+        for address in std::mem::take(&mut self.warm) {
+            let (start, (slab, taken)) = self.slab_of(address);
+            *taken -= 1;
+            if *taken == 0 {
+                let slots = start..start + slab.len();
+                self.cold.extract_if(slots, |_| true).for_each(drop);
+                self.slabs.remove(&start);
+                continue;
+            }
+            self.cold.insert(address);
+            if size >= PAGE {
+                let first = address.next_multiple_of(PAGE);
+                let len = (address + size + SLACK) / PAGE * PAGE - first;
+                // SAFETY: these pages lie within the slot and the gap after it.
+                unsafe { libc::madvise(first as _, len, libc::MADV_DONTNEED) };
+            }
+        }
+    }
+}
+
+/// Gives back the memory of all free slots.
+pub fn trim() {
+    CLASSES.iter().enumerate().for_each(|(power, class)| class.lock().cool(1 << power));
+}
+
+impl Slot {
+    /// Zeroed.
+    pub fn new(bytes: usize) -> Option<Self> {
+        let size = bytes.max(ALLOCATION_ALIGNMENT).next_power_of_two();
+        let address = CLASSES[size.ilog2() as usize].lock().take(size)?;
         // SAFETY: the slot is ours now, and this long.
         unsafe { (address as *mut u8).write_bytes(0, bytes) };
         Some(Self { address, size })
@@ -44,11 +101,10 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        if self.size >= LARGE_SLOT {
-            let start = self.address.next_multiple_of(SLACK);
-            // SAFETY: these pages lie within the slot.
-            unsafe { libc::madvise(start as _, self.size - SLACK, libc::MADV_DONTNEED) };
+        let warm_bytes = WARM_BYTES.fetch_add(self.size, Relaxed);
+        CLASSES[self.size.ilog2() as usize].lock().warm.push(self.address);
+        if warm_bytes > MAX_WARM_BYTES {
+            trim();
         }
-        FREE[self.size.ilog2() as usize].lock().push(self.address);
     }
 }

@@ -4,7 +4,7 @@ use super::Gpu;
 use super::event::Mark;
 use crate::{Error, Event, Memory, MemoryKind, Result};
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 /// More than any machine has. A driver's own arithmetic overflows on the largest sizes.
@@ -17,7 +17,7 @@ struct Range {
     end: u64,
     home: Home,
     /// The ends of other GPUs' transfers. The owner only waits for its own GPU.
-    visitors: Vec<Arc<Mark>>,
+    visitors: VecDeque<Arc<Mark>>,
 }
 
 /// Where some bytes lie.
@@ -50,8 +50,8 @@ pub fn home(address: u64, bytes: usize) -> Home {
 /// Keeps the allocation around `address` until `mark`.
 pub fn keep_until(address: u64, mark: &Arc<Mark>) {
     if let Some((_, range)) = RANGES.lock().range_mut(..=address).next_back() {
-        range.visitors.retain(|visitor| !visitor.has_happened());
-        range.visitors.push(mark.clone());
+        while range.visitors.pop_front_if(|visitor| visitor.has_happened()).is_some() {}
+        range.visitors.push_back(mark.clone());
     }
 }
 
@@ -104,7 +104,7 @@ impl Allocation {
             _ => Home::Pinned,
         };
         let end = self.start + self.bytes as u64;
-        RANGES.lock().insert(self.start, Range { end, home, visitors: Vec::new() });
+        RANGES.lock().insert(self.start, Range { end, home, visitors: VecDeque::new() });
         self
     }
 }

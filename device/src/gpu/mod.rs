@@ -39,6 +39,14 @@ pub struct Pools {
     cooperation: work::Cooperation,
 }
 
+impl Pools {
+    /// This may wait for the GPU.
+    pub fn trim(&self) {
+        self.streams.trim();
+        self.staging.trim();
+    }
+}
+
 pub struct Found<D> {
     /// Never empty.
     pub gpus: Vec<D>,

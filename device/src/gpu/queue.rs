@@ -15,7 +15,7 @@ pub struct GpuQueue {
 
 impl GpuQueue {
     pub fn new(gpu: &'static dyn Gpu, monitor: Arc<Monitor>) -> Self {
-        gpu.pools().streams.sweep();
+        gpu.pools().streams.sweep(4);
         Self { gpu, work: Work::new(gpu, monitor.clone()).into(), monitor }
     }
 

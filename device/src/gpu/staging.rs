@@ -5,7 +5,7 @@ use super::memory::Allocation;
 use crate::{Memory, MemoryKind};
 use parking_lot::Mutex;
 
-/// The most that one GPU's buffers take. They are never freed, since that waits for the GPU.
+/// The most that one GPU's buffers take. They are kept, since freeing waits for the GPU.
 const BUDGET_BYTES: usize = 64 << 20;
 const SMALLEST_BYTES: usize = 4096;
 
@@ -23,6 +23,15 @@ pub struct Buffer {
     gpu: &'static dyn Gpu,
     pub address: u64,
     memory: Option<(usize, Allocation)>,
+}
+
+impl Pool {
+    pub fn trim(&self) {
+        let mut buffers = self.0.lock();
+        let free = std::mem::take(&mut buffers.free);
+        buffers.total_bytes -= free.iter().map(|(bytes, _)| bytes).sum::<usize>();
+        drop(buffers);
+    }
 }
 
 impl Buffer {

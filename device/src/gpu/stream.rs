@@ -9,6 +9,7 @@ use super::reports::Channel;
 use super::work::Work;
 use crate::Result;
 use parking_lot::Mutex;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub struct Stream {
@@ -26,7 +27,7 @@ pub struct Stream {
 pub struct Pool {
     idle: Mutex<Vec<Stream>>,
     /// The work of queues that were dropped before it had run.
-    orphans: Mutex<Vec<Work>>,
+    orphans: Mutex<VecDeque<Work>>,
 }
 
 impl Pool {
@@ -35,13 +36,26 @@ impl Pool {
     }
 
     pub fn adopt(&self, work: Work) {
-        self.orphans.lock().push(work);
+        self.orphans.lock().push_back(work);
     }
 
-    /// Releases the dropped queues that have finished.
-    pub fn sweep(&self) {
-        let finished: Vec<_> = self.orphans.lock().extract_if(.., |work| work.has_run()).collect();
-        drop(finished);
+    /// Looks at this many of the dropped queues, in turn, and releases those that have finished.
+    pub fn sweep(&self, most: usize) {
+        let count = self.orphans.lock().len().min(most);
+        for _ in 0..count {
+            let Some(mut work) = self.orphans.lock().pop_front() else { return };
+            if !work.has_run() {
+                self.adopt(work);
+            }
+        }
+    }
+
+    /// Frees the memory of idle streams.
+    pub fn trim(&self) {
+        self.sweep(usize::MAX);
+        let take = |it: &mut Stream| (it.channel.take(), it.slab.take(), it.relay.take());
+        let memory: Vec<_> = self.idle.lock().iter_mut().map(take).collect();
+        drop(memory);
     }
 }
 

@@ -105,6 +105,10 @@ impl Device for Intel {
         Ok(Box::new(Allocation::new(self.0, bytes, kind)?))
     }
 
+    fn trim(&self) {
+        gpu::Gpu::pools(self.0).trim();
+    }
+
     fn map(&self, host_address: u64, bytes: usize) -> Result<Box<dyn Memory>> {
         Ok(Box::new(Allocation::register(self.0, host_address, bytes)?))
     }

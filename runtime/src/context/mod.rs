@@ -5,7 +5,7 @@ pub mod current;
 use crate::handle::{self, Handle, Table};
 use crate::stream::Timelines;
 use crate::{DeviceSlot, Error, Primary, Result, Status};
-use crate::{array, driver, event, fail, memory, module, output, stream, trace};
+use crate::{array, driver, event, fail, memory, module, stream, trace};
 use anywarp_device::{Fault, Monitor, Queue};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -184,16 +184,20 @@ impl Context {
     }
 
     /// Lets the work end, then invalidates and frees all that the context owns.
-    pub(crate) fn close(&self) {
+    pub(crate) fn close(self: Arc<Self>) {
         if !self.settle() {
             return;
         }
         self.monitor.cancel();
-        stream::forget_context(self);
-        event::forget_context(self);
-        module::forget_context(self);
-        array::forget_context(self);
-        memory::forget_context(self);
+        stream::forget_context(&self);
+        event::forget_context(&self);
+        module::forget_context(&self);
+        array::forget_context(&self);
+        memory::forget_context(&self);
+        // Its queues leave their buffers to the device.
+        let device = self.device;
+        drop(self);
+        memory::give_back_spare(device);
     }
 
     /// Waits until the context's memory can be freed, and says whether it can: an exiting process
@@ -203,7 +207,7 @@ impl Context {
             true => self.timelines.are_idle(),
             false => self.timelines.finish().is_ok(),
         };
-        output::flush(&self.monitor);
+        self.monitor.flush();
         idle
     }
 
@@ -215,7 +219,7 @@ impl Context {
 
     /// Delivers what kernels have printed, and their fault.
     pub(crate) fn after_waiting(&self) -> Result<()> {
-        output::flush(&self.monitor);
+        self.monitor.flush();
         memory::shrink_pools(self.device);
         self.check()
     }
@@ -237,7 +241,7 @@ impl Context {
         let Some((status, fault)) = self.fault_status().zip(self.monitor.fault()) else {
             return Ok(());
         };
-        output::flush(&self.monitor);
+        self.monitor.flush();
         if self.fault_reported.swap(true, Relaxed) {
             return Err(status.into());
         }

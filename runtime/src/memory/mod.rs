@@ -13,8 +13,8 @@ pub use anywarp_device::{ALLOCATION_ALIGNMENT, Access};
 pub use copy::{CheckedCopy, CheckedSet, Location, Side, Timing, copy, fill};
 pub use hints::{Hints, Managed, Site, Topic};
 pub use ordered::{Block, allocate_in_order, free_in_order};
-pub(crate) use pool::shrink_pools;
 pub use pool::{Gauge, Home, Pool};
+pub(crate) use pool::{give_back_spare, shrink_pools};
 pub(crate) use spare::Users;
 
 use crate::{Context, Handle, Result, check, driver, fail, handle};

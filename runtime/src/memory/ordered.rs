@@ -74,7 +74,7 @@ fn give_up(allocation: Allocation, users: Users) -> Result<()> {
     }
     match &allocation.source {
         Source::Pool(pool) => pool.give_back(start, bytes, users),
-        _ => Pool::retire(allocation, users),
+        _ => Pool::retire(allocation, users)?,
     }
     Ok(())
 }
@@ -150,6 +150,7 @@ impl Drop for Block {
         BLOCKS.lock().remove(&self.start);
         RANGES.write().remove(&self.start);
         let users = std::mem::take(&mut self.state.get_mut().users);
-        self.pool.give_back(self.start, self.bytes, users);
+        // Blocks do not end in the order of their frees, as a pool expects of one stream's.
+        self.pool.give_back(self.start, self.bytes, Users { stream: None, ..users });
     }
 }

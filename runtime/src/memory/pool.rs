@@ -15,8 +15,14 @@ const CHUNK: usize = 2 << 20;
 /// NVIDIA's pools grow by this much, so programs get at least as much under a lower limit.
 const LIMIT_UNIT: usize = 32 << 20;
 
-/// A destroyed pool stays until it holds nothing.
-static POOLS: RwLock<Vec<Arc<Pool>>> = RwLock::new(Vec::new());
+/// How many streams an allocation asks whether their frees have happened.
+const POLLED_STREAMS: usize = 16;
+
+/// The built-in ones come first. A destroyed pool stays until it holds nothing.
+static POOLS: RwLock<BTreeMap<(Role, Handle), Arc<Pool>>> = RwLock::new(BTreeMap::new());
+
+/// Those that stand in for a default pool.
+static CURRENT: RwLock<Vec<Arc<Pool>>> = RwLock::new(Vec::new());
 
 /// What kind of memory a pool has, and which device allocates it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,14 +31,16 @@ pub struct Home {
     pub ordinal: usize,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
     Default,
-    Created,
     /// Backs the allocation nodes of graphs.
     Graphs,
     /// Holds the temporary results of BLAS routines.
     Library,
+    /// Holds ordinary allocations that were freed in stream order, until that has happened.
+    Retired,
+    Created,
 }
 
 pub struct Pool {
@@ -47,7 +55,6 @@ pub struct Pool {
 struct State {
     spare: Spare,
     settings: Settings,
-    is_current: bool,
     destroyed: bool,
 }
 
@@ -105,17 +112,31 @@ fn rounded(bytes: usize, unit: usize) -> usize {
     bytes.checked_next_multiple_of(unit).unwrap_or(usize::MAX)
 }
 
+fn pools_where(test: impl Fn(&Pool) -> bool) -> Vec<Arc<Pool>> {
+    POOLS.read().values().filter(|pool| test(pool)).cloned().collect()
+}
+
+/// Whether freeing memory now would not make the host wait.
+fn may_free(device: &DeviceSlot) -> bool {
+    let is_idle = || Context::all_on(device.ordinal).iter().all(|it| it.timelines.are_idle());
+    !driver::is_exiting() && (!device.backend.waits_to_free() || is_idle())
+}
+
 /// After a synchronisation, lets the pools shrink to their thresholds.
 pub(crate) fn shrink_pools(device: &DeviceSlot) {
-    let has_excess = |pool: &&Arc<Pool>| pool.role != Role::Graphs && pool.excess() != 0;
-    let pools: Vec<_> = POOLS.read().iter().filter(has_excess).cloned().collect();
-    // A GPU waits for all its streams before it frees memory.
-    let is_idle = |ordinal| Context::all_on(ordinal).iter().all(|it| it.timelines.are_idle());
-    for pool in pools.iter().filter(|pool| pool.home.ordinal == device.ordinal) {
-        pool.state.lock().spare.tidy(true);
-        if !driver::is_exiting() && is_idle(device.ordinal) {
-            pool.release(pool.excess(), false);
-        }
+    let is_there = |pool: &Pool| pool.home.ordinal == device.ordinal && pool.role != Role::Graphs;
+    for pool in pools_where(|pool| is_there(pool) && pool.excess() != 0) {
+        pool.shrink(device, usize::MAX);
+    }
+}
+
+/// After a context's end, gives back what was only kept for reuse.
+pub(crate) fn give_back_spare(device: &DeviceSlot) {
+    shrink_pools(device);
+    if may_free(device) {
+        let is_kept = |it: &Pool| it.home.ordinal == device.ordinal && it.role == Role::Library;
+        pools_where(is_kept).iter().for_each(|pool| pool.trim(0));
+        device.backend.trim();
     }
 }
 
@@ -127,8 +148,8 @@ pub(super) fn obtain(
 ) -> Result<Arc<dyn anywarp_device::Memory>> {
     let place = if kind == Kind::Device { MemoryKind::Device } else { MemoryKind::Host };
     let memory = device.backend.allocate(bytes, place).or_else(|_| {
-        let pools = POOLS.read().clone();
-        pools.iter().for_each(|pool| pool.trim(0));
+        pools_where(|_| true).iter().for_each(|pool| pool.trim(0));
+        device.backend.trim();
         device.backend.allocate(bytes, place)
     })?;
     Ok(memory.into())
@@ -143,15 +164,16 @@ impl Pool {
     /// A `most_bytes` of 0 is no limit.
     pub fn create(home: Home, most_bytes: usize) -> Handle {
         let pool = Self::new(home, Role::Created, most_bytes);
-        POOLS.write().push(pool.clone());
+        POOLS.write().insert((pool.role, pool.handle), pool.clone());
         pool.handle
     }
 
     fn built_in(home: Home, role: Role) -> Arc<Self> {
         let mut pools = POOLS.write();
-        pools.iter().find(|it| it.home == home && it.role == role).cloned().unwrap_or_else(|| {
+        let mut alike = pools.range((role, 0)..=(role, Handle::MAX)).map(|(_, pool)| pool);
+        alike.find(|it| it.home == home).cloned().unwrap_or_else(|| {
             let pool = Self::new(home, role, 0);
-            pools.push(pool.clone());
+            pools.insert((role, pool.handle), pool.clone());
             pool
         })
     }
@@ -172,24 +194,26 @@ impl Pool {
     }
 
     pub fn current_at(home: Home) -> Arc<Self> {
-        let is_it = |pool: &&Arc<Self>| pool.home == home && pool.state.lock().is_current;
-        let chosen = POOLS.read().iter().find(is_it).cloned();
+        let chosen = CURRENT.read().iter().find(|pool| pool.home == home).cloned();
         chosen.unwrap_or_else(|| Self::default_at(home))
     }
 
-    pub fn make_current(&self, home: Home) -> Result<()> {
+    pub fn make_current(self: &Arc<Self>, home: Home) -> Result<()> {
         if home != self.home {
             fail!(InvalidValue, "the pool's memory is in another place");
         }
-        for pool in POOLS.write().iter().filter(|pool| pool.home == home) {
-            pool.state.lock().is_current = pool.handle == self.handle;
-        }
+        let mut current = CURRENT.write();
+        current.retain(|pool| pool.home != home);
+        current.push(self.clone());
         Ok(())
     }
 
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
         driver::get()?;
-        match POOLS.read().iter().find(|it| it.handle == handle && !it.state.lock().destroyed) {
+        let pools = POOLS.read();
+        let roles = [Role::Created, Role::Default, Role::Graphs];
+        let found = roles.into_iter().find_map(|role| pools.get(&(role, handle)));
+        match found.filter(|pool| !pool.state.lock().destroyed) {
             Some(pool) => Ok(pool.clone()),
             None => fail!(InvalidValue, "{handle:#x} is not a live pool handle"),
         }
@@ -201,24 +225,23 @@ impl Pool {
             fail!(InvalidValue, "a default pool cannot be destroyed");
         }
         let mut state = self.state.lock();
-        (state.destroyed, state.is_current, state.settings.release_threshold) = (true, false, 0);
+        (state.destroyed, state.settings.release_threshold) = (true, 0);
         drop(state);
-        shrink_pools(driver::device(self.home.ordinal as i32)?);
-        // That passes over a pool that never grew.
-        self.release(0, false);
+        CURRENT.write().retain(|pool| pool.handle != self.handle);
+        self.shrink(driver::device(self.home.ordinal as i32)?, usize::MAX);
         Ok(())
     }
 
     /// Takes over an ordinary allocation, to free it when its users are done.
-    pub(super) fn retire(allocation: Allocation, users: Users) {
+    pub(super) fn retire(allocation: Allocation, users: Users) -> Result<()> {
         let Allocation { kind, ordinal, bytes, memory, .. } = allocation;
-        let pool = Self::new(Home { kind, ordinal }, Role::Created, 0);
+        let pool = Self::built_in(Home { kind, ordinal }, Role::Retired);
         let mut state = pool.state.lock();
         state.spare.add_chunk(memory, bytes, users);
         state.settings.reserved.add(bytes);
-        state.destroyed = true;
         drop(state);
-        POOLS.write().push(pool);
+        pool.shrink(driver::device(ordinal as i32)?, POLLED_STREAMS);
+        Ok(())
     }
 
     pub fn settings<T>(&self, action: impl FnOnce(&mut Settings) -> T) -> T {
@@ -231,12 +254,17 @@ impl Pool {
 
     /// Frees idle chunks, but keeps at least `keep` bytes.
     pub fn trim(&self, keep: usize) {
-        self.release(self.settings(|it| it.reserved.now.saturating_sub(keep)), true);
+        self.state.lock().spare.poll(usize::MAX);
+        self.release(self.settings(|it| it.reserved.now.saturating_sub(keep)));
     }
 
-    fn release(&self, mut most: usize, poll: bool) {
+    fn shrink(&self, device: &DeviceSlot, polled_streams: usize) {
+        self.state.lock().spare.poll(polled_streams);
+        self.release(if may_free(device) { self.excess() } else { 0 });
+    }
+
+    fn release(&self, mut most: usize) {
         let (mut state, mut chunks) = (self.state.lock(), Vec::new());
-        state.spare.tidy(poll);
         while let Some((bytes, chunk)) = state.spare.release(most) {
             most -= bytes;
             state.settings.reserved.now -= bytes;
@@ -245,7 +273,7 @@ impl Pool {
         let is_over = state.destroyed && state.settings.reserved.now == 0;
         drop(state);
         if is_over {
-            POOLS.write().retain(|pool| pool.handle != self.handle);
+            POOLS.write().remove(&(self.role, self.handle));
         }
     }
 
@@ -265,7 +293,7 @@ impl Pool {
         let chunk = chunk?;
         state.settings.reserved.add(size);
         state.spare.add_chunk(chunk, size, Users::default());
-        let piece = state.spare.take(bytes, Users::are_done);
+        let piece = state.spare.take(bytes, None);
         piece.ok_or_else(|| Error::new(Status::Unknown, "a pool lost its new chunk"))
     }
 
@@ -279,15 +307,19 @@ impl Pool {
         let is_safe = |users: &Users| users.are_done() || id.is_some() && users.stream == id;
         let mut state = self.state.lock();
         let Settings { opportunistic, add_dependencies, .. } = state.settings;
-        state.spare.tidy(opportunistic);
-        let found = state.spare.take(size, is_safe);
+        if opportunistic {
+            state.spare.poll(POLLED_STREAMS);
+        }
+        let found = state.spare.take(size, id);
         drop(state);
-        let Piece { start, chunk, users } = match found.map_or_else(|| self.grow(size), Ok) {
-            Err(error) if add_dependencies && stream.is_some() => {
-                self.state.lock().spare.take(size, |_| true).ok_or(error)?
-            }
-            outcome => outcome?,
+        let last_resort = |error| {
+            let (spare, may_wait) =
+                (&mut self.state.lock().spare, add_dependencies && id.is_some());
+            let safe = spare.take(size, id).or_else(|| spare.scrape(size, is_safe));
+            safe.or_else(|| spare.scrape(size, |_| may_wait)).ok_or(error)
         };
+        let Piece { start, chunk, users } =
+            found.map_or_else(|| self.grow(size).or_else(last_resort), Ok)?;
         self.settings(|it| it.used.add(bytes));
         let ends = users.iter().filter(|users| !is_safe(users)).flat_map(|users| &users.ends);
         for (stream, end) in stream.into_iter().cycle().zip(ends) {

@@ -74,6 +74,11 @@ impl Library {
             Image::Borrowed(start) | Image::Preserved(start) => unsafe { image::units(start) }?,
             Image::File(path) => match std::fs::read(path) {
                 Ok(bytes) => ptx::image::find_ptx(&bytes, capability)?,
+                // Programs look for their cached modules in this way.
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                    crate::log::info(format_args!("there is no module {}", path.display()));
+                    return Err(Status::FileNotFound.into());
+                }
                 Err(error) => fail!(FileNotFound, "cannot read {}: {error}", path.display()),
             },
         };

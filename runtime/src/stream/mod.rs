@@ -20,7 +20,7 @@ pub use values::{Action, Batch, Operation};
 
 use crate::graph::{HostFunction, Work};
 use crate::handle::{Handle, Table};
-use crate::{Context, Result, Status, driver, fail, output, trace};
+use crate::{Context, Result, Status, driver, fail, trace};
 use anywarp_device::{Command, Queue};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -169,7 +169,7 @@ impl Stream {
     pub fn call(&self, function: impl Fn(Option<Status>) + Send + Sync + 'static) -> Result<()> {
         let context = self.context.clone();
         let call = move || {
-            output::flush(&context.monitor);
+            context.monitor.flush();
             function(context.fault_status());
         };
         // SAFETY: a call names no memory.

@@ -1,7 +1,7 @@
 //! What every entry point shares: panics and errors become a status and at most one line.
 
 use anywarp_abi::cuda::{CUDA_SUCCESS, CUresult};
-use anywarp_runtime::{DefaultStream, Error, Result, Status, fail, log};
+use anywarp_runtime::{Context, DefaultStream, Error, Result, Status, fail, log};
 use std::borrow::Cow;
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -73,11 +73,20 @@ fn conclude(symbol: &str, outcome: Result<()>) -> CUresult {
         log::debug(format_args!("{symbol}"));
         return CUDA_SUCCESS;
     };
+    let error = fault_behind(&error).unwrap_or(error);
     match &error.message {
         Some(message) => log::error(format_args!("{symbol}: {message}")),
         None => log::debug(format_args!("{symbol}: {error}")),
     }
     error.status as CUresult
+}
+
+/// After a fault, calls give the program no pointers or handles, and it goes on with what it had.
+/// The cause of their being invalid is that fault, which is reported once.
+fn fault_behind(error: &Error) -> Option<Error> {
+    let is_about_arguments = matches!(error.status, Status::InvalidValue | Status::InvalidHandle);
+    let context = (is_about_arguments && error.message.is_some()).then(Context::current)?;
+    context.ok()?.check().err()
 }
 
 /// A pointer through which C code wants a result. Only C code makes one.

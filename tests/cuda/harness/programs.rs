@@ -76,6 +76,8 @@ fn programs() -> Vec<(&'static str, Recipe)> {
         ),
         ("diagnostics", kernels(CUDA_13, "diagnostics.cu")),
         ("lifetime", driver_api(CUDA_12, "lifetime.cpp")),
+        ("growth", driver_api(CUDA_12, "growth.cpp")),
+        ("footprint", driver_api(CUDA_12, "footprint.cpp")),
         ("churn", driver_api(CUDA_12, "churn.cpp")),
         ("limits", kernels(CUDA_12, "limits.cu")),
         ("language", kernels(CUDA_13, "language.cu")),

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -66,6 +67,15 @@ inline bool runs_anywarps_part(const char* why) {
 inline void only_on_the_cpu(const char* why) {
   const char* device = std::getenv("ANYWARP_DEVICE");
   if (on_system_driver() || !device || std::strcmp(device, "cpu")) skip(why);
+}
+
+// Gives the CPU device 2 GiB, so that its free memory no longer follows other processes.
+inline void limit_memory(int resource = RLIMIT_DATA) {
+  const char* device = std::getenv("ANYWARP_DEVICE");
+  if (on_system_driver() || !device || std::strcmp(device, "cpu")) return;
+  rlimit limit{rlim_t(2) << 30, rlim_t(2) << 30};
+  if (setrlimit(resource, &limit)) skip("its memory is limited already");
+  setenv("ANYWARP_CPU_THREADS", "2", 1);
 }
 
 template <class T>

@@ -62,6 +62,7 @@ TEST(device_allocations) {
 }
 
 TEST(free_memory_follows_allocations) {
+  check::limit_memory();
   start();
   size_t before, during, total;
   CUdeviceptr pointer;

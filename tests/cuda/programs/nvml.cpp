@@ -88,6 +88,7 @@ TEST(nvml_agrees_with_the_driver) {
 
 TEST(nvml_follows_memory) {
   check::only_on_anywarp("other processes may use the GPU");
+  check::limit_memory();
   start_device_0();
   OK(nvmlInit());
   nvmlDevice_t device = handle_of(0);

@@ -163,6 +163,7 @@ TEST(pools_of_ones_own) {
 TEST(a_full_device_takes_back_what_pools_hold) {
   check::only_on_the_cpu(
       "it needs most of the device's memory, which only the CPU leaves untouched");
+  check::limit_memory();
   start();
   CUmemoryPool pool;
   size_t free, threshold = SIZE_MAX;
@@ -257,6 +258,7 @@ TEST(graphs_allocate_and_free) {
 }
 
 TEST(virtual_memory) {
+  check::limit_memory();
   start();
   CUmemAllocationProp properties{PINNED, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, DEVICE}, got;
   CUmemGenericAllocationHandle low, high, handle;
@@ -268,6 +270,8 @@ TEST(virtual_memory) {
     return;
   }
   OK(cuMemGetAllocationGranularity(&unit, &properties, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED));
+  // Threads take memory too, so they start first.
+  OK(cuMemFree(zeroed(4 * unit))), check_count_up(function(load()));
   OK(cuMemGetInfo(&before, nullptr));
   const size_t reserved = size_t(32) << 30;
   OK(cuMemAddressReserve(&base, reserved, 8 * unit, 0, 0));

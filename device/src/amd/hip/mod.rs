@@ -7,6 +7,7 @@ mod generated;
 pub use crate::gpu::Handle;
 pub use generated::*;
 
+use super::leaks::Excuse;
 use crate::{Error, Result};
 use std::ffi::{CStr, c_int};
 
@@ -25,12 +26,13 @@ pub(super) use hip;
 pub struct Current {
     pub api: &'static Api,
     previous: Option<c_int>,
+    _excuse: Excuse,
 }
 
 impl Api {
     pub fn enter(&'static self, device: c_int) -> Result<Current> {
         crate::gpu::halt::check_not_exiting()?;
-        let mut previous = 0;
+        let (mut previous, _excuse) = (0, Excuse::begin());
         // SAFETY: these calls only read and write the thread's current device.
         unsafe {
             self.check("hipGetDevice", self.hipGetDevice(&mut previous))?;
@@ -38,7 +40,7 @@ impl Api {
                 self.check("hipSetDevice", self.hipSetDevice(device))?;
             }
         }
-        Ok(Current { api: self, previous: (previous != device).then_some(previous) })
+        Ok(Current { api: self, previous: (previous != device).then_some(previous), _excuse })
     }
 
     pub fn check(&self, function: &str, status: hipError_t) -> Result<()> {

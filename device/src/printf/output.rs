@@ -1,7 +1,7 @@
 //! Prints kernels' records through C's streams, so that they interleave with the program's output.
 
-use anywarp_device::printf::{Piece, Value};
-use anywarp_device::{FailedAssertion, Monitor, Record};
+use super::{Piece, Value};
+use crate::{FailedAssertion, Record};
 use std::ffi::CStr;
 
 unsafe extern "C" {
@@ -9,22 +9,20 @@ unsafe extern "C" {
     static stderr: *mut libc::FILE;
 }
 
-pub fn flush(monitor: &Monitor) {
-    let mut printed = false;
-    monitor.drain(|record| {
-        printed = true;
-        // SAFETY: C's standard streams are always there, and the text is valid for its length.
-        unsafe {
+pub fn write(records: Vec<Record>) {
+    if records.is_empty() {
+        return;
+    }
+    // SAFETY: C's standard streams are always there, and each text is valid for its length.
+    unsafe {
+        for record in records {
             let (text, stream) = match record {
                 Record::Print(pieces) => (format(&pieces), stdout),
                 Record::Assert(assertion) => (describe(&assertion).into_bytes(), stderr),
             };
             libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream);
         }
-    });
-    if printed {
-        // SAFETY: as above.
-        unsafe { libc::fflush(stdout) };
+        libc::fflush(stdout);
     }
 }
 
@@ -80,7 +78,7 @@ mod tests {
         }
         // SAFETY: each test passes what its format asks for.
         let (pieces, count) =
-            unsafe { anywarp_device::printf::capture(format_text.as_bytes(), block.as_ptr()) };
+            unsafe { crate::printf::capture(format_text.as_bytes(), block.as_ptr()) };
         (String::from_utf8(format(&pieces)).unwrap(), count)
     }
 

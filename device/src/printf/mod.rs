@@ -1,5 +1,7 @@
 //! Takes a kernel's `printf` call apart, so that the host can format it later.
 
+pub(crate) mod output;
+
 use std::ffi::{CStr, CString, c_char};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +17,18 @@ pub enum Value {
     Long(i64),
     Double(f64),
     Text(CString),
+}
+
+impl Piece {
+    /// Roughly the memory that it takes.
+    pub(crate) fn footprint(&self) -> usize {
+        2 * size_of::<Self>()
+            + match self {
+                Self::Text(text) => text.len(),
+                Self::Conversion(_, Value::Text(text)) => text.count_bytes(),
+                Self::Conversion(..) => 0,
+            }
+    }
 }
 
 /// A kernel's variadic arguments: each lies at the next multiple of its size.
