@@ -30,7 +30,7 @@ pub fn trials() -> Vec<Trial> {
 fn replay(gpu: Option<Gpu>, group: &str) -> Result<()> {
     let mut command = run::command_on(gpu, Path::new("python3"))?;
     command.arg(Path::new(FOLDER).join("probe.py")).args(["replay", group]);
-    command.env("PYTHONPYCACHEPREFIX", Path::new(env!("CARGO_TARGET_TMPDIR")).join("python"));
+    command.env("PYTHONDONTWRITEBYTECODE", "1");
     if run::on_system_driver() {
         command.env("LD_LIBRARY_PATH", CUDA_13.libraries()?);
     } else {
