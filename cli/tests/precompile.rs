@@ -59,6 +59,12 @@ fn a_record_of_format_1_is_read() {
     let summary = "2 compiled, 0 already in the cache\n1 left out, whose PTX is made at run time\n";
     succeeds(&folder, "in.ptx --used used --target gfx942", summary);
     fails(&folder, "--used used", "/gone/in.ptx: No such file");
+    fs::write(folder.path().join("used"), "").unwrap();
+    succeeds(
+        &folder,
+        "--used used",
+        "0 compiled, 0 already in the cache\nused: it records no launch\n",
+    );
 }
 
 #[test]

@@ -24,6 +24,9 @@ pub fn read(path: &Path) -> Result<Vec<Launched>> {
             }
         }
     }
+    if launches.is_empty() {
+        eprintln!("{}: it records no launch", path.display());
+    }
     Ok(launches)
 }
 

@@ -49,10 +49,10 @@ TEST(small_allocations_give_their_memory_back) {
   check_below(status_mib("VmSize") - mapped, 100);
 }
 
-// Each thread prints the 32 bytes of a line with its block and its number.
-static CUfunction printer() {
+// Each thread prints its block and its number, by default in 32 bytes.
+static CUfunction printer(std::string text = "block %8d, thread %8d\n") {
   std::string format;
-  for (char c : std::string("block %8d, thread %8d\n")) format += check::show(c) + ",";
+  for (char c : text) format += check::show(c) + ",";
   std::string ptx = PTX_HEADER ".global .b8 text[] = {" + format + R"(0};
     .extern .func (.param .b32 r) vprintf(.param .b64 f, .param .b64 a);
     .entry print(.param .u32 first) {
@@ -86,6 +86,29 @@ TEST(printed_text_is_neither_hoarded_nor_lost) {
   for (size_t at = 0; at < text.size(); at += 32)
     counts.at(std::atoi(&text[at + 6]) * THREADS + std::atoi(&text[at + 23]))++;
   EQUAL(counts, std::vector<int>(counts.size(), 1));
+}
+
+// A GPU's ring is emptied at each launch, and what was in it must not pile up on the host.
+TEST(text_does_not_pile_up_between_launches) {
+  check::only_on_anywarp("NVIDIA's driver drops text");
+  start();
+  constexpr int LAUNCHES = 40, THREADS = 256, SIGNS = 200;
+  CUfunction kernel = printer(std::string(2 * SIGNS, '%'));
+  volatile int* ended = pinned<int>(1);
+  long grown = 0;
+  std::string text = check::capture(stdout, [&] {
+    for (int i = 1; i <= LAUNCHES; i++) {
+      void* arguments[] = {&i};
+      OK(launch(kernel, THREADS, arguments));
+      OK(cuMemsetD32Async(CUdeviceptr(ended), i, 1, nullptr));
+      await([&] { return *ended == i; });
+      if (i == 1) grown = resident_mib();
+    }
+    grown = resident_mib() - grown;
+    OK(cuCtxSynchronize());
+  });
+  check_below(grown, 48);
+  CHECK(text == std::string(LAUNCHES * THREADS * SIGNS, '%'));
 }
 
 TEST(a_context_takes_its_buffers_with_it) {
