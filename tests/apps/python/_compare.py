@@ -34,6 +34,18 @@ def case(name):
         _failed.append(name)
 
 
+@contextlib.contextmanager
+def expected_failure(reason):
+    """Ends a script with a comparison that is known to fail. Any other error is a failure still."""
+    try:
+        yield
+    except AssertionError:
+        traceback.print_exc()
+        print(f"expected failure: {reason}")
+    else:
+        print(f"unexpected pass: {reason}")
+
+
 def report(reference):
     if _failed:
         sys.exit(f"failed: {', '.join(_failed)}")

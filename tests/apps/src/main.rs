@@ -47,10 +47,19 @@ struct Options {
     checks: Vec<String>,
 }
 
-type Check<'a> = (String, Box<dyn Fn() -> Result<String> + 'a>);
+/// How a check ended, if not with an error.
+enum Outcome {
+    /// With what it verified.
+    Pass(String),
+    /// These two have the reason why the check is expected to fail.
+    ExpectedFailure(String),
+    UnexpectedPass(String),
+}
+
+type Check<'a> = (String, Box<dyn Fn() -> Result<Outcome> + 'a>);
 
 fn check<'a>(group: &str, name: &str, run: impl Fn() -> Result<String> + 'a) -> Check<'a> {
-    (format!("{group}/{name}"), Box::new(run))
+    (format!("{group}/{name}"), Box::new(move || run().map(Outcome::Pass)))
 }
 
 impl Options {
@@ -66,8 +75,8 @@ fn checks(options: &Options) -> Result<Vec<Check<'_>>> {
         checks.push(check("hashcat", hash.name, move || hash.recovers(options)));
     }
     for script in python::scripts()? {
-        let (stack, name) = (script.stack.clone(), script.name.clone());
-        checks.push(check(&stack, &name, move || script.run(options)));
+        let name = format!("{}/{}", script.stack, script.name);
+        checks.push((name, Box::new(move || script.run(options))));
     }
     Ok(checks)
 }
@@ -124,8 +133,13 @@ fn main() -> Result<ExitCode> {
         let start = Instant::now();
         match (!options.list).then(run) {
             None => println!("{name}"),
-            Some(Ok(detail)) => {
-                println!("ok      {name}: {detail} ({:.1} s)", start.elapsed().as_secs_f64());
+            Some(Ok(outcome)) => {
+                let (word, detail) = match outcome {
+                    Outcome::Pass(detail) => ("ok", detail),
+                    Outcome::ExpectedFailure(reason) => ("xfail", reason),
+                    Outcome::UnexpectedPass(reason) => ("XPASS", reason),
+                };
+                println!("{word:7} {name}: {detail} ({:.1} s)", start.elapsed().as_secs_f64());
             }
             Some(Err(error)) => {
                 println!("FAILED  {name}: {error:#}");

@@ -1,6 +1,6 @@
 //! The self-checking scripts in `python/STACK/`, each run by its stack's own Python.
 
-use crate::{Options, launch};
+use crate::{Options, Outcome, launch};
 use anyhow::{Context, Result, bail, ensure};
 use std::{
     fs,
@@ -64,8 +64,8 @@ impl Script {
         Ok(script)
     }
 
-    /// Returns the last line that the script printed.
-    pub fn run(&self, options: &Options) -> Result<String> {
+    /// The outcome is in the last line that the script printed.
+    pub fn run(&self, options: &Options) -> Result<Outcome> {
         let python = options.installed(&self.stack)?.join("bin/python");
         let mut command = options.under_anywarp(&python);
         if self.outside {
@@ -79,11 +79,13 @@ impl Script {
         let log_path = format!("{}-{}-{}.log", self.stack, self.name, options.device);
         let run = launch::run(&mut command, &options.output.join(log_path))?;
         let summary = run.output.lines().last().context("it did not say what it checked")?;
-        if self.no_kernels {
-            return Ok(summary.into());
-        }
-        let kernels = launch::kernels_in(&run.log);
-        ensure!(!kernels.is_empty(), "no kernel ran");
-        Ok(format!("{summary}; kernels: {}", kernels.len()))
+        let kernels = launch::kernels_in(&run.log).len();
+        ensure!(self.no_kernels || kernels != 0, "no kernel ran");
+        Ok(match summary.split_once(": ") {
+            Some(("expected failure", reason)) => Outcome::ExpectedFailure(reason.into()),
+            Some(("unexpected pass", reason)) => Outcome::UnexpectedPass(reason.into()),
+            _ if self.no_kernels => Outcome::Pass(summary.into()),
+            _ => Outcome::Pass(format!("{summary}; kernels: {kernels}")),
+        })
     }
 }

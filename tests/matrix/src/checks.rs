@@ -1,7 +1,7 @@
 //! Which checks and devices there are, and the command behind each cell.
 
 use crate::{Options, matrix::Device};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use anywarp_test_gpus::Gpu;
 use std::{env, path::Path, process::Command};
 
@@ -82,8 +82,15 @@ pub fn judge(check: &str, succeeded: bool, output: &str) -> Result<String> {
     let last = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no output");
     if application_of(check) != SUITES {
         ensure!(succeeded, "{}", after(&format!("FAILED  {check}: ")).unwrap_or(last));
-        let detail = after(&format!("ok      {check}: ")).context("it reported no result")?;
-        return Ok(detail.rsplit_once(" (").map_or(detail, |(detail, _time)| detail).into());
+        let detail = |word: &str| {
+            let text = after(&format!("{word:7} {check}: "))?;
+            Some(text.rsplit_once(" (").map_or(text, |(detail, _time)| detail).to_owned())
+        };
+        if let Some(reason) = detail("xfail") {
+            bail!("Expected: {reason}");
+        }
+        let surprise = detail("XPASS").map(|reason| format!("It was expected to fail: {reason}"));
+        return surprise.or(detail("ok")).context("it reported no result");
     }
     let failed = |line: &str| {
         let name = line.strip_prefix("test ")?.strip_suffix("... FAILED")?;
@@ -105,6 +112,14 @@ pub fn judge(check: &str, succeeded: bool, output: &str) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_expected_failure_is_no_pass() {
+        let judged = |output| judge("a/b", true, output).map_err(|error| error.to_string());
+        assert_eq!(judged("xfail   a/b: a race (1.0 s)"), Err("Expected: a race".into()));
+        let flagged = "It was expected to fail: a race";
+        assert_eq!(judged("XPASS   a/b: a race (1.0 s)"), Ok(flagged.into()));
+    }
 
     #[test]
     fn a_suite_passes_only_if_tests_ran_and_none_failed() {

@@ -3,7 +3,7 @@
 use super::{conda, debian, installed, packages, pytorch};
 use crate::process::Run;
 use anyhow::{Context, Result};
-use std::{path::PathBuf, process::Command};
+use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 enum Source {
     /// A virtual environment with these of PyPI's packages.
@@ -38,6 +38,7 @@ const APPLICATIONS: &[(&str, Source)] = &[
             NUMPY,
         ]),
     ),
+    ("lightgbm", Other(lightgbm)),
     // numba-cuda uses a function that NumPy 2.5 has dropped.
     (
         "numba",
@@ -61,6 +62,19 @@ pub fn install(name: &str) -> Result<PathBuf> {
         PyPi(requirements) => virtual_environment(name, requirements),
         Other(install) => install(),
     }
+}
+
+/// PyPI's Python package, whose own library has no CUDA, over conda-forge's library.
+fn lightgbm() -> Result<PathBuf> {
+    const PACKAGE: &str = "lightgbm==4.6.0";
+    const SPECS: [&str; 3] = [PYTHON, "pip", "liblightgbm ==4.6.0 cuda130_h36a7f18_7"];
+    installed("lightgbm", &[&SPECS[..], &[PACKAGE, NUMPY]].concat(), |prefix| {
+        conda::create(prefix, &SPECS)?;
+        [NUMPY, PACKAGE].iter().try_for_each(|it| conda::pip_install(prefix, it))?;
+        let library = prefix.join("lib/python3.13/site-packages/lightgbm/lib/lib_lightgbm.so");
+        fs::remove_file(&library)?;
+        Ok(symlink(prefix.join("lib/lib_lightgbm.so"), library)?)
+    })
 }
 
 /// conda-forge's Python has the headers that Triton compiles its launchers with.

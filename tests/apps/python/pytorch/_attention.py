@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 from _reference import compare
-from torch.nn.attention import sdpa_kernel
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 def check(backend, dtype, shape, causal):
@@ -12,10 +12,15 @@ def check(backend, dtype, shape, causal):
     def attention(query, key, value):
         return F.scaled_dot_product_attention(query, key, value, is_causal=causal)
 
-    def forced(**inputs):
-        with sdpa_kernel(backend):
-            return attention(**inputs)
+    def forced(backend):
+        def run(**inputs):
+            with sdpa_kernel(backend):
+                return attention(**inputs)
+
+        return run
 
     torch.manual_seed(0)
     inputs = {name: torch.randn(shape) for name in ("query", "key", "value")}
-    return compare(attention, inputs, dtype, on_cuda=None if backend is None else forced)
+    # The reference goes step by step, since the fused kernels round the weights to `dtype` too.
+    on_cuda = attention if backend is None else forced(backend)
+    return compare(forced(SDPBackend.MATH), inputs, dtype, on_cuda=on_cuda)

@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import torch
-from _reference import share_of_tolerance
+from _reference import capped, share_of_tolerance
+from _rounding import tolerances
 
 
 def folder(name):
@@ -17,7 +18,9 @@ def folder(name):
 @torch.no_grad()
 def compare(run, model):
     """Returns what `run(model)` gives on CUDA and on the CPU, which must agree."""
-    own, exact = run(model), run(copy.deepcopy(model).double())
-    found = run(copy.deepcopy(model).cuda())
-    share_of_tolerance("the output", found, own, exact, torch.float32)
+    in_f64 = copy.deepcopy(model).double()
+    exact, allowed = tolerances(lambda: {"output": run(in_f64)}, torch.float32)
+    own, found = run(model), run(copy.deepcopy(model).cuda())
+    tolerance = capped(allowed["output"], own, exact["output"], torch.float32)
+    share_of_tolerance("the output", found, exact["output"], tolerance)
     return found.cpu(), own

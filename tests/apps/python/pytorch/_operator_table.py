@@ -104,7 +104,7 @@ REDUCTIONS = {
     **along_rows("cumsum cummax cummin logcumsumexp sort"),
     "sum": lambda x: (x.sum(), x.sum(0), x.sum(1)),
     "prod": lambda near_one: near_one.prod(1),
-    # Exact products, since PyTorch's CUDA code rounds each step and its CPU code only the last.
+    # Exact products. Others are the expected failure `cumprod`.
     "cumprod": lambda twos: twos.cumprod(1),
     "vector_norm": lambda x: torch.linalg.vector_norm(x, dim=1),
     "topk": lambda distinct: distinct.topk(5),
@@ -183,6 +183,17 @@ LOSSES = {
 }
 
 DIFFERENTIABLE = ELEMENT_WISE | ACTIVATIONS | REDUCTIONS | MOVES | PRODUCTS | LAYERS | LOSSES
+
+# PyTorch's CUDA code for these keeps intermediate values in the tensors' own type, and not in f32.
+NARROW = {
+    # Atomic additions round each partial sum.
+    *"cummax cummin index index_put index_select index_add scatter_add".split(),
+    *"adaptive_avg_pool2d interpolate".split(),
+    # The terms lie in a matrix of columns before they are added.
+    *"conv1d conv2d conv3d conv_transpose2d".split(),
+    # The mean and the deviation are stored, or the gradient's partial sums are shuffled, in it.
+    *"group_norm batch_norm instance_norm".split(),
+}
 
 FORWARD_ONLY = {
     **of_two(torch, "eq ne lt le gt ge logical_and"),

@@ -3,7 +3,8 @@
 import inspect
 import sys
 
-from _operator_table import DIFFERENTIABLE, FORWARD_ONLY, inputs
+import torch
+from _operator_table import DIFFERENTIABLE, FORWARD_ONLY, NARROW, inputs
 from _reference import compare
 
 
@@ -13,8 +14,9 @@ def check(dtype):
     for name in sys.argv[1:] or table:
         function = table[name]
         own = {it: tensors[it] for it in inspect.signature(function).parameters}
+        inner = dtype if name in NARROW else torch.float32
         try:
-            shares[name] = compare(function, own, dtype, backward=name in DIFFERENTIABLE)
+            shares[name] = compare(function, own, dtype, name in DIFFERENTIABLE, inner=inner)
         except (AssertionError, RuntimeError) as error:
             failures.append(name)
             print(f"{name}: {error}", file=sys.stderr)

@@ -2,6 +2,8 @@
 
 import torch
 import torch.nn.functional as F
+from _reference import share_of_tolerance
+from _rounding import tolerances
 from _training import perceptron
 
 assert torch.cuda.is_available() and torch.cuda.device_count() >= 1
@@ -45,10 +47,18 @@ def gradient(device):
         loss = F.cross_entropy(model(inputs), classes)
     scaler.scale(loss).backward()
     scaler.unscale_(optimiser)
-    return model[0].weight.grad.cpu()
+    return model[0].weight.grad
 
 
-# Four roundings of f16 lie between the loss and this gradient.
+def in_f64():
+    loss = F.cross_entropy(model(inputs), classes)
+    return {"gradient": torch.autograd.grad(loss, model[0].weight)[0]}
+
+
+model, inputs, classes = perceptron()
+model, inputs = model.double(), inputs.double()
+allowed = tolerances(in_f64, torch.float16)[1]["gradient"]
 found, expected = gradient("cuda"), gradient("cpu")
-torch.testing.assert_close(found, expected, rtol=0, atol=4e-3 * expected.abs().max())
+# Four roundings of f16 lie between the loss and this gradient.
+share_of_tolerance("the gradient", found, expected, allowed.clamp(max=4e-3 * expected.abs().max()))
 print(f"{torch.cuda.get_device_name()} has capability {torch.cuda.get_device_capability()}")
