@@ -1,8 +1,7 @@
 //! The variables under which a program runs on anywarp.
 
-use crate::quirks;
 use anyhow::{Context, Result, ensure};
-use anywarp_runtime::settings;
+use anywarp_runtime::{quirks, settings};
 use std::{
     env,
     ffi::{OsStr, OsString},
@@ -34,7 +33,7 @@ pub struct Settings {
     /// program's PTX needs]
     #[arg(long, value_name = "X.Y", value_parser = check_capability)]
     cc: Option<String>,
-    /// Leave out the settings that work around faults of known applications
+    /// Leave out the workarounds for faults of known applications
     #[arg(long)]
     no_quirks: bool,
 }
@@ -48,16 +47,12 @@ impl Settings {
     /// Sets them for `command`, on top of this process's own.
     pub fn apply(&self, command: &mut Command) -> Result<()> {
         command.envs(self.variables());
-        let mut libraries = LIBRARIES.to_vec();
-        if !self.no_quirks {
-            quirks::set_variables(command);
-            libraries.extend(quirks::libraries().map(|file| (file, file)));
-        }
+        command.envs(self.no_quirks.then_some((quirks::OFF, "1")));
         let folder = library_folder()?;
         // Sanitisers and call tracers that the user preloads work only if they stay in front.
         let mut preload = entries("LD_PRELOAD", b": ");
         preload.retain(|entry| !is_ours(Path::new(entry)));
-        preload.extend(preload_names(&folder, &libraries)?);
+        preload.extend(preload_names(&folder)?);
         let mut search = entries("LD_LIBRARY_PATH", b":");
         search.retain(|entry| entry != folder.as_os_str());
         search.insert(0, folder.into_os_string());
@@ -76,7 +71,7 @@ impl Settings {
 /// Fails unless every library is in a folder that the loader can use.
 pub fn check_installation() -> Result<PathBuf> {
     let folder = library_folder()?;
-    preload_names(&folder, LIBRARIES).map(|_| folder)
+    preload_names(&folder).map(|_| folder)
 }
 
 fn check_capability(text: &str) -> Result<String> {
@@ -98,7 +93,7 @@ fn is_ours(entry: &Path) -> bool {
     let is_library = |&(file, link): &(&str, &str)| {
         entry.ends_with(link) || (entry.ends_with(file) && entry.with_file_name(link).exists())
     };
-    LIBRARIES.iter().any(is_library) || quirks::libraries().any(|file| entry.ends_with(file))
+    LIBRARIES.iter().any(is_library)
 }
 
 fn library_folder() -> Result<PathBuf> {
@@ -117,7 +112,7 @@ fn library_folder() -> Result<PathBuf> {
 
 /// Full paths survive a script that overwrites `LD_LIBRARY_PATH`. But `LD_PRELOAD` splits at
 /// spaces, so from a folder with one the libraries go by bare names that are ours alone.
-fn preload_names(folder: &Path, libraries: &[(&str, &str)]) -> Result<Vec<OsString>> {
+fn preload_names(folder: &Path) -> Result<Vec<OsString>> {
     let has_space = folder.as_os_str().as_bytes().contains(&b' ');
     let name = |&(file, link): &(&str, &str)| {
         let path = folder.join(if has_space { link } else { file });
@@ -128,5 +123,5 @@ fn preload_names(folder: &Path, libraries: &[(&str, &str)]) -> Result<Vec<OsStri
         );
         Ok(if has_space { link.into() } else { path.into_os_string() })
     };
-    libraries.iter().map(name).collect()
+    LIBRARIES.iter().map(name).collect()
 }

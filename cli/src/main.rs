@@ -13,7 +13,6 @@ mod input;
 mod inspect;
 mod instructions;
 mod precompile;
-mod quirks;
 mod run;
 
 use anywarp_contract::protocol;

@@ -180,53 +180,6 @@ fn devices_lists_the_cpu_as_it_is_set_up() {
     assert!(listing.contains("sse2") && listing.contains("3 multiprocessors"), "{listing}");
 }
 
-fn quirks_are_set_unless_the_user_has_a_say() {
-    const NAME: &str = "GGML_CUDA_DISABLE_FUSION";
-    let dist = dist();
-    let seen = |flags: &[&str], own: Option<&str>| {
-        let mut command = anywarp(&dist, &["run", "--device", "cpu"]);
-        command.env_remove(NAME).envs(own.map(|value| (NAME, value))).args(flags);
-        succeeds(command.args(["--", "sh", "-c", &format!("echo ${{{NAME}-unset}}")]))
-    };
-    assert_eq!(seen(&[], None), "1\n");
-    assert_eq!(seen(&[], Some("yes")), "yes\n");
-    assert_eq!(seen(&["--no-quirks"], None), "unset\n");
-}
-
-fn condas_triton_is_given_its_environments_ptxas() {
-    const NAME: &str = "TRITON_PTXAS_BLACKWELL_PATH";
-    let (dist, folder) = (dist(), TempDir::new().unwrap());
-    let prefix = folder.path().canonicalize().unwrap();
-    let own_shell = prefix.join("bin/sh");
-    for part in ["bin", "conda-meta"] {
-        fs::create_dir(prefix.join(part)).unwrap();
-    }
-    succeeds(Command::new("cp").arg("/bin/sh").arg(&own_shell));
-    let seen = |shell: &Path, active: Option<&Path>| {
-        let mut command = anywarp(&dist, &["run", "--device", "cpu", "--"]);
-        command.env_remove(NAME).env_remove("CONDA_PREFIX");
-        command.envs(active.map(|prefix| ("CONDA_PREFIX", prefix)));
-        succeeds(command.arg(shell).args(["-c", &format!("echo ${{{NAME}-unset}}")]))
-    };
-    fs::write(prefix.join("conda-meta/triton-tools-1.0-h0_0.json"), "").unwrap();
-    assert_eq!(seen(&own_shell, Some(&prefix)), "unset\n");
-    fs::write(prefix.join("conda-meta/triton-3.6.0-h0_0.json"), "").unwrap();
-    let ptxas = format!("{}/bin/ptxas\n", prefix.display());
-    assert_eq!(seen(&own_shell, None), ptxas);
-    assert_eq!(seen(Path::new("sh"), Some(&prefix)), ptxas);
-    assert_eq!(seen(Path::new("sh"), None), "unset\n");
-}
-
-fn kernel_caches_move_into_ours_unless_the_user_has_a_say() {
-    let (dist, cache) = (dist(), TempDir::new().unwrap());
-    let script =
-        "test -d $PYTORCH_KERNEL_CACHE_PATH && echo $PYTORCH_KERNEL_CACHE_PATH $CUPY_CACHE_DIR";
-    let mut command = anywarp(&dist, &["run", "--", "sh", "-c", script]);
-    command.env_remove("PYTORCH_KERNEL_CACHE_PATH").env("CUPY_CACHE_DIR", "/mine");
-    let shown = succeeds(command.env("ANYWARP_CACHE_DIR", cache.path()));
-    assert_eq!(shown, format!("{}/anywarp-pytorch /mine\n", cache.path().display()));
-}
-
 anywarp_test_cases::main!(
     our_libraries_beat_an_rpath_from_any_folder,
     the_users_loader_settings_are_kept,
@@ -237,7 +190,4 @@ anywarp_test_cases::main!(
     bad_settings_stop_the_program_from_starting,
     a_folder_that_the_loader_cannot_use_is_refused,
     devices_lists_the_cpu_as_it_is_set_up,
-    quirks_are_set_unless_the_user_has_a_say,
-    condas_triton_is_given_its_environments_ptxas,
-    kernel_caches_move_into_ours_unless_the_user_has_a_say,
 );

@@ -55,6 +55,13 @@ pub fn is_nvidias(library: &Path) -> bool {
     NVIDIA_LIBRARIES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 
+/// Whether an address lies in one of those that do work of their own, as cudart does not.
+pub fn is_in_nvidias_library(address: usize) -> bool {
+    let is_cudart =
+        |file: &Path| file.file_name().unwrap_or_default().as_bytes().starts_with(b"libcudart");
+    anywarp_device::mapped_file(address).is_some_and(|file| is_nvidias(&file) && !is_cudart(&file))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

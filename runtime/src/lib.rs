@@ -18,6 +18,7 @@ pub mod log;
 pub mod memory;
 pub mod module;
 mod primary;
+pub mod quirks;
 pub mod settings;
 mod stream;
 pub mod survey;
@@ -26,7 +27,7 @@ pub mod trace;
 
 pub use anywarp_device::Properties;
 pub use anywarp_device::intel::Builder as OpenClBuilder;
-pub use capability::is_nvidias;
+pub use capability::{is_in_nvidias_library, is_nvidias};
 pub use compile::{Destination, Precompiler, Source};
 pub use context::{Context, Limit, StorageDestructor, current};
 pub use discover::{Missing, check_device_settings, describe_devices};

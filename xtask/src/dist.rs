@@ -41,9 +41,6 @@ const LOADER: &str = "libanywarp-loader.so";
 /// Something from each module with exports, for the linker to take that module from the archive.
 const LOADER_ROOTS: [&str; 3] =
     ["dlopen", "nvrtcGetCUBIN@libnvrtc.so.12", "cudnnCreate@libcudnn.so.9"];
-const NO_CUDNN: &str = "libanywarp-no-cudnn.so";
-const CUDNN_GETTERS: [&str; 2] =
-    ["_ZNK2at7Context16userEnabledCuDNNEv", "_ZNK2at7Context19userEnabledCuDNNSDPEv"];
 
 pub const ONEMKL_BRIDGE: &str = "libanywarp-onemkl.so";
 pub const ONEMKL_LIBRARIES: [&str; 5] = [
@@ -168,16 +165,11 @@ fn link_shim(cc: &Path, built: &Path, shim: &str, soname: &str, lib: &Path) -> R
     })
 }
 
-/// Both libraries come from one archive, and each keeps only what it exports.
 fn link_loader(cc: &Path, archive: &Path, lib: &Path) -> Result<()> {
     let versions = workspace().join("shim/loader/versions.map");
     let inputs = [archive, &versions, &workspace().join(file!())];
     refresh(&lib.join(LOADER), &inputs, |partial| {
         link(cc, archive, LOADER, &fs::read_to_string(&versions)?, &LOADER_ROOTS, partial)
-    })?;
-    refresh(&lib.join(NO_CUDNN), &inputs, |partial| {
-        let script = format!("{{ global: {}; local: *; }};\n", CUDNN_GETTERS.join("; "));
-        link(cc, archive, NO_CUDNN, &script, &CUDNN_GETTERS, partial)
     })
 }
 

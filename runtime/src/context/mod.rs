@@ -217,8 +217,13 @@ impl Context {
         self.after_waiting()
     }
 
-    /// Delivers what kernels have printed, and their fault.
+    /// For a wait whose purpose is the work's results.
     pub(crate) fn after_waiting(&self) -> Result<()> {
+        self.after_work().and_then(|()| module::refusal::check())
+    }
+
+    /// Delivers what kernels have printed, and their fault.
+    pub(crate) fn after_work(&self) -> Result<()> {
         self.monitor.flush();
         memory::shrink_pools(self.device);
         self.check()

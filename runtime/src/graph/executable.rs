@@ -5,6 +5,7 @@ use super::replay::Replay;
 use super::update::{self, Mismatch};
 use super::{Graph, NodeType, Owner, Work, checked};
 use crate::handle::{Handle, Table};
+use crate::module::refusal;
 use crate::{Error, Result, Status, Stream, fail, stream};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -42,6 +43,8 @@ impl Graph {
         if state.executable.strong_count() != 0 && !is_holder {
             state.forbid_memory_nodes("have two executables at once")?;
         }
+        // The refused kernel may be one that this graph should have had.
+        refusal::check()?;
         Ok(Plan::of_locked(&state).inspect_err(|found| *cycle = found.0)?)
     }
 
@@ -134,5 +137,6 @@ impl Executable {
         let (plan, replay) = &mut *self.state.lock();
         // SAFETY: the caller's promise.
         unsafe { replay.run(plan, stream, self.options.frees_on_launch) }
+            .inspect_err(refusal::note_graph)
     }
 }

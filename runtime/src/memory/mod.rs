@@ -276,7 +276,7 @@ fn release(allocation: Allocation) -> Result<()> {
     for context in allocation.users()? {
         context.timelines.finish()?;
         if allocation.belongs_to(&context) {
-            outcome = context.after_waiting();
+            outcome = context.after_work();
         }
     }
     check::note_free(&allocation, &Users::default());

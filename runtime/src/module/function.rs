@@ -23,6 +23,11 @@ pub struct Function {
     pub(super) staged: Mutex<StagedLaunch>,
 }
 
+/// Takes a function's handle or a kernel's.
+pub(super) fn kernel_of(handle: Handle) -> Option<Arc<Kernel>> {
+    KERNELS.find(handle).or_else(|| Some(FUNCTIONS.find(handle)?.kernel.clone()))
+}
+
 impl Function {
     /// Takes a function's handle, or a kernel's, which means its function in `context`.
     pub fn resolve(

@@ -54,6 +54,13 @@ pub unsafe fn units(start: *const u8) -> Result<Vec<String>> {
     }
 }
 
+/// # Safety
+/// As for [`units`], and `start` is not null.
+pub unsafe fn is_wrapper(start: *const u8) -> bool {
+    // SAFETY: the caller vouches for the image.
+    unsafe { magic(start) == Some(WRAPPER_MAGIC) }
+}
+
 /// No magic number has a zero byte, so this never reads past a short string.
 unsafe fn magic(start: *const u8) -> Option<u32> {
     // SAFETY: there are four bytes, or a NUL before that.

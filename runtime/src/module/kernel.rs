@@ -1,7 +1,7 @@
 //! A kernel apart from any context: parsed at its first use, compiled at its first launch.
 
-use super::Library;
 use super::record::{self, Launched};
+use super::{Library, refusal};
 use crate::check::{self, Checker};
 use crate::compile::Source;
 use crate::context::Limit;
@@ -107,6 +107,7 @@ impl Kernel {
             .get_or_insert_with(|| self.parse().inspect_err(|_| self.save()))
             .as_mut()
             .map_err(Error::report)
+            .inspect_err(|error| refusal::note_query(self, error))
             .cloned()
     }
 

@@ -1,6 +1,6 @@
 //! Checks a launch, and packs its arguments.
 
-use super::{Description, Function, provided};
+use super::{Description, Function, provided, refusal};
 use crate::graph::Work;
 use crate::{Context, Handle, Result, Stream, driver, fail};
 use anywarp_contract::launch::{ALIGNMENT, Header, global_offset, params_offset};
@@ -76,7 +76,8 @@ pub unsafe fn launch(
         return stream.capture(Work::kernel(prepared));
     }
     // SAFETY: the caller vouches for the kernel's accesses.
-    unsafe { stream.submit(Command::Launch(prepared.launch)) }?;
+    let submitted = unsafe { stream.submit(Command::Launch(prepared.launch)) };
+    submitted.inspect_err(|error| refusal::note_launch(function, error))?;
     if driver::get()?.launch_blocking {
         stream.finish()?;
     }
@@ -86,6 +87,20 @@ pub unsafe fn launch(
 /// # Safety
 /// The arguments suit the kernel.
 pub unsafe fn prepare(
+    function: Handle,
+    shape: Shape,
+    arguments: Arguments,
+    context: &Arc<Context>,
+) -> Result<Prepared> {
+    // SAFETY: the caller vouches for the arguments.
+    let prepared = unsafe { try_to_prepare(function, shape, arguments, context) };
+    prepared.inspect_err(|error| refusal::note_launch(function, error))
+}
+
+/// # Safety
+/// The arguments suit the kernel.
+#[inline]
+unsafe fn try_to_prepare(
     function: Handle,
     shape: Shape,
     arguments: Arguments,

@@ -19,6 +19,8 @@ pub struct Library {
     pub(super) file: Option<PathBuf>,
     /// The runtime's own kernels use memory that no program allocated, so they are not checked.
     pub(super) is_own: bool,
+    /// Whether nvcc's host code registered it with cudart.
+    pub(super) is_registered: bool,
     kernels: Mutex<FxHashMap<String, Arc<Kernel>>>,
     /// One for each context that has used the library.
     pub(super) modules: Mutex<Vec<Arc<Module>>>,
@@ -68,7 +70,9 @@ impl Library {
         let file = record::is_on().then(|| image.file()).flatten();
         let units = match image {
             Image::Preserved(start) if !start.is_null() => {
-                return Ok(Self::new(Code::Unread(start as usize), file, false));
+                // SAFETY: the caller vouches for the image.
+                let is_registered = unsafe { image::is_wrapper(start) };
+                return Ok(Self::new(Code::Unread(start as usize), file, false, is_registered));
             }
             // SAFETY: the caller vouches for the image.
             Image::Borrowed(start) | Image::Preserved(start) => unsafe { image::units(start) }?,
@@ -82,16 +86,17 @@ impl Library {
                 Err(error) => fail!(FileNotFound, "cannot read {}: {error}", path.display()),
             },
         };
-        Ok(Self::new(Code::Read(Ok(index(units)?)), file, false))
+        Ok(Self::new(Code::Read(Ok(index(units)?)), file, false, false))
     }
 
-    fn new(code: Code, file: Option<PathBuf>, is_own: bool) -> Arc<Self> {
+    fn new(code: Code, file: Option<PathBuf>, is_own: bool, is_registered: bool) -> Arc<Self> {
         let (kernels, modules, managed, functions) = Default::default();
         Arc::new(Self {
             handle: handle::fresh(),
             code: code.into(),
             file,
             is_own,
+            is_registered,
             kernels,
             modules,
             managed,
@@ -110,7 +115,7 @@ impl Library {
 
     /// The runtime's own PTX, which outlives every context.
     pub(crate) fn permanent(text: String) -> Result<Arc<Self>> {
-        let library = Self::new(Code::Read(Ok(index(vec![text])?)), None, true);
+        let library = Self::new(Code::Read(Ok(index(vec![text])?)), None, true, false);
         LIBRARIES.insert(library.handle, library.clone());
         Ok(library)
     }
@@ -144,11 +149,11 @@ impl Library {
         }
     }
 
-    pub(super) fn ptx(&self) -> Result<Arc<ptx::Module>> {
+    fn read<T>(&self, take: impl FnOnce(&mut Result<Arc<ptx::Module>>) -> T) -> T {
         let mut code = self.code.lock();
         loop {
             match &mut *code {
-                Code::Read(result) => return result.as_mut().map_err(|it| it.report()).cloned(),
+                Code::Read(result) => return take(result),
                 Code::Unread(start) => {
                     // SAFETY: the program promised to keep the image.
                     let units = unsafe { image::units(*start as *const u8) };
@@ -156,6 +161,16 @@ impl Library {
                 }
             }
         }
+    }
+
+    pub(super) fn ptx(&self) -> Result<Arc<ptx::Module>> {
+        self.read(|result| result.as_mut().map_err(|it| it.report()).cloned())
+    }
+
+    /// cudart remembers that a module did not load, and then fails its launches without telling us.
+    /// So such a library seems to have any kernel, and each fails when it is used.
+    pub(super) fn fails_late(&self) -> bool {
+        self.is_registered && self.read(|result| result.is_err())
     }
 
     /// Fails if a kernel is broken. One that is only unsupported fails alone, at its first use.
@@ -173,8 +188,7 @@ impl Library {
         if let Some(kernel) = kernels.get(name) {
             return Ok(kernel.clone());
         }
-        let ptx = self.ptx()?;
-        if !ptx.kernel_names().any(|known| known == name) {
+        if !self.fails_late() && !self.ptx()?.kernel_names().any(|known| known == name) {
             return Err(Status::NotFound.into());
         }
         let kernel = Kernel::new(self.clone(), name);

@@ -10,6 +10,7 @@ mod no_ptx;
 mod own;
 pub(crate) mod provided;
 pub mod record;
+pub mod refusal;
 mod registers;
 mod staged;
 mod variables;
@@ -51,6 +52,7 @@ pub struct Global {
 
 pub(crate) fn forget_context(context: &Context) {
     provided::forget_context(context);
+    refusal::forget_context(context.handle);
     for module in MODULES.filter(|module| module.context.id == context.id) {
         module.library.modules.lock().retain(|other| other.handle != module.handle);
         module.close();
@@ -63,7 +65,10 @@ pub(crate) fn forget_context(context: &Context) {
 impl Module {
     fn new(library: Arc<Library>, context: Arc<Context>) -> Result<Arc<Self>> {
         context.check()?;
-        let variables = Variables::new(&library, &*library.ptx()?, &context)?;
+        let variables = match library.fails_late() {
+            true => Variables::default(),
+            false => Variables::new(&library, &*library.ptx()?, &context)?,
+        };
         let (handle, functions) = (handle::fresh(), Mutex::default());
         Ok(Arc::new(Self { handle, context, library, variables, functions }))
     }

@@ -20,6 +20,7 @@ pub struct Block {
     known: Vec<u64>,
 }
 
+#[derive(Default)]
 pub struct Variables {
     /// The device address of each of the module's variables.
     pub addresses: Vec<u64>,

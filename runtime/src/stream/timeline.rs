@@ -2,11 +2,12 @@
 
 use super::capture::Membership;
 use super::{Attributes, Period};
+use crate::quirks::Switch;
 use crate::{Handle, Result, fail, handle};
 use anywarp_device::{Command, Event, Queue};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -32,6 +33,8 @@ pub struct Timelines {
     others: Mutex<BTreeMap<(Kind, Handle), Arc<Timeline>>>,
     /// Those of the others that have lost their handle, and had work when last asked.
     retired: Mutex<VecDeque<Arc<Timeline>>>,
+    /// The stream that was last given work, if a quirk orders them.
+    latest: Mutex<Weak<Timeline>>,
     /// What the whole context was told to wait for.
     pub(super) awaited: Mutex<Vec<Arc<dyn Event>>>,
 }
@@ -68,8 +71,8 @@ impl Timeline {
 
 impl Timelines {
     pub fn new(legacy: Box<dyn Queue>) -> Self {
-        let (others, retired, awaited) = Default::default();
-        Self { legacy: Timeline::new(Kind::Legacy, 0, legacy), others, retired, awaited }
+        let (others, retired, latest, awaited) = Default::default();
+        Self { legacy: Timeline::new(Kind::Legacy, 0, legacy), others, retired, latest, awaited }
     }
 
     pub(super) fn add(&self, timeline: Arc<Timeline>) {
@@ -102,10 +105,18 @@ impl Timelines {
     }
 
     /// Makes the next work of `timeline` wait for what it implicitly follows.
-    pub(super) fn order(&self, timeline: &Timeline) -> Result<()> {
+    pub(super) fn order(&self, timeline: &Arc<Timeline>) -> Result<()> {
         match timeline.kind {
             Kind::NonBlocking => Ok(()),
-            Kind::Blocking | Kind::PerThread(_) => timeline.follow(&self.legacy),
+            Kind::Blocking | Kind::PerThread(_) => {
+                if Switch::OrderedStreams.is_on() {
+                    let latest =
+                        std::mem::replace(&mut *self.latest.lock(), Arc::downgrade(timeline));
+                    let other = latest.upgrade().filter(|it| it.id != timeline.id);
+                    other.map_or(Ok(()), |other| timeline.follow(&other))?;
+                }
+                timeline.follow(&self.legacy)
+            }
             Kind::Legacy => self.blocking().iter().try_for_each(|other| {
                 if other.spoil_capture() {
                     fail!(CaptureImplicit, "the legacy stream would wait for a capturing stream");

@@ -73,6 +73,9 @@ fn conclude(symbol: &str, outcome: Result<()>) -> CUresult {
         log::debug(format_args!("{symbol}"));
         return CUDA_SUCCESS;
     };
+    if ["cuModuleLoad", "cuLibrary", "cuLink"].iter().any(|start| symbol.starts_with(start)) {
+        anywarp_runtime::module::refusal::note_load(&error);
+    }
     let error = fault_behind(&error).unwrap_or(error);
     match &error.message {
         Some(message) => log::error(format_args!("{symbol}: {message}")),

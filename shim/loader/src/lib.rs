@@ -20,5 +20,4 @@ mod nvrtc;
 mod redirect;
 mod refused;
 mod system;
-mod torch;
 mod wrapped;

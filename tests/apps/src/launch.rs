@@ -4,6 +4,7 @@ use crate::Options;
 use anyhow::{Context, Result, ensure};
 use std::{
     collections::BTreeSet,
+    ffi::OsStr,
     fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -36,6 +37,17 @@ impl Options {
         words.push(self.anywarp.clone());
         words.extend(["run", "--device", kind, "--"].map(Into::into));
         words
+    }
+
+    /// Not for a simulated GPU, which has libraries of its own to preload.
+    pub fn preloaded(&self, program: &Path) -> Command {
+        let lib = self.anywarp.with_file_name("../lib");
+        let names = ["libcuda.so.1", "libcublas.so.12", "libcublas.so.13"];
+        let paths = names.map(|name| lib.join(name).into_os_string());
+        let mut command = Command::new(program);
+        command.env("LD_PRELOAD", paths.join(OsStr::new(":")));
+        command.env("ANYWARP_LOG", "info").env("ANYWARP_DEVICE", &self.device);
+        command
     }
 
     pub fn under_anywarp(&self, program: &Path) -> Command {

@@ -7,6 +7,7 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use std::{
     collections::BTreeSet,
+    env,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -61,7 +62,15 @@ impl<'a> Llama<'a> {
     }
 
     pub fn counts(self, count: Count) -> Result<String> {
-        self.counted(count, &self.run_ours("llama-completion", &count.arguments())?.output)
+        self.counted(count, &self.run_ours("llama-completion", &count.arguments())?)
+    }
+
+    /// The same under the manual's plain `LD_PRELOAD`.
+    pub fn counts_preloaded(self, count: Count) -> Result<String> {
+        const TOOL: &str = "llama-completion";
+        let mut command = self.options.preloaded(&self.program(TOOL)?);
+        command.arg("-m").arg(self.options.installed(self.model)?).args(count.arguments());
+        self.counted(count, &self.run_checked("preloaded", &mut command)?)
     }
 
     /// The same, leaving the kernels that it launches in an empty cache.
@@ -69,17 +78,17 @@ impl<'a> Llama<'a> {
         const TOOL: &str = "llama-completion";
         let mut command = self.command(TOOL)?;
         command.env("ANYWARP_CACHE_DIR", cache).args(count.arguments());
-        self.counted(count, &self.run_checked(TOOL, &mut command)?.output)
+        self.counted(count, &self.run_checked(TOOL, &mut command)?)
     }
 
     /// Compares a prompt and its continuation with the reference's.
-    pub fn counted(self, count: Count, text: &str) -> Result<String> {
+    pub fn counted(self, count: Count, ours: &Run) -> Result<String> {
         let reference = self.run_reference("llama-completion", &count.arguments())?;
-        let (expected, found) = (reference.output.trim(), text.trim());
+        let (expected, found) = (reference.output.trim(), ours.output.trim());
         let counts = expected.starts_with(&[count.prompt, count.next_numbers].concat());
         ensure!(counts, "the reference does not count: {expected:?}");
         ensure!(found == expected, "it wrote {found:?}, and the reference {expected:?}");
-        Ok(format!("{found:?} as the reference"))
+        Ok(format!("{found:?} as the reference; {}", fusion(&ours.log)))
     }
 
     pub fn perplexity(self) -> Result<String> {
@@ -89,9 +98,10 @@ impl<'a> Llama<'a> {
             Ok(word_after(&both, "Final estimate: PPL = ").context("no perplexity")?.parse()?)
         };
         let expected = estimate(self.run_reference("llama-perplexity", &arguments)?)?;
-        let found = estimate(self.run_ours("llama-perplexity", &arguments)?)?;
+        let ours = self.run_ours("llama-perplexity", &arguments)?;
+        let (fusion, found) = (fusion(&ours.log), estimate(ours)?);
         let error = (found / expected - 1.0).abs();
-        let summary = format!("{found} against {expected}, {:.2}% apart", 100.0 * error);
+        let summary = format!("{found} against {expected}, {:.2}% apart; {fusion}", 100.0 * error);
         ensure!(error <= PERPLEXITY_TOLERANCE, "{summary}");
         Ok(summary)
     }
@@ -134,6 +144,12 @@ impl<'a> Llama<'a> {
         command.args(self.flags).args(arguments).args(["-dev", "none", "-t", "1"]);
         run(&mut command, &self.log_path(tool, "reference"))
     }
+}
+
+fn fusion(log: &str) -> &'static str {
+    const NAME: &str = "GGML_CUDA_DISABLE_FUSION";
+    let is_off = log.contains(&format!("quirk for ggml: {NAME}")) || env::var_os(NAME).is_some();
+    if is_off { "fusion off" } else { "fusion on" }
 }
 
 /// The kernels that a run launched. Without a device llama.cpp falls back to its CPU code, and

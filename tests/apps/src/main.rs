@@ -100,6 +100,9 @@ fn llama_checks(options: &Options) -> Vec<Check<'_>> {
     let mut checks = Vec::new();
     for it in runs {
         checks.push(check(&it.name(), "counts", move || it.counts(LONG_COUNT)));
+        if it.build != plain.build {
+            checks.push(check(&it.name(), "preloaded", move || it.counts_preloaded(LONG_COUNT)));
+        }
         checks.push(check(&it.name(), "perplexity", move || it.perplexity()));
     }
     checks.push(check(&first.name(), "server", move || server::answers(first, LONG_COUNT)));

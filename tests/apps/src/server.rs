@@ -1,5 +1,6 @@
 //! Starts `llama-server` on the loopback address, and asks it to count.
 
+use crate::launch::Run;
 use crate::llama::{Count, Llama, kernels_in};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
@@ -42,9 +43,10 @@ pub fn answers(llama: Llama<'_>, count: Count) -> Result<String> {
     let request = json!({"prompt": count.prompt, "n_predict": count.tokens, "temperature": 0});
     let answer = post(address, "/completion", &request)?;
     drop(server);
-    kernels_in(&read_log()?)?;
+    let log = read_log()?;
+    kernels_in(&log)?;
     let content = answer["content"].as_str().with_context(|| format!("it answered {answer}"))?;
-    llama.counted(count, &[count.prompt, content].concat())
+    llama.counted(count, &Run { output: [count.prompt, content].concat(), log })
 }
 
 fn post(address: SocketAddr, path: &str, body: &Value) -> Result<Value> {

@@ -56,7 +56,11 @@ fn compare_exports(name: &str, theirs: &Path) -> Result<(Dynamic, Dynamic)> {
 fn libcuda_exports(toolkit: Toolkit) -> Result<()> {
     let (ours, _) =
         compare_exports("libcuda.so.1", &toolkit.libraries()?.join("stubs/libcuda.so"))?;
-    let is_ours = |name: &str| name.starts_with("cu") || name == "__asan_default_options";
+    let is_ours = |name: &str| {
+        name.starts_with("cu")
+            || name == "__asan_default_options"
+            || name.contains("userEnabledCuDNN")
+    };
     let foreign: Vec<_> = ours.exports.iter().filter(|name| !is_ours(name)).collect();
     ensure!(foreign.is_empty(), "it would also replace the program's {foreign:?}");
     Ok(())

@@ -16,6 +16,7 @@ mod portability;
 mod precompile;
 mod probe;
 mod programs;
+mod quirks;
 mod redirection;
 mod rocblas;
 mod run;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
         portability::trials(),
         loading::trials(),
         redirection::trials(),
+        quirks::trials(),
         jit::trials(),
         cache::trials(),
         checking::trials(),

@@ -43,6 +43,13 @@ pub fn linked() -> Recipe {
     linked.link(&["-arch=sm_80"])
 }
 
+const UNSUPPORTED: &[&str] = &["-gencode=arch=compute_90a,code=compute_90a"];
+const MACHINE_CODE: &[&str] = &["-gencode=arch=compute_80,code=sm_80", "-DMACHINE_CODE"];
+
+fn refusals(toolkit: Toolkit, flags: &[&'static str]) -> Recipe {
+    Recipe::new(toolkit, "refusals.cu").compile(flags).link(&["-lcuda"])
+}
+
 fn programs() -> Vec<(&'static str, Recipe)> {
     vec![
         ("contexts", driver_api(CUDA_12, "contexts.cpp")),
@@ -67,6 +74,7 @@ fn programs() -> Vec<(&'static str, Recipe)> {
             "no_ptx_13",
             Recipe::new(CUDA_13, "no_ptx.cu").compile(&["-gencode=arch=compute_80,code=sm_80"]),
         ),
+        ("refusals", refusals(CUDA_12, UNSUPPORTED)),
         ("runtime_api", kernels(CUDA_12, "runtime_api.cu")),
         ("runtime_api_13", kernels(CUDA_13, "runtime_api.cu")),
         ("streams", kernels(CUDA_12, "streams.cu")),
@@ -123,8 +131,12 @@ pub fn trials_of(
 
 pub fn trials() -> Vec<Trial> {
     let products = cublas(CUDA_12, "products.cpp");
+    let on_cpu = |recipe: &Recipe, case: &str| plainly(None, recipe, case);
     let mut groups = vec![
         trials_of("faults", &kernels(CUDA_12, "faults.cu"), |it, case| plainly(None, it, case)),
+        trials_of("refusals_13", &refusals(CUDA_13, UNSUPPORTED), on_cpu),
+        trials_of("refusals_no_ptx", &refusals(CUDA_12, MACHINE_CODE), on_cpu),
+        trials_of("refusals_no_ptx_13", &refusals(CUDA_13, MACHINE_CODE), on_cpu),
         trials_of("products_builtin", &products, products_on_builtin),
         trials_of("products_ptx", &products, products_on_ptx),
         trials_of("products_openblas", &products, products_on_openblas),

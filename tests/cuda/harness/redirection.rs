@@ -13,7 +13,7 @@ use tempfile::TempDir;
 type Test = fn(&Mocks) -> Result<()>;
 
 pub fn trials() -> Vec<Trial> {
-    let tests: [(_, Test); 9] = [
+    let tests: [(_, Test); 8] = [
         ("by_absolute_path", by_absolute_path),
         ("by_a_name_without_a_version", by_a_name_without_a_version),
         ("by_a_link_to_a_renamed_copy", by_a_link_to_a_renamed_copy),
@@ -21,7 +21,6 @@ pub fn trials() -> Vec<Trial> {
         ("other_libraries_load_as_before", other_libraries_load_as_before),
         ("interposers_keep_working", interposers_keep_working),
         ("absent_libraries_are_named", absent_libraries_are_named),
-        ("pytorch_finds_cudnn_off", pytorch_finds_cudnn_off),
         ("a_library_without_ptx_gets_one_message", a_library_without_ptx_gets_one_message),
     ];
     let make = |(name, test): (_, Test)| {
@@ -40,11 +39,11 @@ impl Mocks {
         run::scratch_folder().map(Self)
     }
 
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         self.0.path().join(name).display().to_string()
     }
 
-    fn cc(&self, output: &str, text: &str, flags: &[&str]) -> Result<String> {
+    pub fn cc(&self, output: &str, text: &str, flags: &[&str]) -> Result<String> {
         fs::write(self.path("source.c"), text)?;
         let mut command = Command::new("cc");
         command.current_dir(&self.0).args(["source.c", "-o", output]).args(flags);
@@ -237,21 +236,6 @@ fn one_line(said: &str, words: &[&str]) -> Result<()> {
     let is_right = said.lines().count() == 1 && words.iter().all(|word| said.contains(word));
     ensure!(is_right, "expected one line with {words:?}, got:\n{said}");
     Ok(())
-}
-
-fn pytorch_finds_cudnn_off(mocks: &Mocks) -> Result<()> {
-    let text = "#include <cstdio>\n\
-        namespace at { struct Context { bool userEnabledCuDNN() const, userEnabledCuDNNSDP() const; };\n\
-        bool Context::userEnabledCuDNN() const { return true; }\n\
-        bool Context::userEnabledCuDNNSDP() const { return true; } }\n\
-        extern \"C\" int show() { at::Context it;\n\
-        return !std::printf(\"%d %d\", it.userEnabledCuDNN(), it.userEnabledCuDNNSDP()); }";
-    fs::write(mocks.path("torch.cpp"), text)?;
-    let torch = mocks.cc("libtorch_cpu.so", "", &["torch.cpp", "-shared", "-fPIC", "-O2"])?;
-    let (opener, arguments) = (mocks.opener(&[])?, [&torch, "show", "call"]);
-    prints(&mut launched(&opener, &arguments)?, "0 0")?;
-    let mut command = Command::new(run::dist()?.join("bin/anywarp"));
-    prints(command.args(["run", "--no-quirks", "--"]).arg(opener).args(arguments), "1 1")
 }
 
 fn a_library_without_ptx_gets_one_message(mocks: &Mocks) -> Result<()> {

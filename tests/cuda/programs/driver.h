@@ -73,9 +73,13 @@ inline CUfunction function(CUmodule module, const char* name = "count_up") {
   return kernel;
 }
 
+// Asks for the status's name, as a program does that has seen a refusal and goes on.
 inline CUresult launch(CUfunction kernel, unsigned threads, void** arguments,
                        CUstream stream = nullptr) {
-  return cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, stream, arguments, nullptr);
+  CUresult status = cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, stream, arguments, nullptr);
+  const char* name;
+  if (status) cuGetErrorName(status, &name);
+  return status;
 }
 
 inline void check_count_up(CUfunction kernel) {

@@ -2,6 +2,7 @@
 
 use crate::entry::Out;
 use anywarp_abi::cuda::*;
+use anywarp_runtime::module::refusal;
 use anywarp_runtime::{Result, Status};
 use std::ffi::{CStr, CString, c_char};
 use std::sync::LazyLock;
@@ -55,6 +56,7 @@ fn answer(
     text: Out<*const c_char>,
     at: fn(usize) -> &'static CStr,
 ) -> Result<()> {
+    refusal::asked_about(status, || true);
     let index = ERROR_NAMES.iter().position(|&(known, _)| known == status);
     text.set(index.map_or(std::ptr::null(), |index| at(index).as_ptr()))?;
     index.map(drop).ok_or(Status::InvalidValue.into())

@@ -3,6 +3,7 @@
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::graph::{Executable, Graph, Options};
+use anywarp_runtime::module::refusal::refuse_graph;
 use anywarp_runtime::{Handle, Result, Status, Stream, fail};
 use std::cell::Cell;
 use std::ptr::null_mut;
@@ -23,7 +24,7 @@ fn instantiate(
         fail!(InvalidValue, "the flags {flags:#x} are not valid here");
     }
     if flags & DEVICE_LAUNCH != 0 {
-        fail!(NotSupported, "launching a graph from the device is not supported");
+        return refuse_graph("launching a graph from the device is not supported");
     }
     let options = Options {
         frees_on_launch: flags & AUTO_FREE != 0,

@@ -3,7 +3,7 @@
 use crate::entry::{In, Out, check_flags};
 use crate::{DRIVER_VERSION, exports, tables};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::{Context, Result, Status, driver, fail, log};
+use anywarp_runtime::{Context, Result, Status, driver, fail, log, quirks};
 use std::ffi::{c_char, c_void};
 
 type Address = *const c_void;
@@ -25,7 +25,7 @@ fn look_up(
 
 entry_points! {
     fn cuInit(flags: u32) {
-        check_flags(flags, 0).and_then(|()| driver::init())
+        check_flags(flags, 0).and_then(|()| driver::init()).map(|()| quirks::apply_to_new_files())
     }
 
     fn cuDriverGetVersion(version: Out<i32>) {

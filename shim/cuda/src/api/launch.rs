@@ -105,7 +105,8 @@ entry_points! {
         // SAFETY: the program vouches for its attributes, its arguments and its kernel.
         unsafe {
             for attribute in In::new(config.attrs).array(config.numAttrs)? {
-                apply_attribute(attribute, &mut shape)?;
+                apply_attribute(attribute, &mut shape)
+                    .inspect_err(|error| module::refusal::note_launch(function, error))?;
             }
             module::launch(function, shape, arguments(separate, extra)?, &stream)
         }

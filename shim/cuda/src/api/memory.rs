@@ -3,7 +3,7 @@
 use crate::entry::{Out, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::memory::{self, Allocation, Kind, PITCH_ALIGNMENT};
-use anywarp_runtime::{CaptureMode, Context, Result, Status, driver, fail};
+use anywarp_runtime::{CaptureMode, Context, Result, Status, driver, fail, quirks};
 
 fn host_allocation(address: u64) -> Result<Allocation> {
     driver::get()?;
@@ -13,7 +13,8 @@ fn host_allocation(address: u64) -> Result<Allocation> {
 
 fn allocate(bytes: usize, kind: Kind) -> Result<u64> {
     CaptureMode::guard("allocating memory")?;
-    memory::allocate(bytes, kind)
+    // A library opened after cudart has started may make no other call before it needs its quirks.
+    memory::allocate(bytes, kind).inspect(|_| quirks::apply_to_new_files())
 }
 
 /// Unlike pinned memory, device and managed memory cannot be empty.

@@ -8,6 +8,7 @@ use anywarp_runtime::graph::{self, Kernel, NodeType, Work};
 use anywarp_runtime::memory::{
     self, Allocation, Block, CheckedCopy, CheckedSet, Location, Side, Source,
 };
+use anywarp_runtime::module::refusal::refuse_graph;
 use anywarp_runtime::module::{self, Function, Shape};
 use anywarp_runtime::{Context, Event, Handle, Result, fail};
 use std::ffi::c_void;
@@ -210,11 +211,9 @@ pub fn any(params: &CUgraphNodeParams, old: Option<&Work>) -> Result<Work> {
             CU_GRAPH_NODE_TYPE_MEM_ALLOC | CU_GRAPH_NODE_TYPE_MEM_FREE => {
                 fail!(NotSupported, "changing an allocation or free node is not supported")
             }
-            CU_GRAPH_NODE_TYPE_CONDITIONAL => {
-                fail!(NotSupported, "conditional nodes are not supported")
-            }
+            CU_GRAPH_NODE_TYPE_CONDITIONAL => refuse_graph("conditional nodes are not supported"),
             CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL | CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT => {
-                fail!(NotSupported, "external semaphore nodes are not supported")
+                refuse_graph("external semaphore nodes are not supported")
             }
             other => fail!(InvalidValue, "{other} is not a type of node"),
         }

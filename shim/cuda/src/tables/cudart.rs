@@ -5,11 +5,12 @@ use super::handshake;
 use crate::entry::Out;
 use crate::{api, exports};
 use anywarp_abi::cuda::{CUdevice, CUresult};
+use anywarp_runtime::module::{Image, Module};
 use anywarp_runtime::{Context, Handle, Status, StorageDestructor, current, driver};
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::AtomicBool;
 
-type Slot = *const c_void;
+pub type Slot = *const c_void;
 
 /// Function pointers. In most tables the first slot is the table's size instead.
 pub struct Table<const N: usize>(pub [Slot; N]);
@@ -18,11 +19,11 @@ pub struct Table<const N: usize>(pub [Slot; N]);
 unsafe impl<const N: usize> Sync for Table<N> {}
 
 impl<const N: usize> Table<N> {
-    const fn sized() -> Self {
+    pub const fn sized() -> Self {
         Self([unknown_slot as Slot; N]).with(0, size_of::<Self>() as Slot)
     }
 
-    const fn with(mut self, index: usize, slot: Slot) -> Self {
+    pub const fn with(mut self, index: usize, slot: Slot) -> Self {
         self.0[index] = slot;
         self
     }
@@ -33,13 +34,10 @@ impl<const N: usize> Table<N> {
 }
 
 pub static RUNTIME: Table<13> = Table::sized()
-    .with(1, api::cuModuleLoadData as Slot)
+    .with(1, load_module as Slot)
     .with(2, primary_context as Slot)
     .with(7, nothing as Slot)
     .with(12, nothing as Slot);
-pub static TOOL_HOOKS: Table<7> =
-    Table::sized().with(2, tool_switches::<1024> as Slot).with(6, tool_switches::<14> as Slot);
-pub static TOOL_STORAGE: Table<4> = Table::sized();
 pub static CONTEXT_STORAGE: Table<4> =
     Table([store as Slot, unstore as Slot, stored as Slot, unknown_slot as Slot]);
 pub static CONTEXT_CHECKS: Table<4> =
@@ -53,15 +51,8 @@ extern "C" fn unknown_slot() -> CUresult {
 }
 
 /// For notices that need no action, and questions whose answer is no.
-extern "C" fn nothing() -> u32 {
+pub extern "C" fn nothing() -> u32 {
     0
-}
-
-/// Hands out `N` switches, all off, by which a profiler would ask for callbacks.
-extern "C" fn tool_switches<const N: usize>(start: Out<*const AtomicU32>, count: Out<usize>) {
-    static SWITCHES: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; 1024];
-    start.offer(SWITCHES[..N].as_ptr());
-    count.offer(N);
 }
 
 /// cudart looks here to learn whether it must start again.
@@ -71,6 +62,12 @@ fn active(handle: Handle) -> Result<std::sync::Arc<Context>, Status> {
 }
 
 entry_points! {
+    // Older releases of cudart load what the program registered here, and not as a library.
+    fn load_module(module: Out<Handle>, wrapper: *const u8) {
+        // SAFETY: the wrapper is part of the program.
+        module.fill(|| unsafe { Module::load(Image::Preserved(wrapper), false) })
+    }
+
     // Does not retain it.
     fn primary_context(context: Out<Handle>, ordinal: CUdevice) {
         context.set(driver::device(ordinal)?.primary.handle)

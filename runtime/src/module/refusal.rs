@@ -1,0 +1,204 @@
+//! Keeps a kernel that we refused from turning into zeros in a program that ignores the status.
+//!
+//! A refusal is pending until the program shows that it has seen it, and meanwhile every wait
+//! returns it. Returning it once would not do, since many waits go unchecked too. Nor would
+//! keeping it for good, since autotuners try a kernel and go on when it fails. So:
+//!
+//! ```text
+//! refused<<<1, 1>>>();            // pending
+//! cudaStreamSynchronize(0);       // fails, which a library ignores
+//! e = cudaMemcpy(...);            // fails again
+//! puts(cudaGetErrorString(e));    // seen: waits succeed from here on
+//! ```
+//!
+//! Which streams depend on the kernel is not tracked: a wait for any work of the process fails.
+
+use crate::{Error, Handle, Result, Status, current, thread};
+use parking_lot::{Condvar, Mutex};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// How long another thread's wait gives the refused thread to look at its status.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// One for each of cudart's functions. While it is on, cudart reports that function's calls.
+pub static CUDART_SWITCHES: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; 1024];
+
+static PENDING: Mutex<Vec<Refusal>> = Mutex::new(Vec::new());
+static SOME_PENDING: AtomicBool = AtomicBool::new(false);
+static SEEN: Condvar = Condvar::new();
+/// The status of the last module that we refused to load.
+static UNLOADED: Mutex<Option<Status>> = Mutex::new(None);
+
+struct Refusal {
+    kernel: Handle,
+    context: Handle,
+    thread: libc::pid_t,
+    since: Instant,
+    error: Error,
+    /// Other threads that have seen it. That does not excuse the one which wants the results.
+    told: Vec<libc::pid_t>,
+}
+
+/// The last failure that told this thread of a refusal.
+#[derive(Clone, Copy)]
+struct Notice {
+    status: u32,
+    subject: Subject,
+    /// It came from a launch or a wait, and the thread has not called cudart since.
+    is_fresh: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Subject {
+    Kernel(Handle),
+    AllUntil(Instant),
+}
+
+thread_local! {
+    static NOTICE: Cell<Option<Notice>> = const { Cell::new(None) };
+}
+
+/// Whether the fault is ours. NVIDIA's driver gives the other statuses for the same calls.
+fn is_refusal(status: Status) -> bool {
+    use Status::*;
+    matches!(
+        status,
+        NotSupported
+            | NoBinaryForGpu
+            | InvalidImage
+            | InvalidPtx
+            | JitCompilerNotFound
+            | OutOfMemory
+            | Unknown
+    )
+}
+
+/// A module that fails to load is no loss yet, since programs try a cubin before their PTX.
+pub fn note_load(error: &Error) {
+    if matches!(error.status, Status::NoBinaryForGpu | Status::NotSupported) {
+        *UNLOADED.lock() = Some(error.status);
+    }
+}
+
+/// For the failure of a launch, or of a graph's node, with the handle that the program gave.
+#[cold]
+pub fn note_launch(function: Handle, error: &Error) {
+    match super::function::kernel_of(function) {
+        Some(kernel) if is_refusal(error.status) => {
+            note(kernel.handle, &format!("kernel {}", kernel.name), error.status, error, true);
+        }
+        None if error.status == Status::InvalidHandle => {
+            let unloaded = *UNLOADED.lock();
+            if let Some(status) = unloaded {
+                note(0, "a kernel whose module did not load", status, error, true);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// For a part of a graph that is no kernel.
+pub fn refuse_graph<T>(message: &str) -> Result<T> {
+    Err(Error::new(Status::NotSupported, message)).inspect_err(note_graph)
+}
+
+#[cold]
+pub(crate) fn note_graph(error: &Error) {
+    const ANY_GRAPH: Handle = Handle::MAX;
+    if is_refusal(error.status) {
+        note(ANY_GRAPH, "work of a graph", error.status, error, true);
+    }
+}
+
+/// CUB asks cudart about a kernel before it launches it, and returns early if that fails.
+#[cold]
+pub(super) fn note_query(kernel: &super::Kernel, error: &Error) {
+    if kernel.library.is_registered {
+        note(kernel.handle, &format!("kernel {}", kernel.name), error.status, error, false);
+    }
+}
+
+fn note(kernel: Handle, what: &str, status: Status, returned: &Error, is_fresh: bool) {
+    let (mut pending, thread) = (PENDING.lock(), thread::id());
+    match pending.iter_mut().find(|it| (it.kernel, it.thread) == (kernel, thread)) {
+        Some(known) => known.told.clear(),
+        None => {
+            let message = format!("{what} did not run, and the program went on as if it had");
+            let (context, since, error) =
+                (current::handle(), Instant::now(), Error::new(status, message));
+            pending.push(Refusal { kernel, context, thread, since, error, told: Vec::new() });
+        }
+    }
+    publish(&pending);
+    let subject = Subject::Kernel(kernel);
+    NOTICE.set(Some(Notice { status: returned.status as u32, subject, is_fresh }));
+}
+
+fn publish(pending: &[Refusal]) {
+    let some = !pending.is_empty();
+    if SOME_PENDING.swap(some, Relaxed) != some {
+        CUDART_SWITCHES.iter().for_each(|switch| switch.store(some.into(), Relaxed));
+    }
+    SEEN.notify_all();
+}
+
+/// For whatever would pass the missing work off as done.
+#[inline]
+pub fn check() -> Result<()> {
+    if SOME_PENDING.load(Relaxed) { deliver() } else { Ok(()) }
+}
+
+#[cold]
+fn deliver() -> Result<()> {
+    let (mut pending, thread) = (PENDING.lock(), thread::id());
+    while let Some(refusal) = pending.iter_mut().find(|it| !it.told.contains(&thread)) {
+        let (now, due) = (Instant::now(), refusal.since + GRACE);
+        if refusal.thread == thread || now >= due {
+            let (status, subject) = (refusal.error.status as u32, Subject::AllUntil(now));
+            NOTICE.set(Some(Notice { status, subject, is_fresh: true }));
+            return Err(refusal.error.report());
+        }
+        SEEN.wait_until(&mut pending, due);
+    }
+    Ok(())
+}
+
+/// The program asks for a status's name or description, which it does to report it.
+pub fn asked_about(status: u32, is_the_program: impl FnOnce() -> bool) {
+    let Some(notice) = NOTICE.get().filter(|it| it.status == status && is_the_program()) else {
+        return;
+    };
+    NOTICE.set(None);
+    let (mut pending, thread) = (PENDING.lock(), thread::id());
+    pending.retain_mut(|it| match notice.subject {
+        Subject::Kernel(kernel) => (it.kernel, it.thread) != (kernel, thread),
+        Subject::AllUntil(time) if it.since > time => true,
+        Subject::AllUntil(_) => {
+            it.told.push(thread);
+            it.thread != thread && thread::is_alive(it.thread)
+        }
+    });
+    publish(&pending);
+}
+
+/// `cudaGetLastError` returned this. Right after the failure that is a check. Later it is as
+/// likely to be code that clears the error unread.
+pub fn fetched(status: u32, is_the_program: impl FnOnce() -> bool) {
+    if NOTICE.get().is_some_and(|it| it.is_fresh) {
+        asked_about(status, is_the_program);
+    }
+    moved_on();
+}
+
+pub fn moved_on() {
+    NOTICE.set(NOTICE.get().map(|notice| Notice { is_fresh: false, ..notice }));
+}
+
+/// The results would have gone with the context.
+pub(crate) fn forget_context(context: Handle) {
+    let mut pending = PENDING.lock();
+    pending.retain(|it| it.context != context);
+    publish(&pending);
+}

@@ -1,0 +1,83 @@
+//! The quirks: which application gets what, and why.
+
+use super::Switch;
+use crate::cache::Framework;
+
+pub struct Quirk {
+    pub application: &'static str,
+    pub key: Key,
+    pub remedies: &'static [Remedy],
+}
+
+/// How an application is known from inside its process.
+pub enum Key {
+    /// A loaded file that has CUDA code holds this text among its constants. Unlike a name or a
+    /// symbol, that survives renaming, static linking and stripping.
+    Text(&'static str),
+    /// The same, unless the file or a library of its own has this function, and the version that
+    /// it returns is at least this one.
+    TextBefore(&'static str, &'static std::ffi::CStr, [u32; 3]),
+    /// Python copies the environment as it starts, before it is known what it will import.
+    Python,
+}
+
+/// A variable that is already set keeps its value.
+pub enum Remedy {
+    Set(&'static str, &'static str),
+    /// A variable that moves a framework's cache of kernels into ours. Cubins that an NVIDIA GPU
+    /// left in the usual one hold no PTX, and ours are not always cubins to it.
+    Cache(&'static str, Framework),
+    /// A variable that names a file of the program's conda environment, if that has the package.
+    CondaFile {
+        name: &'static str,
+        package: &'static str,
+        file: &'static str,
+    },
+    Turn(Switch),
+}
+
+pub const QUIRKS: &[Quirk] = &[
+    // A fused product can be given one buffer as its input and its output. That works only while
+    // every block reads before any writes, which takes a very large GPU. The fix,
+    // https://github.com/ggml-org/llama.cpp/pull/21566, came between ggml 0.9.11 and 0.10.0.
+    Quirk {
+        application: "ggml",
+        key: Key::TextBefore("GGML_CUDA_DISABLE_FUSION", c"ggml_version", [0, 10, 0]),
+        remedies: &[Remedy::Set("GGML_CUDA_DISABLE_FUSION", "1")],
+    },
+    // A kernel reads what an earlier one writes on another stream, with no event between them.
+    Quirk {
+        application: "LightGBM",
+        key: Key::Text("[LightGBM] [Fatal]"),
+        remedies: &[Remedy::Turn(Switch::OrderedStreams)],
+    },
+    // cuDNN cannot run, and PyTorch has kernels of its own for all that it asks of cuDNN.
+    Quirk {
+        application: "PyTorch",
+        key: Key::Text("PYTORCH_KERNEL_CACHE_PATH"),
+        remedies: &[
+            Remedy::Turn(Switch::NoCudnn),
+            Remedy::Cache("PYTORCH_KERNEL_CACHE_PATH", Framework::PyTorch),
+        ],
+    },
+    // At the capability that PyTorch sees, it wants a `ptxas-blackwell`, which conda-forge omits.
+    Quirk {
+        application: "Triton",
+        key: Key::Python,
+        remedies: &[Remedy::CondaFile {
+            name: "TRITON_PTXAS_BLACKWELL_PATH",
+            package: "triton",
+            file: "bin/ptxas",
+        }],
+    },
+    Quirk {
+        application: "CuPy",
+        key: Key::Python,
+        remedies: &[Remedy::Cache("CUPY_CACHE_DIR", Framework::CuPy)],
+    },
+    Quirk {
+        application: "Numba",
+        key: Key::Python,
+        remedies: &[Remedy::Cache("NUMBA_CACHE_DIR", Framework::Numba)],
+    },
+];

@@ -1,0 +1,163 @@
+//! Which programs get which quirks, shown on small ones that look as the applications do.
+
+use crate::build::{CUDA_13, Recipe};
+use crate::loading::preloaded;
+use crate::redirection::Mocks;
+use crate::{run, trial};
+use anyhow::{Result, ensure};
+use anywarp_test_gpus::Gpu;
+use libtest_mimic::Trial;
+use std::path::Path;
+use std::{fs, process::Command};
+
+const FUSION: &str = "GGML_CUDA_DISABLE_FUSION";
+
+type Test = fn(&Mocks) -> Result<()>;
+
+pub fn trials() -> Vec<Trial> {
+    let tests: [(_, Test); 5] = [
+        ("ggml_by_its_version", ggml_by_its_version),
+        ("ggml_in_a_stripped_program", ggml_in_a_stripped_program),
+        ("ggml_opened_after_cuda_has_started", ggml_opened_after_cuda_has_started),
+        ("pytorch_finds_cudnn_off", pytorch_finds_cudnn_off),
+        ("python_starts_with_its_variables", python_starts_with_its_variables),
+    ];
+    let mocks = || run::dist().and_then(|_| Mocks::new());
+    let on_cpu =
+        tests.map(|(name, test)| trial(format!("quirks::{name}"), move || test(&mocks()?)));
+    let devices = [None].into_iter().chain(Gpu::selected().into_iter().map(Some));
+    let on_each = devices.map(|gpu| {
+        let prefix = gpu.map(|gpu| format!("{}::", gpu.name())).unwrap_or_default();
+        trial(format!("{prefix}quirks::lightgbms_streams_keep_their_order"), move || {
+            lightgbms_streams_keep_their_order(&mocks()?, gpu)
+        })
+    });
+    on_cpu.into_iter().chain(on_each).collect()
+}
+
+/// Links `loader/quirks.cu`, cudart and some C.
+fn with_cuda(mocks: &Mocks, output: &str, text: &str, flags: &[&str]) -> Result<String> {
+    let recipe = Recipe::new(CUDA_13, "loader/quirks.cu");
+    let object = recipe.compile(&["-arch=compute_80", "-Xcompiler=-fPIC"]).objects()?.remove(0);
+    let cudart = CUDA_13.libraries()?.join("libcudart.so.13");
+    let run_path = format!("-Wl,-rpath,{}", CUDA_13.libraries()?.display());
+    let inputs = [&object, &cudart].map(|path| path.to_string_lossy());
+    mocks.cc(output, text, &[&[&*inputs[0], &inputs[1], &run_path, "-lstdc++"], flags].concat())
+}
+
+fn library(mocks: &Mocks, name: &str, known_by: &str, flags: &[&str]) -> Result<String> {
+    let text = format!("const char text[] = \"{known_by}\";");
+    with_cuda(mocks, name, &text, &[&["-shared", "-fPIC"], flags].concat())
+}
+
+fn prints(command: &mut Command, expected: &str) -> Result<()> {
+    let printed = run::succeed_quietly(command)?;
+    ensure!(printed.trim_end() == expected, "{command:?} printed `{printed}`, not `{expected}`");
+    Ok(())
+}
+
+/// The program prints the same under the launcher and the plain preload, and `without` under
+/// `--no-quirks`.
+fn behaves(program: &str, arguments: &[&str], with: &str, without: &str) -> Result<()> {
+    let (dist, program) = (run::dist()?, Path::new(program));
+    let mut bare = Command::new(dist.join("bin/anywarp"));
+    bare.args(["run", "--no-quirks", "--"]).arg(program);
+    let plain = preloaded(&dist, &["libcuda.so.1"], program)?;
+    for (mut command, expected) in
+        [(run::launched(&dist, program), with), (plain, with), (bare, without)]
+    {
+        prints(command.args(arguments).env_remove(FUSION), expected)?;
+    }
+    Ok(())
+}
+
+fn opener(mocks: &Mocks) -> Result<String> {
+    Ok(mocks.opener(&[])?.display().to_string())
+}
+
+fn ggml_by_its_version(mocks: &Mocks) -> Result<()> {
+    let opener = opener(mocks)?;
+    let base = |version: &str| {
+        let text = format!("const char* ggml_version() {{ return \"{version}\"; }}");
+        mocks.cc("libbase.so", &text, &["-shared", "-fPIC"])
+    };
+    let back_end = library(mocks, "libany.so", FUSION, &["-Wl,--no-as-needed", &base("")?])?;
+    for (version, expected) in [
+        ("0.9.5", "1"),
+        ("0.9.11", "1"),
+        ("0.0.6800", "1"),
+        ("unknown", "1"),
+        ("0.10.0", "unset"),
+        ("1.0.0", "unset"),
+    ] {
+        base(version)?;
+        behaves(&opener, &[&back_end, "fusion", "call"], expected, "unset")?;
+    }
+    base("0.9.5")?;
+    let mut command = run::launched(&run::dist()?, opener.as_ref());
+    prints(command.args([&back_end, "fusion", "call"]).env(FUSION, "mine"), "mine")?;
+    let unrelated = library(mocks, "libggml-cuda.so", "", &[])?;
+    behaves(&opener, &[&unrelated, "fusion", "call"], "unset", "unset")
+}
+
+fn ggml_in_a_stripped_program(mocks: &Mocks) -> Result<()> {
+    let text = format!(
+        "const char text[] = \"{FUSION}\"; int fusion(); int main() {{ return fusion(); }}"
+    );
+    behaves(&with_cuda(mocks, "program", &text, &["-s"])?, &[], "1", "unset")
+}
+
+/// The two share one cudart, which starts the driver only once.
+fn ggml_opened_after_cuda_has_started(mocks: &Mocks) -> Result<()> {
+    let back_end = library(mocks, "libany.so", FUSION, &[])?;
+    let text = "#include <dlfcn.h>\nint fusion();\n\
+        int main(int count, char** arguments) { if (fusion()) return 1;\n\
+        return ((int (*)())dlsym(dlopen(arguments[1], RTLD_NOW), \"fusion\"))(); }";
+    let program = with_cuda(mocks, "program", text, &["-ldl"])?;
+    behaves(&program, &[&back_end], "unset\n1", "unset\nunset")
+}
+
+fn pytorch_finds_cudnn_off(mocks: &Mocks) -> Result<()> {
+    let text = "#include <cstdio>\n\
+        namespace at { struct Context { bool on, userEnabledCuDNN() const, userEnabledCuDNNSDP() const; };\n\
+        bool Context::userEnabledCuDNN() const { return on; }\n\
+        bool Context::userEnabledCuDNNSDP() const { return on; } }\n\
+        extern \"C\" int show() { at::Context on{true}, off{false}; return !std::printf(\"%d %d %d\",\n\
+        on.userEnabledCuDNN(), on.userEnabledCuDNNSDP(), off.userEnabledCuDNN()); }";
+    fs::write(mocks.path("torch.cpp"), text)?;
+    let torch = library(mocks, "libtorch.so", "PYTORCH_KERNEL_CACHE_PATH", &["torch.cpp", "-O2"])?;
+    behaves(&opener(mocks)?, &[&torch, "show", "call"], "0 0 0", "1 1 0")
+}
+
+fn python_starts_with_its_variables(mocks: &Mocks) -> Result<()> {
+    for folder in ["bin", "conda-meta"] {
+        fs::create_dir(mocks.path(folder))?;
+    }
+    // Like Python, it looks only at the environment that it starts with.
+    let text = "#include <stdio.h>\n#include <string.h>\nvoid Py_Initialize() {}\n\
+        int main(int count, char** names, char** all) { for (; *all; all++)\n\
+        if (strstr(*all, names[1]) == *all) printf(\"%s\", strrchr(*all, '/')); }";
+    let python = mocks.cc("bin/python", text, &["-rdynamic"])?;
+    let other = mocks.cc("bin/other", text, &[])?;
+    let ptxas = "TRITON_PTXAS_BLACKWELL_PATH";
+    fs::write(mocks.path("conda-meta/triton-tools-1.0-h0_0.json"), "")?;
+    behaves(&python, &[ptxas], "", "")?;
+    fs::write(mocks.path("conda-meta/triton-3.6.0-h0_0.json"), "")?;
+    for (name, expected) in [
+        (ptxas, "/ptxas"),
+        ("CUPY_CACHE_DIR", "/anywarp-cupy"),
+        ("NUMBA_CACHE_DIR", "/anywarp-numba"),
+    ] {
+        behaves(&python, &[name], expected, "")?;
+        behaves(&other, &[name], "", "")?;
+        let mut command = run::launched(&run::dist()?, python.as_ref());
+        prints(command.arg(name).env(name, "/mine"), "/mine")?;
+    }
+    Ok(())
+}
+
+fn lightgbms_streams_keep_their_order(mocks: &Mocks, gpu: Option<Gpu>) -> Result<()> {
+    let lightgbm = library(mocks, "libany.so", "[LightGBM] [Fatal] %s", &[])?;
+    let mut command = run::command_on(gpu, &mocks.opener(&[])?)?;
+    prints(command.args([&lightgbm, "overtakes", "call"]), "in order")
+}
