@@ -15,6 +15,9 @@ use std::{env, fs};
 
 const DEFAULT_SEEDS: Range<u64> = 0..1;
 
+/// Programs that every run includes. LLVM's grouping of loads for gfx942 spoils this one.
+const KEPT: [(&str, u64); 1] = [("pointers", 60)];
+
 /// Each kind of random program, its name, and how many there are for each seed.
 const PROGRAMS: [(Kind, &str, u64); 3] = [
     (Kind::Plain, "program", 60),
@@ -95,7 +98,9 @@ fn sources() -> Result<Vec<(String, Source)>> {
     ensure!(!sources.is_empty(), "no run-tests in {}", root.display());
     for (kind, name, count) in PROGRAMS {
         let source = |seed| (format!("random/{name}/{seed}"), Source::Program(kind, seed));
-        sources.extend((seeds.start * count..seeds.end * count).map(source));
+        let range = seeds.start * count..seeds.end * count;
+        let kept = KEPT.iter().filter(|(of, seed)| *of == name && !range.contains(seed));
+        sources.extend(range.clone().chain(kept.map(|(_, seed)| *seed)).map(source));
     }
     Ok(sources)
 }

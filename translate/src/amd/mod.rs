@@ -98,6 +98,8 @@ fn emit(b: &Builder, planned: &Planned, packing: Packing, lanes: u32, unit: Opti
     b.option(function, "amdgpu-flat-work-group-size", &format!("{items},{items}"));
     b.option(function, "amdgpu-lds-size", &(planned.reserved_bytes() + shared).to_string());
     b.option(function, "uniform-work-group-size", "true");
+    // When LLVM 22 groups loads for CDNA, it can lose half of a wide register that is still needed.
+    b.option(function, "amdgpu-max-memory-clause", "1");
     let flushes = flushing::is_wanted(&planned.kernel);
     if flushes {
         b.option(function, SUBNORMAL_MODE, "preserve-sign,preserve-sign");

@@ -88,8 +88,15 @@ impl Hardware for Wave<'_, '_> {
         &[]
     }
 
-    fn generic_address(&self, _: Space, start: Value, offset: Value) -> Value {
+    fn generic_address(&self, _: Space, mut start: Value, mut offset: Value) -> Value {
         let b = self.b;
+        if start.ty.element == Element::Pointer(LDS) {
+            // LLVM takes a constant offset from a null pointer for an address, even across a cast.
+            const NOT_NULL: u32 = 1024;
+            offset = b.add(offset, b.pointer_to_int(start, Element::Int(64)));
+            offset = b.sub(offset, u64::from(NOT_NULL));
+            start = b.int_to_pointer(b.i32(NOT_NULL), Element::Pointer(LDS));
+        }
         b.pointer_to_int(b.offset(b.cast_address_space(start, FLAT), offset), Element::Int(64))
     }
 
