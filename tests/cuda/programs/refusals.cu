@@ -195,15 +195,31 @@ TEST(the_driver_api) {
   it.is_told_and_goes_on(cudaErrorNotSupported);
 }
 
+static const uint32_t EMPTY_FATBIN[4] = {0xba55ed50, 0x00100001, 0, 0};
+
 TEST(a_module_that_did_not_load) {
   Fixture it;
-  // A fatbin with nothing in it.
-  const uint32_t image[4] = {0xba55ed50, 0x00100001, 0, 0};
   CUmodule module = nullptr;
   CUfunction function = nullptr;
-  STATUS(cuModuleLoadData(&module, image), CUDA_ERROR_NO_BINARY_FOR_GPU);
+  STATUS(cuModuleLoadData(&module, EMPTY_FATBIN), CUDA_ERROR_NO_BINARY_FOR_GPU);
   it.goes_on();
   quietly([&] { cuModuleGetFunction(&function, module, "any"), it.launch(function); });
+  it.is_told_and_goes_on(cudaErrorNoKernelImageForDevice);
+}
+
+// cudart 11.8 loads modules through an undocumented table, and remembers a failure there.
+TEST(a_module_of_cudart_11) {
+  Fixture it;
+  const uint8_t id[16] = {0x6b, 0xd5, 0xfb, 0x6c, 0x5b, 0xf4, 0xe7, 0x4a,
+                          0x89, 0x87, 0xd9, 0x39, 0x12, 0xfd, 0x9d, 0xf9};
+  CUresult (**table)(CUmodule*, const void*, void*, void*, unsigned);
+  OK(cuGetExportTable((const void**)&table, (const CUuuid*)id));
+  const void* wrapper[3] = {(void*)0x1466243b1, EMPTY_FATBIN, nullptr};
+  CUmodule module;
+  CUfunction function;
+  OK(table[6](&module, wrapper, nullptr, nullptr, 0));
+  OK(cuModuleGetFunction(&function, module, "any"));
+  STATUS(it.launch(function), CUDA_ERROR_NO_BINARY_FOR_GPU);
   it.is_told_and_goes_on(cudaErrorNoKernelImageForDevice);
 }
 

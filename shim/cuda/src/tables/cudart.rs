@@ -36,6 +36,7 @@ impl<const N: usize> Table<N> {
 pub static RUNTIME: Table<13> = Table::sized()
     .with(1, load_module as Slot)
     .with(2, primary_context as Slot)
+    .with(6, load_module as Slot)
     .with(7, nothing as Slot)
     .with(12, nothing as Slot);
 pub static CONTEXT_STORAGE: Table<4> =
@@ -62,7 +63,8 @@ fn active(handle: Handle) -> Result<std::sync::Arc<Context>, Status> {
 }
 
 entry_points! {
-    // Older releases of cudart load what the program registered here, and not as a library.
+    // cudart 11 loads here what the program has registered. It passes slot 6 three more arguments,
+    // which were seen to be null.
     fn load_module(module: Out<Handle>, wrapper: *const u8) {
         // SAFETY: the wrapper is part of the program.
         module.fill(|| unsafe { Module::load(Image::Preserved(wrapper), false) })

@@ -1,7 +1,7 @@
 //! The tables through which cudart reports its calls to a profiler. They are how we learn that a
 //! program has looked at an error, since `cudaGetLastError` and `cudaGetErrorString` call no driver.
 //!
-//! The layouts are what cudart 12.9 and 13.0 were seen to pass.
+//! The layouts are what cudart 11.8, 12.9 and 13.0 were seen to pass.
 
 use super::cudart::{Slot, Table, nothing};
 use crate::entry::Out;

@@ -195,6 +195,9 @@ NARROW = {
     *"group_norm batch_norm instance_norm".split(),
 }
 
+# How many terms those atomic additions put into one element of a gradient, where that is many.
+TERMS = {"cummax": COLUMNS, "cummin": COLUMNS, "interpolate": 16}
+
 FORWARD_ONLY = {
     **of_two(torch, "eq ne lt le gt ge logical_and"),
     **of_x(torch, "signbit count_nonzero"),

@@ -4,7 +4,7 @@ import inspect
 import sys
 
 import torch
-from _operator_table import DIFFERENTIABLE, FORWARD_ONLY, NARROW, inputs
+from _operator_table import DIFFERENTIABLE, FORWARD_ONLY, NARROW, TERMS, inputs
 from _reference import compare
 
 
@@ -15,8 +15,9 @@ def check(dtype):
         function = table[name]
         own = {it: tensors[it] for it in inspect.signature(function).parameters}
         inner = dtype if name in NARROW else torch.float32
+        backward, terms = name in DIFFERENTIABLE, TERMS.get(name, 2)
         try:
-            shares[name] = compare(function, own, dtype, name in DIFFERENTIABLE, inner=inner)
+            shares[name] = compare(function, own, dtype, backward, inner=inner, terms=terms)
         except (AssertionError, RuntimeError) as error:
             failures.append(name)
             print(f"{name}: {error}", file=sys.stderr)

@@ -66,13 +66,16 @@ def evaluator(function, inputs, rounding, dtype, device, backward):
     return evaluate
 
 
-def compare(function, inputs, dtype, backward=True, on_cuda=None, inner=torch.float32):
+def compare(function, inputs, dtype, backward=True, on_cuda=None, inner=torch.float32, terms=2):
     """Checks results and gradients, and returns the largest share of a tolerance that was used.
 
-    `inner` is the type in which the kernels keep their intermediate values.
+    `inner` is the type in which the kernels keep their intermediate values. Adding a
+    gradient's `terms` one by one rounds as many partial sums, which hold half of them on average.
     """
     in_f64 = evaluator(function, inputs, dtype, torch.float64, "cpu", backward)
     exact, allowed = tolerances(in_f64, dtype, inner)
+    for name in allowed:
+        allowed[name] *= (terms / 2) ** 0.5 if "gradient" in name else 1
     own = evaluator(function, inputs, dtype, dtype, "cpu", backward)()
     results = evaluator(on_cuda or function, inputs, dtype, dtype, "cuda", backward)()
     for name, result in results.items():
