@@ -66,7 +66,9 @@ pub(super) unsafe fn run(
         let outcome = SCRATCH.with_borrow_mut(|scratch| {
             let scratch = scratch.get_or_insert_with(|| Scratch::new(worker));
             // SAFETY: the caller vouches for the arguments and the accesses.
-            unsafe { kernel.run(&shared, blocks, scratch) }
+            let outcome = unsafe { kernel.run(&shared, blocks, scratch) };
+            scratch.trim();
+            outcome
         });
         outcome.unwrap_or_else(|fault| {
             monitor.fail(KernelFault { kernel: launch.name.clone(), fault })

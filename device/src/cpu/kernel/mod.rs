@@ -87,6 +87,12 @@ impl Scratch {
     pub fn new(worker: u32) -> Self {
         Self { worker, slots: vec![Slot::default()] }
     }
+
+    /// Gives back what a kernel with very large frames took.
+    pub fn trim(&mut self) {
+        const KEPT_BYTES: usize = 32 << 20;
+        self.slots[0].memory.take_if(|memory| memory.len() > KEPT_BYTES);
+    }
 }
 
 impl Slot {
