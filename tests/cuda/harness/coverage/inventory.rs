@@ -49,7 +49,7 @@ pub fn driver(dist: &Path) -> Result<Vec<Item>> {
     let listed = String::from_utf8(elf::section(&library, "anywarp_entry_points")?)?;
     let implemented: BTreeSet<_> = listed.split_whitespace().map(base_name).collect();
     let exports = elf::Dynamic::read(&library)?.exports;
-    let api = exports.iter().filter(|symbol| !symbol.starts_with("cudbg"));
+    let api = exports.iter().filter(|it| it.starts_with("cu") && !it.starts_with("cudbg"));
     let names: BTreeSet<_> = api.map(|symbol| base_name(symbol)).collect();
     let item = |name| {
         let is_named = |(names, _): &&(&str, _)| names.split_whitespace().any(|it| it == name);
