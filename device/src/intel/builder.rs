@@ -4,7 +4,7 @@
 use super::opencl::*;
 use super::{drivers, properties};
 use crate::{Error, Result};
-use anywarp_contract::intel::{Build, Language};
+use anywarp_contract::intel::{Build, CPU_RUNTIME_CONSTANT, LOOP_EXITS_CONSTANT, Language};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::CString;
@@ -29,23 +29,28 @@ impl Builder {
             Entry::Occupied(entry) => *entry.get(),
             Entry::Vacant(entry) => *entry.insert(open(build.driver.as_ref(), &build.device)?),
         };
-        let Site { platform, context, .. } = site;
-        let (mut start, bytes) = (build.source.as_ptr().cast(), build.source.len());
-        // SAFETY: the driver copies that many bytes, and the program is alive until its release.
-        unsafe {
-            let program = match build.language {
-                Language::Spirv => {
-                    create!(platform, clCreateProgramWithIL(context, start as _, bytes))
-                }
-                Language::C => {
-                    create!(platform, clCreateProgramWithSource(context, 1, &mut start, &bytes))
-                }
-            }?;
-            let binary = site.build(program, &build.options).and_then(|()| site.binary(program));
-            let released = cl!(platform, clReleaseProgram(program));
-            binary.and_then(|binary| released.map(|()| binary))
+        let Site { platform, device, .. } = site;
+        // SAFETY: the device is the platform's.
+        let kind = unsafe { info!(platform, clGetDeviceInfo(device, CL_DEVICE_TYPE)) }?.number();
+        if kind & CL_DEVICE_TYPE_CPU == 0 || matches!(build.language, Language::C) {
+            return site.compile(build, &[]);
         }
+        for constants in [&[CPU_RUNTIME_CONSTANT][..], &[CPU_RUNTIME_CONSTANT, LOOP_EXITS_CONSTANT]]
+        {
+            let binary = site.compile(build, constants)?;
+            if !aborts(&binary) {
+                return Ok(binary);
+            }
+        }
+        Err(Error::Failed("Intel's CPU runtime cannot vectorise it".into()))
     }
+}
+
+/// Where the CPU runtime fails to vectorise a kernel, it reports success, and turns each operation
+/// across lanes into a call that aborts the process.
+fn aborts(binary: &[u8]) -> bool {
+    const ABORT: &[u8] = b"__opencl_unreachable";
+    binary.windows(ABORT.len()).any(|it| it == ABORT)
 }
 
 /// Finds a device like the application's.
@@ -63,6 +68,39 @@ fn open(driver: &Path, identity: &str) -> Result<Site> {
 }
 
 impl Site {
+    /// Makes a binary in which these specialisation constants are true.
+    fn compile(self, build: &Build, constants: &[u32]) -> Result<Vec<u8>> {
+        let Self { platform, context, .. } = self;
+        let (mut start, bytes) = (build.source.as_ptr().cast(), build.source.len());
+        // SAFETY: the driver copies that many bytes, and the program is alive until its release.
+        unsafe {
+            let program = match build.language {
+                Language::Spirv => {
+                    create!(platform, clCreateProgramWithIL(context, start as _, bytes))
+                }
+                Language::C => {
+                    create!(platform, clCreateProgramWithSource(context, 1, &mut start, &bytes))
+                }
+            }?;
+            let binary = (constants.iter().try_for_each(|&id| self.turn_on(program, id)))
+                .and_then(|()| self.build(program, &build.options))
+                .and_then(|()| self.binary(program));
+            cl!(platform, clReleaseProgram(program)).and(binary)
+        }
+    }
+
+    /// # Safety
+    /// The program is alive.
+    unsafe fn turn_on(self, program: cl_program, constant: u32) -> Result<()> {
+        let set = function!(self.platform, clSetProgramSpecializationConstant)?;
+        // SAFETY: the caller's promise, and the driver copies the one byte.
+        match unsafe { set(program, constant, 1, std::ptr::from_ref(&1u8).cast()) } {
+            // The kernel has no use for it.
+            CL_INVALID_SPEC_ID => Ok(()),
+            status => check("clSetProgramSpecializationConstant", status),
+        }
+    }
+
     /// Compiles a program that was made from source, and loads one that was made from a binary.
     ///
     /// # Safety

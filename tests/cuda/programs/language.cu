@@ -305,3 +305,39 @@ TEST(variadic_functions) {
   weigh_each<<<1, 40>>>(out);
   EQUAL(out.read(), generate(40, [](int t) { return t * 6.5; }));
 }
+
+__host__ __device__ __noinline__ static unsigned fork_on(unsigned n, unsigned x, unsigned* sum) {
+  if (!n) return *sum + x;
+  unsigned own[3] = {x, *sum, n};
+  unsigned first = fork_on(n - 1, x * 5 + 1, own + 1);
+  *sum += first;
+  return first * 3 + own[first % 3] + (x & 1 ? fork_on(n - 1, first, sum) : 0);
+}
+
+__global__ void fork_each(unsigned depth, unsigned* sums, unsigned* results) {
+  results[threadIdx.x] = fork_on(depth, 1 + threadIdx.x, sums + threadIdx.x);
+}
+
+TEST(threads_that_recurse_differently) {
+  Buffer<unsigned> sums(64), results(64);
+  fork_each<<<1, 64>>>(3, sums, results);
+  std::vector<unsigned> expected(64);
+  EQUAL(results.read(), generate(64, [&](int t) { return fork_on(3, 1 + t, &expected[t]); }));
+  EQUAL(sums.read(), expected);
+}
+
+// With -G, shared memory is reached through generic addresses.
+__global__ void add_neighbours(int* out) {
+  __shared__ int cells[64];
+  int next = threadIdx.x + 1, sum = 0;
+  cells[threadIdx.x] = threadIdx.x, cells[threadIdx.x + 32] = threadIdx.x + 32;
+  __syncthreads();
+  for (int i = -1; i <= 0; i++) sum += cells[next + i];
+  out[threadIdx.x] = sum;
+}
+
+TEST(a_signed_index_into_shared_memory) {
+  Buffer<int> out(32);
+  add_neighbours<<<1, 32>>>(out);
+  EQUAL(out.read(), generate(32, [](int t) { return 2 * t + 1; }));
+}

@@ -28,6 +28,13 @@ pub fn gpu_build_options(emulate_f64: bool) -> String {
     )
 }
 
+/// The id of a boolean specialisation constant, which most modules have. Intel's CPU runtime needs
+/// it set, to turn on the code that steers its compiler round its bugs. A GPU leaves it false.
+pub const CPU_RUNTIME_CONSTANT: u32 = 0;
+
+/// The id of another, for a kernel that the CPU runtime fails to vectorise with the first alone.
+pub const LOOP_EXITS_CONSTANT: u32 = 1;
+
 /// The most local memory that a work-group can have on any supported GPU.
 pub const LOCAL_BYTES: u32 = 128 * 1024;
 

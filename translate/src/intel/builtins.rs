@@ -41,6 +41,15 @@ pub fn barrier(b: &Builder, memory: u32) {
     convergent(b, "__spirv_ControlBarrier", Type::VOID, &operands);
 }
 
+pub fn across_lanes(b: &Builder, name: &str, result: Type, operands: &[Value]) -> Value {
+    let operands = [&[scope(b, WARP_SCOPE)], operands].concat();
+    convergent(b, &format!("__spirv_GroupNonUniform{name}"), result, &operands)
+}
+
+pub fn ballot(b: &Builder, predicate: Value) -> Value {
+    b.extract(across_lanes(b, "Ballot", Type::I32.with_lanes(4), &[predicate]), b.i32(0))
+}
+
 /// Calls a function that involves other lanes or memory. A pointer points at the type of the
 /// result, or without one at that of the last argument.
 pub fn convergent(b: &Builder, name: &str, result: Type, arguments: &[Value]) -> Value {

@@ -2,10 +2,12 @@
 //!
 //! The code is built as for any GPU. [`legalise`] then rewrites what LLVM's SPIR-V target or one of
 //! Intel's compilers would get wrong, and [`verify`] makes sure that none of it is left.
+//! [`cpu_runtime`] adds what only Intel's CPU runtime needs.
 
 mod arguments;
 mod binary;
 mod builtins;
+mod cpu_runtime;
 pub mod legalise;
 mod sub_group;
 pub mod verify;
@@ -49,6 +51,8 @@ pub fn compile(
     let (code, arguments) = Builder::scope(&machine, |b| {
         let arguments = emit(b, &planned);
         legalise::run(&machine, b)?;
+        cpu_runtime::run(b);
+        machine.optimise(b, "verify")?;
         verify::module(b)?;
         // LLVM 22's SPIR-V target remembers addresses from one module to the next, and then drops
         // instructions or numbers two alike.

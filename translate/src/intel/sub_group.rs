@@ -3,7 +3,7 @@
 //! OpenCL's generic pointers are not used: `to_local` cannot be trusted, and a private array whose
 //! address escapes is slow. Shared and local memory appear in windows that no real address lies in.
 
-use super::builtins::{self, ALL_MEMORY, LOCAL_MEMORY, convergent};
+use super::builtins::{self, ALL_MEMORY, LOCAL_MEMORY, across_lanes, convergent};
 use crate::gpu::hardware::{GLOBAL, Hardware, WARP_SCOPE};
 use crate::gpu::plan::Form;
 use crate::gpu::{Pattern, Planned, divergence};
@@ -68,11 +68,6 @@ impl<'a, 'ctx> SubGroup<'a, 'ctx> {
         let zero = b.resize(zero, 32, false);
         Self { b, arguments, local_memory, threads, work_item, zero, windows, ordered }
     }
-
-    fn across_lanes(&self, name: &str, result: Type, operands: &[Value]) -> Value {
-        let operands = [&[builtins::scope(self.b, WARP_SCOPE)], operands].concat();
-        convergent(self.b, &format!("__spirv_GroupNonUniform{name}"), result, &operands)
-    }
 }
 
 impl Hardware for SubGroup<'_, '_> {
@@ -127,7 +122,7 @@ impl Hardware for SubGroup<'_, '_> {
     }
 
     fn read_lane(&self, value: Value, lane: Value) -> Value {
-        self.across_lanes("Shuffle", Type::I32, &[value, lane])
+        across_lanes(self.b, "Shuffle", Type::I32, &[value, lane])
     }
 
     /// A butterfly is a few moves between registers. The GPU's compiler looks for ladders of them,
@@ -136,7 +131,8 @@ impl Hardware for SubGroup<'_, '_> {
         let (b, mask) = (self.b, sources[0]);
         let is_butterfly = mask != 0 && (0..).zip(sources).all(|(lane, &it)| lane ^ mask == it);
         is_butterfly.then(|| {
-            self.across_lanes(
+            across_lanes(
+                self.b,
                 "ShuffleXor",
                 Type::I32,
                 &[b.xor(value, self.zero), b.i32(mask as u32)],
@@ -157,7 +153,8 @@ impl Hardware for SubGroup<'_, '_> {
             Reduction::Or => "BitwiseOr",
             Reduction::Xor => "BitwiseXor",
         };
-        self.across_lanes(
+        across_lanes(
+            self.b,
             name,
             Type::I32,
             &[self.b.i32(if scan { INCLUSIVE_SCAN } else { REDUCE }), value],
@@ -165,8 +162,7 @@ impl Hardware for SubGroup<'_, '_> {
     }
 
     fn ballot(&self, predicate: Value) -> Value {
-        let words = self.across_lanes("Ballot", Type::I32.with_lanes(4), &[predicate]);
-        self.b.extract(words, self.b.i32(0))
+        builtins::ballot(self.b, predicate)
     }
 
     fn any_in_wave(&self, predicate: Value) -> Value {

@@ -26,7 +26,7 @@ const BUILTINS: &str = "__spirv_GroupNonUniformBallot __spirv_GroupNonUniformShu
     __spirv_GroupNonUniformShuffleXor __spirv_GroupNonUniformIAdd __spirv_GroupNonUniformSMin \
     __spirv_GroupNonUniformUMin __spirv_GroupNonUniformSMax __spirv_GroupNonUniformUMax \
     __spirv_GroupNonUniformBitwiseAnd __spirv_GroupNonUniformBitwiseOr \
-    __spirv_GroupNonUniformBitwiseXor \
+    __spirv_GroupNonUniformBitwiseXor __spirv_SpecConstant \
     clock_read_sub_group dot_4x8packed_ss_int dot_4x8packed_uu_uint get_global_offset get_group_id \
     mul_hi rotate rsqrt";
 

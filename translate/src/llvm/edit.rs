@@ -37,6 +37,11 @@ fn value(raw: LLVMValueRef) -> Value {
     Value { raw, ty: type_of(llvm!(LLVMTypeOf(raw))) }
 }
 
+fn of_block(block: Label) -> impl Iterator<Item = Value> {
+    let first = llvm!(LLVMGetFirstInstruction(block.0));
+    list(first, |it| llvm!(LLVMGetNextInstruction(it))).map(value)
+}
+
 fn function(raw: LLVMValueRef) -> Function {
     let signature = llvm!(LLVMGlobalGetValueType(raw));
     Function { raw, signature, result: type_of(llvm!(LLVMGetReturnType(signature))) }
@@ -87,6 +92,10 @@ impl Builder<'_> {
         name.to_string_lossy().into_owned()
     }
 
+    pub fn result(&self, function: Function) -> Type {
+        function.result
+    }
+
     pub fn params(&self, function: Function) -> Vec<Value> {
         let first = llvm!(LLVMGetFirstParam(function.raw));
         list(first, |it| llvm!(LLVMGetNextParam(it))).map(value).collect()
@@ -106,6 +115,18 @@ impl Builder<'_> {
         let last = llvm!(LLVMGetBasicBlockTerminator(block.0));
         let successor = |index| Label(llvm!(LLVMGetSuccessor(last, index)));
         (0..llvm!(LLVMGetNumSuccessors(last))).map(successor).collect()
+    }
+
+    /// Has the branch that ends `from` go to `new` wherever it went to `old`. No phi changes.
+    pub fn redirect(&self, from: Label, old: Label, new: Label) {
+        let last = llvm!(LLVMGetBasicBlockTerminator(from.0));
+        for (index, _) in (0..).zip(self.successors(from)).filter(|&(_, to)| to == old) {
+            llvm!(LLVMSetSuccessor(last, index, new.0));
+        }
+    }
+
+    pub fn phis(&self, block: Label) -> Vec<Value> {
+        of_block(block).take_while(|&it| self.opcode(it) == Some(Opcode::LLVMPHI)).collect()
     }
 
     /// The blocks that can be reached, in reverse postorder.
@@ -129,10 +150,7 @@ impl Builder<'_> {
 
     /// The function's instructions. Only a phi comes before one of its operands.
     pub fn instructions(&self, function: Function) -> Vec<Value> {
-        let of_block = |block: Label| {
-            list(llvm!(LLVMGetFirstInstruction(block.0)), |it| llvm!(LLVMGetNextInstruction(it)))
-        };
-        self.blocks(function).into_iter().flat_map(of_block).map(value).collect()
+        self.blocks(function).into_iter().flat_map(of_block).collect()
     }
 
     pub fn all_instructions(&self) -> Vec<Value> {
@@ -227,6 +245,16 @@ impl Builder<'_> {
 
     pub fn move_before(&self, instruction: Value) {
         llvm!(LLVMPositionBuilderBefore(self.raw, instruction.raw));
+    }
+
+    /// Moves an instruction to where the next one would be built.
+    pub fn bring_here(&self, instruction: Value) {
+        llvm!(LLVMInstructionRemoveFromParent(instruction.raw));
+        llvm!(LLVMInsertIntoBuilder(self.raw, instruction.raw));
+    }
+
+    pub fn set_operand(&self, instruction: Value, index: u32, new: Value) {
+        llvm!(LLVMSetOperand(instruction.raw, index, new.raw));
     }
 
     pub fn replace_uses(&self, old: Value, new: Value) {
