@@ -4,22 +4,28 @@
 //! runs last, since an optimiser would undo some of it.
 
 use super::builtins;
-use crate::llvm::{Builder, Function, IntPredicate, Label, Opcode, Type, Value};
-use crate::ssa::cfg::{Dominators, Predecessors};
+use crate::llvm::{Builder, Element, Function, IntPredicate, Label, Opcode, Type, Value};
+use crate::ssa::cfg::{Dominators, Loops, Predecessors};
 use anywarp_contract::intel::{CPU_RUNTIME_CONSTANT, LOOP_EXITS_CONSTANT};
 use anywarp_ptx::ir::BlockId;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 
 pub fn run(b: &Builder) {
     for function in b.definitions() {
         let (blocks, instructions) = (b.blocks(function), b.instructions(function));
-        let start = instructions.iter().find(|&&it| b.opcode(it) != Some(Opcode::LLVMAlloca));
-        b.move_before(*start.expect("a block has a terminator"));
+        let is_array = |it: &&Value| b.opcode(**it) == Some(Opcode::LLVMAlloca);
+        let arrays = Vec::from_iter(instructions.iter().filter(is_array).copied());
+        b.move_before(*instructions.iter().find(|it| !is_array(it)).expect("a block has an end"));
         let guards = Guards::new(b, function);
+        arrays.into_iter().for_each(|array| guards.hide_array(array));
         instructions.into_iter().for_each(|instruction| guards.hide_extension(instruction));
 
         let predecessors = predecessors(b, &blocks);
         let dominators = Dominators::new(&predecessors);
+        for id in conditional_exits(&predecessors, &dominators) {
+            guards.expose_exit(blocks[id.index()]);
+        }
         for (index, &block) in blocks.iter().enumerate() {
             let (id, all) = (BlockId(index as u32), &predecessors[index]);
             let (entries, latches): (Vec<_>, Vec<_>) = all.iter().partition(|&&from| from < id);
@@ -52,6 +58,23 @@ fn predecessors(b: &Builder, blocks: &[Label]) -> Predecessors {
     predecessors
 }
 
+/// The blocks that can leave a loop, and that some trips through it do not pass.
+fn conditional_exits(predecessors: &Predecessors, dominators: &Dominators) -> BTreeSet<BlockId> {
+    let (loops, mut exits) = (Loops::new(predecessors), BTreeSet::new());
+    let latches =
+        |header: BlockId| predecessors[header.index()].iter().filter(move |&&it| it >= header);
+    for (to, sources) in (0..).map(BlockId).zip(predecessors) {
+        let is_left = |header: &BlockId| loops.around(to).all(|it| it != *header);
+        for &from in sources {
+            let mut ends = loops.around(from).take_while(is_left).flat_map(latches);
+            if ends.any(|&latch| !dominators.dominates(from, latch)) {
+                exits.insert(from);
+            }
+        }
+    }
+    exits
+}
+
 struct Guards<'a, 'ctx> {
     b: &'a Builder<'ctx>,
     function: Function,
@@ -79,6 +102,29 @@ impl<'a, 'ctx> Guards<'a, 'ctx> {
         builtins::ballot(self.b, self.b.int(Type::I1, 1))
     }
 
+    /// The vectoriser interleaves the lanes' private arrays by element, even if accesses have other
+    /// sizes, and they then miss each other. It leaves an array alone whose address is a number.
+    fn hide_array(&self, array: Value) {
+        let b = self.b;
+        self.wrap(array, || {
+            b.offset(array, b.and(b.pointer_to_int(array, Element::Int(64)), self.zero))
+        });
+    }
+
+    /// Has all that uses `value` so far use what `make` builds from it.
+    fn wrap(&self, value: Value, make: impl FnOnce() -> Value) {
+        let (b, users, new) = (self.b, self.b.users(value), make());
+        for user in users {
+            let places = (0..).zip(b.operands(user)).filter(|&(_, it)| it == value);
+            places.for_each(|(index, _)| b.set_operand(user, index, new));
+        }
+    }
+
+    /// The same number, which the compiler cannot know. It still knows the stride between lanes.
+    fn plus_zero(&self, value: Value) -> Value {
+        self.b.add(value, self.b.resize(self.zero, value.ty.bits(), false))
+    }
+
     /// The vectoriser takes `(x << n) >> 32` for the sign extension of `x` whatever `n` is, and so
     /// gets the stride between lanes wrong. The optimiser makes that form from extensions too.
     fn hide_extension(&self, instruction: Value) {
@@ -91,10 +137,9 @@ impl<'a, 'ctx> Guards<'a, 'ctx> {
                 b.move_before(instruction);
                 b.xor(value, self.zero)
             }
-            // A sum keeps the stride, so neighbours are still loaded together.
             (Some(Opcode::LLVMSExt), &[value]) if value.ty == Type::I32 => {
                 b.move_before(instruction);
-                b.add(value, b.resize(self.zero, 32, false))
+                self.plus_zero(value)
             }
             _ => return,
         };
@@ -125,6 +170,14 @@ impl<'a, 'ctx> Guards<'a, 'ctx> {
         sources
     }
 
+    /// It loses track likewise of a loop that lanes leave from a divergent branch's arm, and gives
+    /// them all the last trip's values. It does see an exit whose own condition is divergent.
+    fn expose_exit(&self, block: Label) {
+        let (b, branch) = (self.b, self.b.terminator(block));
+        b.move_before(branch);
+        b.set_operand(branch, 0, b.xor(b.operands(branch)[0], self.never));
+    }
+
     /// Starts each trip with an anchor. The loop optimiser crashes on some loops, and leaves those
     /// with an anchor alone. Nor is such a loop copied for each value of a condition, which would
     /// make joins that are not exposed.
@@ -136,7 +189,12 @@ impl<'a, 'ctx> Guards<'a, 'ctx> {
         let [top, test, exit] = [b.label(), b.label(), b.label()];
         sources.iter().for_each(|&from| b.redirect(from, header, top));
         b.move_to(top);
-        b.phis(header).into_iter().for_each(|phi| b.bring_here(phi));
+        let phis = b.phis(header);
+        phis.iter().for_each(|&phi| b.bring_here(phi));
+        // After it has peeled a trip off, the optimiser can miscount the rest.
+        let is_counter =
+            |it: &Value| it.ty.lanes == 1 && matches!(it.ty.element, Element::Int(8..));
+        phis.into_iter().filter(is_counter).for_each(|phi| self.wrap(phi, || self.plus_zero(phi)));
         b.branch(self.is_on, test, header);
         b.move_to(test);
         b.branch(b.and(self.has_exits, b.eq(self.anchor(), 0)), exit, header);

@@ -111,6 +111,10 @@ impl Builder<'_> {
         llvm!(LLVMDeleteFunction(from.raw));
     }
 
+    pub fn terminator(&self, block: Label) -> Value {
+        value(llvm!(LLVMGetBasicBlockTerminator(block.0)))
+    }
+
     pub fn successors(&self, block: Label) -> Vec<Label> {
         let last = llvm!(LLVMGetBasicBlockTerminator(block.0));
         let successor = |index| Label(llvm!(LLVMGetSuccessor(last, index)));
