@@ -2,7 +2,6 @@
 //! See [`anywarp_contract::protocol`].
 
 use anyhow::{Context, Result};
-use anywarp_contract::intel::{Build, Built};
 use anywarp_contract::{CompileError, Request, Response, protocol};
 use anywarp_runtime::OpenClBuilder;
 use serde::{Serialize, de::DeserializeOwned};
@@ -45,9 +44,7 @@ pub fn build_with_opencl(options: &Options) -> Result<()> {
     let cap = options.memory_cap.map(|cap| cap.saturating_add(writable_bytes().unwrap_or(0)));
     serve(options, (libc::RLIMIT_DATA, cap), |socket| {
         let mut builder = OpenClBuilder::default();
-        answer(socket, |build: Build| -> Built {
-            builder.build(&build).map(Into::into).map_err(|error| error.to_string())
-        })
+        answer(socket, |build| builder.build(&build))
     })
 }
 

@@ -4,7 +4,7 @@
 use super::opencl::*;
 use super::{drivers, properties};
 use crate::{Error, Result};
-use anywarp_contract::intel::{Build, CPU_RUNTIME_CONSTANT, LOOP_EXITS_CONSTANT, Language};
+use anywarp_contract::intel::{Build, Built, CPU_RUNTIME_CONSTANT, LOOP_EXITS_CONSTANT, Language};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::CString;
@@ -24,11 +24,21 @@ pub(super) struct Site {
 pub struct Builder(HashMap<String, Site>);
 
 impl Builder {
-    pub fn build(&mut self, build: &Build) -> Result<Vec<u8>> {
+    pub fn build(&mut self, build: &Build) -> Built {
         let site = match self.0.entry(build.device.clone()) {
             Entry::Occupied(entry) => *entry.get(),
-            Entry::Vacant(entry) => *entry.insert(open(build.driver.as_ref(), &build.device)?),
+            Entry::Vacant(entry) => match open(build.driver.as_ref(), &build.device) {
+                Ok(site) => *entry.insert(site),
+                Err(error) => return Built::NoDevice(error.to_string()),
+            },
         };
+        match Self::build_at(site, build) {
+            Ok(binary) => Built::Binary(binary.into()),
+            Err(error) => Built::Failed(error.to_string()),
+        }
+    }
+
+    fn build_at(site: Site, build: &Build) -> Result<Vec<u8>> {
         let Site { platform, device, .. } = site;
         // SAFETY: the device is the platform's.
         let kind = unsafe { info!(platform, clGetDeviceInfo(device, CL_DEVICE_TYPE)) }?.number();

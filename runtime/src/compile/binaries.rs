@@ -9,6 +9,7 @@ use anywarp_contract::protocol;
 use parking_lot::{Condvar, Mutex};
 use serde_bytes::ByteBuf;
 use std::ffi::OsString;
+use std::ptr::NonNull;
 use std::sync::{LazyLock, OnceLock};
 
 pub struct DriverBinaries;
@@ -66,13 +67,37 @@ fn in_turn(build: &Build) -> Result<ByteBuf> {
 
 /// A driver that has failed may be in any state, so only a success gives the process back.
 fn ask(process: Option<Process>, build: &Build) -> Result<(Process, ByteBuf)> {
-    let role = Role::OpenCl { environment: DriverBinaries::note_environment() };
-    let process = match process {
-        Some(process) => process,
-        None => Process::start(&locate::executable(), role, settings::compiler_caps()?)?,
+    let (request, environment) = (protocol::encode(build), DriverBinaries::note_environment());
+    let start = |environment| {
+        let role = Role::OpenCl { environment };
+        Process::start(&locate::executable(), role, settings::compiler_caps()?)
     };
-    match process.ask::<Built>(&protocol::encode(build))? {
-        Ok(binary) => Ok((process, binary)),
-        Err(cause) => fail!(Unknown, "{cause}"),
+    let mut process = process.map_or_else(|| start(environment), Ok)?;
+    let mut built = process.ask(&request)?;
+    let amended = matches!(built, Built::NoDevice(_)).then(|| with_our_cpp_library(environment));
+    if let Some(Some(environment)) = &amended {
+        process = start(environment)?;
+        built = process.ask(&request)?;
     }
+    match built {
+        Built::Binary(binary) => Ok((process, binary)),
+        Built::NoDevice(cause) | Built::Failed(cause) => fail!(Unknown, "{cause}"),
+    }
+}
+
+/// The driver may need a newer C++ library than the system's, which the compiler's process loads
+/// before it. The one in this process is known to suit it.
+fn with_our_cpp_library(environment: &[(OsString, OsString)]) -> Option<Vec<(OsString, OsString)>> {
+    const SEARCH: &str = "LD_LIBRARY_PATH";
+    // SAFETY: the names are C strings, and nothing is loaded or called.
+    let function = unsafe {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+        let library = NonNull::new(libc::dlopen(c"libstdc++.so.6".as_ptr(), flags))?;
+        libc::dlsym(library.as_ptr(), c"_ZSt9terminatev".as_ptr())
+    };
+    let mut folders: Vec<OsString> =
+        vec![anywarp_device::mapped_file(function as usize)?.parent()?.into()];
+    let given = environment.iter().filter(|(name, value)| name == SEARCH && !value.is_empty());
+    folders.extend(given.map(|(_, value)| value.clone()));
+    Some([environment, &[(SEARCH.into(), folders.join(":".as_ref()))]].concat())
 }

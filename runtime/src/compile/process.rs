@@ -27,16 +27,17 @@ pub struct Caps {
 }
 
 #[derive(Clone, Copy)]
-pub enum Role {
+pub enum Role<'a> {
     /// Runs anywarp's own compiler.
     Translator,
     /// Runs Intel's driver, which may need the loader's variables too.
-    OpenCl { environment: &'static [(OsString, OsString)] },
+    OpenCl { environment: &'a [(OsString, OsString)] },
 }
 
 pub struct Process {
     socket: Descriptor,
-    role: Role,
+    /// What errors call it.
+    name: &'static str,
     caps: Caps,
 }
 
@@ -80,7 +81,11 @@ impl Process {
         command.process_group(0);
         // The application may ignore SIGCHLD, or reap the child first.
         let _ = command.spawn()?.wait();
-        Ok(Self { socket, role, caps })
+        let name = match role {
+            Role::Translator => "the compiler",
+            Role::OpenCl { .. } => "Intel's compiler",
+        };
+        Ok(Self { socket, name, caps })
     }
 
     /// An idle compiler says nothing, so anything to read is the end.
@@ -96,13 +101,9 @@ impl Process {
 
     /// After an error the process is of no further use.
     pub fn ask<Answer: DeserializeOwned>(&self, request: &[u8]) -> Result<Answer> {
-        let compiler = match self.role {
-            Role::Translator => "the compiler",
-            Role::OpenCl { .. } => "Intel's compiler",
-        };
         match self.send(request).and_then(|()| protocol::read(self.socket.get()?)) {
             Ok(answer) => Ok(answer),
-            Err(error) => fail!(Unknown, "{compiler} failed: {}", self.explain(error)),
+            Err(error) => fail!(Unknown, "{} failed: {}", self.name, self.explain(error)),
         }
     }
 

@@ -71,6 +71,7 @@ pub fn trials() -> Vec<Trial> {
         trial("opencl::a_driver_without_the_extensions", without_extensions),
         trial("opencl::auto_takes_the_discrete_gpus", choice),
         trial("opencl::each_way_to_install_the_driver", installations),
+        trial("opencl::a_driver_with_its_own_cpp_library", own_cpp_library),
         trial("opencl::the_drivers_binary_is_cached", cached_binary),
     ]);
     trials
@@ -212,6 +213,16 @@ fn installations() -> Result<()> {
     fs::write(vendors.join("intel.icd"), format!("{}\n", driver.display()))?;
     machine.lists(&["Mock pvc"])?;
     machine.with("OCL_ICD_VENDORS", vendors.join("intel.icd")).lists(&["Mock pvc"]).map(drop)
+}
+
+/// The CPU runtime needs a newer one than Debian 12's. Only the program is started with that.
+fn own_cpp_library() -> Result<()> {
+    let (mut command, cache) =
+        (run::command_on(Some(Gpu::IntelCpu), &program().build()?)?, run::scratch_folder()?);
+    run::succeed_quietly(
+        command.arg("counts_without_its_preloads").env("ANYWARP_CACHE_DIR", cache.path()),
+    )
+    .map(drop)
 }
 
 /// The driver needs its own C library, also in the process in which it compiles. So here

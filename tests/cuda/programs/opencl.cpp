@@ -12,6 +12,12 @@ TEST(counts_on_the_last_gpu) {
   check_count_up(function(load()));
 }
 
+TEST(counts_without_its_preloads) {
+  unsetenv("LD_PRELOAD"), unsetenv("LD_LIBRARY_PATH");
+  start();
+  check_count_up(function(load()));
+}
+
 // Divides by 3 in f64. The mock's faults strike only kernels with doubles, and OpenCL C.
 static CUresult launch_third(CUdeviceptr out, double whole) {
   CUmodule module = load(PTX_HEADER COUNT_UP_PTX R"(

@@ -94,5 +94,10 @@ pub enum Language {
     C,
 }
 
-/// The driver's binary, or why there is none.
-pub type Built = Result<ByteBuf, String>;
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Built {
+    Binary(ByteBuf),
+    /// Why the process cannot open the driver or the device.
+    NoDevice(String),
+    Failed(String),
+}
