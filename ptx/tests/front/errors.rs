@@ -83,7 +83,6 @@ fn ptx_that_we_lack_is_unsupported() {
             ("wgmma.fence.sync.aligned;", "`wgmma`"),
             ("tex.1d.v4.f32.s32 {%f1, %f2, %f3, %f4}, [%d1, {%r1}];", "`tex`"),
             ("suld.b.1d.b32.trap {%r1}, [%d1, {%r2}];", "`suld`"),
-            ("vadd.s32.s32.s32 %r1, %r2, %r3;", "`vadd`"),
             ("cvt.rs.f16x2.f32 %r1, %f1, %f2, %r2;", "`.rs`"),
             ("cvt.rn.satfinite.e2m3x2.f32 %h1, %f1, %f2;", "`.e2m3x2`"),
             ("mapa.shared::cluster.u32 %r1, %r1, 1;", "`mapa`"),

@@ -1,6 +1,6 @@
 //! Symbols across units, layouts and calls.
 
-use crate::{immediates, module, ops, units};
+use crate::{addresses, immediates, module, ops, units};
 use anywarp_ptx::ir::*;
 use anywarp_ptx::{ErrorKind, Global, Module};
 
@@ -71,7 +71,8 @@ fn dynamic_shared_memory_follows_every_static_variable() {
     );
     let program = module.kernel("k").unwrap().program;
     assert_eq!((program.static_shared_bytes, program.dynamic_shared_offset), (48, 64));
-    assert_eq!(immediates(&program), [65, 0, 8, 0]);
+    assert_eq!(addresses(&program), [64, 0, 8, 0].map(|offset| (Space::Shared, offset)));
+    assert_eq!(immediates(&program), [1]);
 }
 
 #[test]
@@ -108,9 +109,9 @@ fn an_indirect_call_considers_matching_functions_whose_address_is_taken() {
     assert_eq!(function_names(&module, "k"), ["k", "in_table", "in_code"]);
     assert_eq!(function_names(&module, "by_table"), ["by_table", "in_table", "in_code"]);
     let program = module.kernel("k").unwrap().program;
-    let address = u64::from_le_bytes(*module.variables()[0].initial.first_chunk().unwrap());
-    assert!(address != 0 && address % 16 == 0);
-    assert_eq!(immediates(&program)[0], address);
+    let first = module.variables()[0].relocations[0];
+    assert_eq!((first.target, first.addend % 16), (Global::Functions, 0));
+    assert_eq!(immediates(&program)[0], first.addend as u64);
     assert!(program.kernel().blocks.iter().any(|block| block.terminator == Terminator::Trap));
 }
 

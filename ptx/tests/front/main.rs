@@ -12,7 +12,7 @@ mod syntax;
 mod variables;
 mod verifier;
 
-use anywarp_ptx::ir::{Instruction, Op, Operand, Program};
+use anywarp_ptx::ir::{Instruction, MemoryOp, Op, Operand, Program, Space};
 use anywarp_ptx::{Error, Module};
 
 const PREAMBLE: &str = ".version 8.8\n.target sm_86\n.address_size 64\n";
@@ -45,6 +45,15 @@ fn instructions(program: &Program) -> impl Iterator<Item = &Instruction> {
 
 fn ops(program: &Program) -> Vec<Op> {
     instructions(program).map(|instruction| instruction.op).collect()
+}
+
+/// Each variable's space and its offset there, in the order in which the code names them.
+fn addresses(program: &Program) -> Vec<(Space, u32)> {
+    let address = |it: &Instruction| match it.op {
+        Op::Memory(MemoryOp::Address(space, offset)) => Some((space, offset)),
+        _ => None,
+    };
+    instructions(program).filter_map(address).collect()
 }
 
 fn immediates(program: &Program) -> Vec<u64> {

@@ -1,6 +1,7 @@
 //! Module variables and their initialisers.
 
-use crate::{immediates, module};
+use crate::{addresses, immediates, module};
+use anywarp_ptx::ir::Space;
 use anywarp_ptx::{Global, Relocation};
 
 #[test]
@@ -60,5 +61,6 @@ fn const_variables_share_one_block() {
          .entry k() { .reg .b64 d; mov.u64 d, b[2]; }",
     );
     assert_eq!((module.variables()[2].const_offset, module.const_bytes()), (16, 21));
-    assert_eq!(immediates(&module.kernel("k").unwrap().program), [18]);
+    let program = module.kernel("k").unwrap().program;
+    assert_eq!((addresses(&program), immediates(&program)), (vec![(Space::Const, 16)], vec![2]));
 }
