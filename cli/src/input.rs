@@ -1,6 +1,7 @@
 //! The kernels in a file.
 
 use anyhow::Result;
+use anywarp_augment::BUILT_IN;
 use anywarp_ptx::{Error, Module, image, ir::Program};
 use anywarp_runtime::settings;
 use std::{fs, io::Cursor, path::Path, sync::OnceLock};
@@ -38,7 +39,7 @@ impl Input {
         let capability = capability.map_or_else(own, Ok)?;
         let (mut modules, mut unreadable) = (Vec::new(), Vec::new());
         for text in image::find_ptx(&bytes, capability)? {
-            match Module::parse(vec![text]) {
+            match Module::parse_with(vec![text], BUILT_IN) {
                 Ok(module) => modules.push(module),
                 Err(error) => unreadable.push(error),
             }
@@ -70,7 +71,9 @@ impl Input {
     }
 
     fn linked(&self) -> Option<&Module> {
-        let link = || Module::parse(image::find_ptx(&self.bytes, self.capability).ok()?).ok();
+        let link = || {
+            Module::parse_with(image::find_ptx(&self.bytes, self.capability).ok()?, BUILT_IN).ok()
+        };
         self.linked.get_or_init(link).as_ref()
     }
 }

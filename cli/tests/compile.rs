@@ -169,7 +169,7 @@ fn the_compiler_process_outlives_a_bad_request_and_ends_with_its_input() {
             selectors: Default::default(),
             target,
             program,
-            block: Some([1; 3]),
+            block: [1; 3],
             variant,
         };
         socket.write_all(&protocol::encode(&request)).unwrap();

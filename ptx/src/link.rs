@@ -2,7 +2,7 @@
 //! PTX units that belong together, and checks them.
 
 use crate::image::{self, find_ptx};
-use crate::{ErrorKind, Module};
+use crate::{ErrorKind, Library, Module};
 use rustc_hash::FxHashSet;
 
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +15,7 @@ pub enum Error {
 
 pub struct Link {
     capability: u32,
+    built_in: &'static [Library],
     inputs: Vec<Input>,
     /// The members of libraries, each of which joins the link only if it defines a missing name.
     members: Vec<Input>,
@@ -46,8 +47,8 @@ impl Input {
 
 impl Link {
     /// The capability chooses among a fatbin's PTX.
-    pub fn new(capability: u32) -> Self {
-        Self { capability, inputs: Vec::new(), members: Vec::new() }
+    pub fn new(capability: u32, built_in: &'static [Library]) -> Self {
+        Self { capability, built_in, inputs: Vec::new(), members: Vec::new() }
     }
 
     /// Adds PTX text, a fatbin, a cubin, a host object or an earlier link's result.
@@ -59,7 +60,7 @@ impl Link {
         if units.is_empty() {
             return Ok(());
         }
-        let module = Module::parse_for_link(units.clone())?;
+        let module = Module::parse_for_link(units.clone(), self.built_in)?;
         // Another input may still define a name.
         let is_final = |it: &crate::Error| it.kind == ErrorKind::Invalid && !it.is_undefined();
         if let Some(fault) = module.faults().find(is_final) {
@@ -77,7 +78,10 @@ impl Link {
                 Err(image::Error::NoPtx { .. }) => left_out += 1,
                 units => {
                     let units = units?;
-                    self.members.push(Input::new(&Module::parse_for_link(units.clone())?, units));
+                    self.members.push(Input::new(
+                        &Module::parse_for_link(units.clone(), self.built_in)?,
+                        units,
+                    ));
                 }
             }
         }
@@ -104,7 +108,7 @@ impl Link {
         if units.is_empty() {
             units.push(image::EMPTY_UNIT.into());
         }
-        let module = Module::parse_for_link(units.clone())?;
+        let module = Module::parse_for_link(units.clone(), self.built_in)?;
         module.check_duplicates()?;
         let mut warnings = String::new();
         for name in self.inputs.iter().flat_map(|input| &input.kernels) {

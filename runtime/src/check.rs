@@ -3,8 +3,8 @@
 use crate::memory::{self, Allocation, Users};
 use crate::module::provided;
 use crate::{log, settings};
+use anywarp_augment::checks::Site;
 use anywarp_device::BadAccess;
-use anywarp_ptx::checks::Site;
 use anywarp_ptx::ir::Program;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
@@ -77,7 +77,7 @@ impl Checker {
         Self {
             kernel,
             module,
-            sites: anywarp_ptx::checks::insert(program),
+            sites: anywarp_augment::checks::insert(program),
             functions: program.functions.iter().map(|function| function.name.clone()).collect(),
             static_shared_bytes: program.static_shared_bytes,
             dynamic_shared_offset: program.dynamic_shared_offset,

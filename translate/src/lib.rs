@@ -10,10 +10,10 @@ pub mod lower;
 pub mod passes;
 pub mod ssa;
 
+use anywarp_augment::Selectors;
 use anywarp_contract::{
     CompileError, CpuLevel, MAX_LOCAL_BYTES, Request, Response, Target, fault, launch,
 };
-use anywarp_ptx::Selectors;
 use anywarp_ptx::ir::{MatrixOp, Program, TrapCause};
 use passes::matrix;
 
@@ -30,12 +30,12 @@ pub fn compile(request: &Request) -> Response {
         Target::Amd(_) | Target::Spirv => anywarp_contract::gpu::MAX_STACKED_BYTES,
     };
     let stack = passes::StackRoom { wanted: request.stack_bytes, ceiling };
-    let mut kernel = passes::prepare(&program, request.block, stack)?;
+    let mut kernel = passes::prepare(&program, Some(request.block), stack)?;
     // AVX-512 rounds any way, and SSE2 has no fma to spare.
     if !matches!(request.target, Target::Cpu(CpuLevel::Avx512 | CpuLevel::Sse2)) {
         passes::rounding::simplify(&mut kernel);
     }
-    match (&request.target, request.block) {
+    match (&request.target, Some(request.block)) {
         (&Target::Cpu(level), Some(block)) => {
             // The CPU has routines of its own for the others.
             matrix::expand(&mut kernel, Default::default(), |op| !matches!(op, MatrixOp::Store(_)));

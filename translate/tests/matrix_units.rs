@@ -37,7 +37,7 @@ fn count(after: &str, processor: &str, opcodes: [u32; 2]) -> [usize; 2] {
         selectors: Default::default(),
         target,
         program,
-        block: Some([64, 1, 1]),
+        block: [64, 1, 1],
         variant: Default::default(),
     };
     let Ok(CompiledKernel::Amd(image)) = anywarp_translate::compile(&request) else { panic!() };

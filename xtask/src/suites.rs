@@ -37,6 +37,7 @@ pub fn test(arguments: &[OsString]) -> Result<()> {
     cargo(&["test", "--release", "--workspace", "--no-fail-fast", "--", "--include-ignored"])?
         .args(filters)
         .envs(settings)
+        .env("ANYWARP_VERIFY", "1")
         .envs(device.map(|device| ("ANYWARP_TEST_DEVICE", device)))
         .run()
 }

@@ -73,8 +73,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn compile(compiler: &mut Compiler, program: &Program, options: &Options) -> Result<Vec<u8>> {
     let target = options.target.clone();
-    let block = target.specialises_on_block().then(|| block_for(program, options.block));
-    let (block, variant) = (block.transpose()?, Default::default());
+    let (block, variant) = (block_for(program, options.block)?, Default::default());
     let request = Request {
         stack_bytes: anywarp_contract::DEFAULT_STACK_BYTES,
         selectors: Default::default(),

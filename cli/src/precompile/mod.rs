@@ -5,8 +5,8 @@ mod record;
 
 use crate::compile::{block_for, parse_block, parse_target};
 use anyhow::{Result, ensure};
+use anywarp_augment::Selectors;
 use anywarp_contract::{Request, Target, stack_bytes};
-use anywarp_ptx::Selectors;
 use anywarp_runtime::{Destination, Precompiler, Source};
 use indicatif::{ProgressBar, ProgressStyle};
 use plan::{Job, Plan};
@@ -101,7 +101,7 @@ fn request(job: &Job, target: &Target, block: Option<[u32; 3]>) -> Result<Reques
         target: target.clone(),
         program: program.to_bytes(),
         selectors: selectors.unwrap_or_default(),
-        block: target.specialises_on_block().then_some(block),
+        block,
         variant: variant.unwrap_or_default(),
         stack_bytes: stack_bytes(job.launched.and_then(|it| it.stack).unwrap_or(0) as usize),
     })

@@ -2,7 +2,7 @@
 
 use super::index::{FunctionItem, Linkage};
 use super::symbols::Symbol;
-use super::{Global, Kernel, Module, function_offset};
+use super::{Global, LinkedKernel, Module, function_offset};
 use crate::error::{Result, ensure};
 use crate::ir::{Param, Program, Reg, Space};
 use crate::parser;
@@ -97,7 +97,7 @@ impl<T: Copy + Eq + Hash> Numbering<T> {
 
 /// Dynamic shared memory starts after the static variables, which are known only at the end. So
 /// that its address can be an immediate, a kernel that has both kinds is parsed a second time.
-pub fn link(module: &Module, kernel: usize) -> Result<Kernel> {
+pub fn link(module: &Module, kernel: usize) -> Result<LinkedKernel> {
     let item = &module.items.functions[kernel].item;
     module.symbols.find(item.unit, &item.name).transpose()?;
     let mut linker = Linker::new(module, 0);
@@ -124,7 +124,7 @@ impl<'a> Linker<'a> {
         }
     }
 
-    fn program(&mut self, kernel: usize) -> Result<Kernel> {
+    fn program(&mut self, kernel: usize) -> Result<LinkedKernel> {
         let (header, lexer) = self.open(FunctionId(kernel))?;
         let start = self.item(FunctionId(kernel)).item.start;
         let offsets = header.kernel_offsets().map_err(|error| lexer.place(error, start))?;
@@ -155,7 +155,7 @@ impl<'a> Linker<'a> {
             max_threads: header.max_threads,
             required_block: header.required_block,
         };
-        Ok(Kernel { program, globals: std::mem::take(&mut self.globals.order) })
+        Ok(LinkedKernel { program, globals: std::mem::take(&mut self.globals.order) })
     }
 
     fn item(&self, id: FunctionId) -> &'a FunctionItem {

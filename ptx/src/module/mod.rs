@@ -11,8 +11,8 @@ mod variables;
 
 use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::ir::{PRIVATE_ORIGIN, Program, Space};
+use crate::limits;
 use crate::syntax::Lexer;
-use crate::{heap, limits};
 use index::{FunctionItem, Items};
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
@@ -56,8 +56,15 @@ pub struct Relocation {
     pub byte: Option<u8>,
 }
 
+/// PTX that joins any module which declares one of its functions.
+pub struct Library {
+    pub text: &'static str,
+    pub functions: &'static [&'static str],
+}
+
+/// A kernel with all that it reaches.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Kernel {
+pub struct LinkedKernel {
     pub program: Program,
     /// `GlobalAddress(n)` is the address of `globals[n]`.
     pub globals: Vec<Global>,
@@ -70,7 +77,7 @@ pub enum Global {
     Variable(usize),
     /// Zeroed memory for barriers over the grid. Null unless the launch is cooperative.
     GridWorkspace,
-    /// The context's [heap](crate::heap).
+    /// The context's heap, which a [`Library`] reads from `%anywarp_heap`.
     Heap,
     /// The first of [`Module::function_span`] addresses that stand for the module's functions, and
     /// for nothing in another module. They fit 32 bits, and no memory lies there.
@@ -104,16 +111,25 @@ impl Module {
     /// Indexes the units and resolves their symbols. A fault in a function or a variable is no
     /// error here: it fails the kernels that use it.
     pub fn parse(units: Vec<String>) -> Result<Self> {
+        Self::parse_with(units, &[])
+    }
+
+    /// As [`Self::parse`], with the libraries that the units need.
+    pub fn parse_with(units: Vec<String>, libraries: &[Library]) -> Result<Self> {
         let is_whole_program = units.len() == 1;
-        Self::index(units, is_whole_program)
+        Self::index(units, libraries, is_whole_program)
     }
 
-    /// As [`Self::parse`], but even in a lone unit an `.extern` variable needs a definition.
-    pub(crate) fn parse_for_link(units: Vec<String>) -> Result<Self> {
-        Self::index(units, false)
+    /// As [`Self::parse_with`], but even in a lone unit an `.extern` variable needs a definition.
+    pub(crate) fn parse_for_link(units: Vec<String>, libraries: &[Library]) -> Result<Self> {
+        Self::index(units, libraries, false)
     }
 
-    fn index(mut units: Vec<String>, is_whole_program: bool) -> Result<Self> {
+    fn index(
+        mut units: Vec<String>,
+        libraries: &[Library],
+        is_whole_program: bool,
+    ) -> Result<Self> {
         ensure!(!units.is_empty(), "a module needs at least one unit");
         let mut items = Items::default();
         for (unit, text) in units.iter_mut().enumerate() {
@@ -122,9 +138,12 @@ impl Module {
             ensure!(text.len() as u64 <= most, "it is over the limit of {} MiB", most >> 20);
             items.scan(unit, text)?;
         }
-        if items.functions.iter().any(|it| it.end.is_none() && heap::defines(&it.item.name)) {
-            items.scan(units.len(), heap::ALLOCATOR)?;
-            units.push(heap::ALLOCATOR.into());
+        for Library { text, functions } in libraries {
+            let mut declared = items.functions.iter().filter(|it| it.end.is_none());
+            if declared.any(|it| functions.contains(&&*it.item.name)) {
+                items.scan(units.len(), text)?;
+                units.push((*text).into());
+            }
         }
         let symbols = Symbols::resolve(&items, &units);
         let variables = Variables::build(&items, &symbols, &units, is_whole_program);
@@ -189,7 +208,7 @@ impl Module {
     }
 
     /// Parses, links and verifies a kernel and the functions that it reaches.
-    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+    pub fn kernel(&self, name: &str) -> Result<LinkedKernel> {
         let id = self.symbols.kernel(name).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("the module has no kernel named {name}"))
         })?;

@@ -1,7 +1,7 @@
 //! Instructions that become several operations, judged by what they compute.
 
 use crate::{REGISTERS, module};
-use anywarp_ptx::interpreter::{Interpreter, Launch};
+use anywarp_interpreter::{Interpreter, Launch};
 
 /// Runs `body` in one thread, and returns what it leaves in `%r0`.
 fn run(items: &str, body: &str) -> u32 {

@@ -7,7 +7,6 @@ mod images;
 mod limits;
 mod linking;
 mod narrow;
-mod selectors;
 mod syntax;
 mod variables;
 mod verifier;

@@ -2,7 +2,7 @@
 //! runs the same expansions as the devices, so it cannot be their judge.
 
 use crate::{REGISTERS, module};
-use anywarp_ptx::interpreter::{Interpreter, Launch};
+use anywarp_interpreter::{Interpreter, Launch};
 
 /// The name, the bits of the fraction, the bias and the largest number's bits.
 const FORMATS: [(&str, u32, i32, u32); 2] = [("e4m3", 3, 7, 0x7e), ("e5m2", 2, 15, 0x7b)];

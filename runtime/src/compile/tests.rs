@@ -21,7 +21,7 @@ fn request() -> Request {
         selectors: Default::default(),
         target,
         program: vec![7],
-        block: None,
+        block: [1; 3],
         variant: Default::default(),
     }
 }

@@ -90,7 +90,7 @@ impl Context {
             launches: 0.into(),
             flags: flags.into(),
             attachments: 0.into(),
-            limits: Mutex::new([1024, 1 << 20, anywarp_ptx::heap::DEFAULT_BYTES, 64, 2048]),
+            limits: Mutex::new([1024, 1 << 20, anywarp_augment::heap::DEFAULT_BYTES, 64, 2048]),
             storage: Mutex::default(),
             fault_reported: false.into(),
         });

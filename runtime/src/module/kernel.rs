@@ -7,11 +7,11 @@ use crate::compile::Source;
 use crate::context::Limit;
 use crate::handle::{self, Handle, Table};
 use crate::{Context, DeviceSlot, Error, Result, Status, driver, fail, log, trace};
+use anywarp_augment::{Selection, Selectors};
 use anywarp_contract::launch::Header;
 use anywarp_contract::{CompileError, DEFAULT_STACK_BYTES, Request, Variant};
 use anywarp_device::{Code, MAX_SHARED_BYTES};
 use anywarp_ptx::ir::{Param, Program};
-use anywarp_ptx::{Selection, Selectors};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
@@ -128,7 +128,7 @@ impl Kernel {
 
     fn parse(&self) -> Result<Arc<Description>> {
         let module = self.library.ptx()?;
-        let anywarp_ptx::Kernel { mut program, globals } = module.kernel(&self.name)?;
+        let anywarp_ptx::LinkedKernel { mut program, globals } = module.kernel(&self.name)?;
         let checker = (check::is_on() && !self.library.is_own)
             .then(|| Arc::new(Checker::new(self.name.clone(), module.clone(), &mut program)) as _);
         let locals = program.functions.iter().flat_map(|function| &function.locals);
@@ -210,8 +210,7 @@ impl Kernel {
         let description = self.description()?;
         let (program, selectors) =
             (description.program.clone(), description.selectors.values(selection));
-        let request =
-            Request { target, program, selectors, block: Some(block), variant, stack_bytes };
+        let request = Request { target, program, selectors, block, variant, stack_bytes };
         let about =
             |status, cause: &dyn Display| Error::new(status, format!("kernel {name}: {cause}"));
         let compiled = driver::get()?.compiler.compile(&request);

@@ -4,6 +4,7 @@ use super::variables::Block;
 use super::{Global, Kernel, MODULES, Module, image, kernel::KERNELS, record};
 use crate::handle::{self, Handle, Table};
 use crate::{Context, Result, Status, driver, fail, trace};
+use anywarp_augment::BUILT_IN;
 use anywarp_ptx as ptx;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -58,7 +59,8 @@ impl Image<'_> {
 
 fn index(units: Vec<String>) -> Result<Arc<ptx::Module>> {
     let copy = if trace::is_on() { units.clone() } else { Vec::new() };
-    let module = ptx::Module::parse(units).and_then(|it| it.check_loadable().map(|()| it));
+    let module =
+        ptx::Module::parse_with(units, BUILT_IN).and_then(|it| it.check_loadable().map(|()| it));
     Ok(Arc::new(module.inspect_err(|_| trace::failed("a module", &copy))?))
 }
 

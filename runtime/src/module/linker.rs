@@ -2,6 +2,7 @@
 
 use crate::handle::{Handle, Table};
 use crate::{Context, Error, Result, driver};
+use anywarp_augment::BUILT_IN;
 use anywarp_ptx::{image, link::Link};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ pub type Report = Box<dyn FnMut(f32, std::result::Result<&str, &Error>) + Send>;
 impl Linker {
     pub fn create(report: Report) -> Result<Handle> {
         Context::current()?;
-        let (link, images) = (Link::new(driver::get()?.capability), Vec::new());
+        let (link, images) = (Link::new(driver::get()?.capability, BUILT_IN), Vec::new());
         Ok(LINKERS.add(Arc::new(Mutex::new(Self { link, images, report }))))
     }
 

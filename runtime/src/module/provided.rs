@@ -2,8 +2,9 @@
 
 use crate::context::Limit;
 use crate::{Context, Result};
+use anywarp_augment::heap;
 use anywarp_device::{Command, Fill, Memory, MemoryKind, Place, Transfer};
-use anywarp_ptx::{Global, heap};
+use anywarp_ptx::Global;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::ops::Range;

@@ -2,6 +2,7 @@
 
 use crate::Options;
 use anyhow::{Context, Result, ensure};
+use anywarp_augment::BUILT_IN;
 use anywarp_ptx::{Module, image};
 use std::{
     collections::BTreeSet,
@@ -19,7 +20,10 @@ const BATCH: usize = 20;
 
 fn modules(library: &Path) -> Result<Vec<Module>> {
     let texts = image::find_ptx(&fs::read(library)?, CAPABILITY)?;
-    Ok(texts.into_iter().map(|text| Module::parse(vec![text])).collect::<Result<_, _>>()?)
+    Ok(texts
+        .into_iter()
+        .map(|text| Module::parse_with(vec![text], BUILT_IN))
+        .collect::<Result<_, _>>()?)
 }
 
 pub fn parse(library: &Path) -> Result<String> {

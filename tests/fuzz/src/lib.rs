@@ -2,9 +2,10 @@
 
 pub mod seeds;
 
+use anywarp_augment::{BUILT_IN, Selectors, checks};
 use anywarp_contract::{CompiledKernel, Response};
 use anywarp_ptx::ir::Program;
-use anywarp_ptx::{Module, Selectors, checks, image};
+use anywarp_ptx::{Module, image};
 use anywarp_runtime::cache::entry;
 use std::io::Cursor;
 
@@ -24,7 +25,9 @@ pub const TARGETS: [Target; 4] = [
 /// All that happens to PTX in the application's process. A NUL starts another unit.
 pub fn ptx(bytes: &[u8]) -> bool {
     let units = String::from_utf8_lossy(bytes).split('\0').map(String::from).collect();
-    let Ok(module) = Module::parse(units).inspect_err(|error| drop(error.to_string())) else {
+    let Ok(module) =
+        Module::parse_with(units, BUILT_IN).inspect_err(|error| drop(error.to_string()))
+    else {
         return false;
     };
     let parses = |name: &str| match module.kernel(name) {

@@ -61,7 +61,7 @@ impl Tools {
             selectors: Default::default(),
             target: Target::Spirv,
             program,
-            block: Some([256, 1, 1]),
+            block: [256, 1, 1],
             variant,
         };
         let (mut socket, theirs) = UnixStream::pair().unwrap();

@@ -1,7 +1,8 @@
 //! The interpreter reports what PTX leaves undefined, so that no run-test relies on it unnoticed.
 
+use anywarp_augment::BUILT_IN;
+use anywarp_interpreter::{Fault, Interpreter, Launch};
 use anywarp_ptx::Module;
-use anywarp_ptx::interpreter::{Fault, Interpreter, Launch};
 use anywarp_ptx::ir::Space;
 
 /// Runs `code` in two warps. `buffer` points at 16 bytes, and `low` is true in half of each warp.
@@ -20,7 +21,7 @@ fn fault(code: &str) -> Fault {
             ret;
         }}"
     );
-    let module = Module::parse(vec![text]).unwrap();
+    let module = Module::parse_with(vec![text], BUILT_IN).unwrap();
     let mut interpreter = Interpreter::new(&module);
     let params = interpreter.allocate(vec![0; 16]).to_le_bytes().to_vec();
     let (grid, block) = ([1, 1, 1], [64, 1, 1]);

@@ -1,5 +1,6 @@
 //! The run-tests as people might save or type them mean what the clean files mean.
 
+use anywarp_augment::BUILT_IN;
 use anywarp_ptx::ir::Program;
 use anywarp_ptx::{Module, image};
 use anywarp_ptx_tests::format::RunTest;
@@ -58,7 +59,8 @@ const RESPELLINGS: [Respelling; 11] = [
 ];
 
 fn meaning(text: &str) -> Vec<Result<Program, String>> {
-    let module = Module::parse(image::find_ptx(text.as_bytes(), 86).unwrap()).unwrap();
+    let module =
+        Module::parse_with(image::find_ptx(text.as_bytes(), 86).unwrap(), BUILT_IN).unwrap();
     let program = |name| {
         let mut program = module.kernel(name).map_err(|error| error.cause().to_owned())?.program;
         let blocks = program.functions.iter_mut().flat_map(|function| &mut function.blocks);

@@ -23,10 +23,10 @@ pub struct Request {
     /// The kernel and what it reaches, from `anywarp_ptx::ir::Program::to_bytes`.
     #[serde(with = "serde_bytes")]
     pub program: Vec<u8>,
-    /// The values to build in, from `anywarp_ptx::Selectors::values`.
+    /// The values to build in, from `anywarp_augment::Selectors::values`.
     pub selectors: BTreeMap<usize, u8>,
-    /// The only block shape that the code will run with. See [`Target::specialises_on_block`].
-    pub block: Option<[u32; 3]>,
+    /// The only block shape that the code will run with.
+    pub block: [u32; 3],
     pub variant: Variant,
     /// From [`stack_bytes`].
     pub stack_bytes: u32,

@@ -11,13 +11,6 @@ pub enum Target {
     Spirv,
 }
 
-impl Target {
-    /// Whether each block shape needs code of its own, and so a `Request::block`.
-    pub fn specialises_on_block(&self) -> bool {
-        matches!(self, Self::Cpu(_) | Self::Amd(_) | Self::Spirv)
-    }
-}
-
 /// The x86-64 psABI's levels 1, 3 and 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum CpuLevel {

@@ -1,6 +1,7 @@
 //! One link. PTX is gathered and checked here. Only LTO-IR needs NVIDIA's library, to become PTX.
 
 use super::nvidia::{self, Handle, Kind, Nvidia, Status, check};
+use anywarp_augment::BUILT_IN;
 use anywarp_ptx::image::{self, find_ptx};
 use anywarp_ptx::link::{self, Link};
 use std::ffi::{CStr, CString};
@@ -62,7 +63,7 @@ impl Job {
             return self.pass_on(kind, bytes, name);
         }
         let outcome = if bytes.starts_with(ARCHIVE_MAGIC) {
-            match Link::new(self.capability).add_library(bytes) {
+            match Link::new(self.capability, BUILT_IN).add_library(bytes) {
                 Ok(1..) if may_hold_ltoir => return self.pass_on(kind, bytes, name),
                 checked => checked.map(|_| self.libraries.push(bytes.into())),
             }
@@ -104,7 +105,7 @@ impl Job {
         };
         let units = take(&mut self.units);
         let linked = (|| {
-            let mut link = Link::new(self.capability);
+            let mut link = Link::new(self.capability, BUILT_IN);
             match image {
                 Some(image) => link.add(&image)?,
                 None => link.add_units(units)?,

@@ -11,17 +11,21 @@ use crate::{
     workloads,
 };
 use anyhow::{Context, Result, ensure};
+use anywarp_augment::BUILT_IN;
 use anywarp_ptx::{Module, image};
 use std::fs;
 
 pub fn figures(options: &Options) -> Result<Vec<Figure>> {
     let texts = image::find_ptx(&fs::read(&options.fatbin)?, 86)?;
     let megabytes = texts.iter().map(String::len).sum::<usize>() as f64 / 1e6;
-    let module = Module::parse(texts.clone())?;
+    let module = Module::parse_with(texts.clone(), BUILT_IN)?;
     let [indexing, parsing] = best(50, || {
         let texts = texts.clone();
         let parse_all = || module.kernel_names().try_for_each(|name| module.kernel(name).map(drop));
-        Ok([seconds(|| Ok(Module::parse(texts).map(drop)?))?, seconds(|| Ok(parse_all()?))?])
+        Ok([
+            seconds(|| Ok(Module::parse_with(texts, BUILT_IN).map(drop)?))?,
+            seconds(|| Ok(parse_all()?))?,
+        ])
     })?;
 
     let cache = tempfile::tempdir()?;

@@ -2,13 +2,14 @@
 
 use crate::job::{Buffer, Failure, FailureKind, Job, Launch, Outcome, Step, StepResult};
 use anyhow::Result;
+use anywarp_augment::BUILT_IN;
+use anywarp_interpreter::{self as interpreter, Fault, Interpreter};
 use anywarp_ptx::Module;
-use anywarp_ptx::interpreter::{self, Fault, Interpreter};
 
 const STEP_LIMIT: u64 = 200_000_000;
 
 pub fn run(job: &Job) -> Result<Outcome> {
-    let module = Module::parse(vec![job.ptx.clone()])?;
+    let module = Module::parse_with(vec![job.ptx.clone()], BUILT_IN)?;
     let mut interpreter = Interpreter::new(&module);
     let allocate = |buffer: &Buffer| match buffer {
         Buffer::Filled(contents) => interpreter.allocate(contents.clone()),

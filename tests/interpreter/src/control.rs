@@ -2,7 +2,7 @@
 
 use super::memory::Spaces;
 use super::{Fault, Launch};
-use crate::ir::{Special, WARP_SIZE};
+use anywarp_ptx::ir::{Special, WARP_SIZE};
 
 /// Which thread is running, and when.
 pub struct Identity<'a> {

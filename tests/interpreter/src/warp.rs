@@ -2,7 +2,7 @@
 
 use super::thread::{State, Thread};
 use super::{Fault, Values};
-use crate::ir::{Op, Reduction, ShuffleMode, VoteMode, WARP_SIZE, WarpOp};
+use anywarp_ptx::ir::{Op, Reduction, ShuffleMode, VoteMode, WARP_SIZE, WarpOp};
 use smallvec::smallvec;
 
 /// What a shuffle reads from a lane that takes no part. PTX leaves it undefined.

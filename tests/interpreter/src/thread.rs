@@ -2,7 +2,7 @@
 
 use super::memory::UNINITIALISED;
 use super::{Fault, Values};
-use crate::ir::{BlockId, Function, Instruction, Operand, Position, Reg, Terminator};
+use anywarp_ptx::ir::{BlockId, Function, Instruction, Operand, Position, Reg, Terminator};
 
 const MAX_CALL_DEPTH: usize = 4096;
 

@@ -4,7 +4,7 @@ use super::Values;
 use super::float;
 use super::integer::{number, saturate};
 use super::softfloat::{self, Unrounded, nearest, value};
-use crate::ir::{ConvertOp, FloatType, Rounding, Width};
+use anywarp_ptx::ir::{ConvertOp, FloatType, Rounding, Width};
 use smallvec::smallvec;
 
 /// The results may have bits above their width, which the caller drops.

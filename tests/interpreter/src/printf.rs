@@ -2,7 +2,7 @@
 
 use super::Fault;
 use super::memory::Spaces;
-use crate::ir::Width;
+use anywarp_ptx::ir::Width;
 
 /// Appends the text to `out`, and returns the number of arguments used, or -1 for a null format.
 pub fn print(

@@ -1,6 +1,6 @@
 //! Why a launch failed.
 
-use crate::ir::{Position, Space};
+use anywarp_ptx::ir::{Position, Space};
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

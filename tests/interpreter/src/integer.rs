@@ -1,7 +1,7 @@
 //! Integer and bit operations, on numbers wide enough never to overflow.
 
 use super::Values;
-use crate::ir::{IntType, IntegerOp, PermuteMode, Relation};
+use anywarp_ptx::ir::{IntType, IntegerOp, PermuteMode, Relation};
 use smallvec::smallvec;
 use std::cmp::Ordering;
 

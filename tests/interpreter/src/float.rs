@@ -2,7 +2,7 @@
 
 use super::integer::holds;
 use super::softfloat::{Unrounded, flush, is_subnormal, nan, nearest, sign_bit, value};
-use crate::ir::{
+use anywarp_ptx::ir::{
     Approximation, Clamp, FloatClass, FloatMode, FloatOp, FloatRelation, FloatType, MinMax,
 };
 use std::cmp::Ordering;

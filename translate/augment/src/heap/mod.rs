@@ -3,7 +3,12 @@
 //! The allocator is PTX, which joins any module that declares one of its functions, so it is the
 //! same on every device. Whoever launches kernels provides its memory, as [`Layout`] describes.
 
-pub(crate) const ALLOCATOR: &str = include_str!("allocator.ptx");
+use anywarp_ptx::Library;
+
+pub(crate) const ALLOCATOR: Library = Library {
+    text: include_str!("allocator.ptx"),
+    functions: &["malloc", "free", "__cuda_syscall_aligned_malloc"],
+};
 
 /// CUDA's default for `cudaLimitMallocHeapSize`.
 pub const DEFAULT_BYTES: usize = 8 << 20;
@@ -12,10 +17,6 @@ pub const DEFAULT_BYTES: usize = 8 << 20;
 const PAGE_BYTES: usize = 1024;
 
 const HEADER_BYTES: usize = 24;
-
-pub(crate) fn defines(function: &str) -> bool {
-    matches!(function, "malloc" | "free" | "__cuda_syscall_aligned_malloc")
-}
 
 /// A heap's memory: its header, zeros up to the end of the bookkeeping, and then the blocks.
 #[derive(Clone, Copy, Debug)]

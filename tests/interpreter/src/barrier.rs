@@ -2,7 +2,7 @@
 
 use super::Fault;
 use super::thread::{State, Thread};
-use crate::ir::{BarrierKind, ControlOp, Op, WARP_SIZE};
+use anywarp_ptx::ir::{BarrierKind, ControlOp, Op, WARP_SIZE};
 
 const BARRIER_COUNT: usize = 16;
 

@@ -2,7 +2,7 @@
 
 use super::integer::number;
 use super::{Fault, Values, float};
-use crate::ir::{
+use anywarp_ptx::ir::{
     Access, Atomic, AtomicOp, FloatMode, FloatOp, FloatType, MemoryOp, Program, Space, StackOp,
     Width,
 };

@@ -4,7 +4,7 @@
 //! switches over every element type at each access. Once the number of dimensions and the types are
 //! known, most of such a kernel is dead code.
 
-use crate::ir::{
+use anywarp_ptx::ir::{
     ConvertOp, Function, Instruction, IntegerOp, MemoryOp, Op, Operand, Program, Reg, Relation,
     Space,
 };

@@ -3,10 +3,10 @@
 use super::softfloat::{Unrounded, nearest, value};
 use super::thread::{State, Thread};
 use super::{Fault, Values};
-use crate::ir::{FloatType, MatrixOp, MatrixType, Op, Product, ProductMode, Space, Tiles};
+use anywarp_ptx::ir::{FloatType, MatrixOp, MatrixType, Op, Product, ProductMode, Space, Tiles};
 use std::collections::HashMap;
 
-const LANES: usize = crate::ir::WARP_SIZE as usize;
+const LANES: usize = anywarp_ptx::ir::WARP_SIZE as usize;
 const ROW_BYTES: usize = 16;
 
 /// An element's place: which of the warp's products it belongs to, its row and its column.

@@ -3,7 +3,7 @@
 //! Every value of every PTX format is an `f64`. An operation is done in quadruple precision and
 //! rounded to odd, which keeps enough for the second rounding to act on the exact result.
 
-use crate::ir::{FloatType, Rounding};
+use anywarp_ptx::ir::{FloatType, Rounding};
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single};
 use rustc_apfloat::{Float, FloatConvert, Round, Status, StatusAnd};
 

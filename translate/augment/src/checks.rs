@@ -1,7 +1,7 @@
 //! Puts a check before each of a program's accesses to memory.
 
-use crate::ir::Operand::Imm;
-use crate::ir::*;
+use anywarp_ptx::ir::Operand::Imm;
+use anywarp_ptx::ir::*;
 
 /// The access that `ControlOp::Check` with this index stands before.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,6 +4,8 @@
 //! speed. Blocks run one after another, in increasing order. Where PTX leaves behaviour undefined,
 //! it reports a [`Fault`] or gives a conspicuous value.
 
+#![forbid(unsafe_code)]
+
 mod barrier;
 mod block;
 mod control;
@@ -20,8 +22,9 @@ mod warp;
 
 pub use error::{Error, Fault, Place};
 
-use crate::ir::{Program, Space};
-use crate::{Global, Kernel, Module, heap};
+use anywarp_augment::heap;
+use anywarp_ptx::ir::{Program, Space};
+use anywarp_ptx::{Global, LinkedKernel, Module};
 use block::{Block, Grid};
 use memory::Heap;
 use smallvec::SmallVec;
@@ -114,7 +117,7 @@ impl Interpreter {
     }
 
     /// Runs a kernel of the module to its end, or to its first fault.
-    pub fn launch(&mut self, kernel: &Kernel, launch: &Launch) -> Result<(), Error> {
+    pub fn launch(&mut self, kernel: &LinkedKernel, launch: &Launch) -> Result<(), Error> {
         let program = &kernel.program;
         launch
             .check(program)

@@ -1,15 +1,18 @@
 //! Which parameters are built into a kernel.
 
-use crate::{REGISTERS, immediates, module};
-use anywarp_ptx::ir::Program;
-use anywarp_ptx::{Selection, Selectors};
+use anywarp_augment::{Selection, Selectors};
+use anywarp_ptx::Module;
+use anywarp_ptx::ir::{Operand::Imm, Program};
 
 /// After `start`, the kernel compares `%r1` with `cases` constants.
 fn ladder(start: &str, cases: u32) -> Program {
     let tests: String =
         (100..100 + cases).map(|it| format!("setp.eq.s32 %p1, %r1, {it};")).collect();
-    let text = format!(".entry k(.param .align 8 .b8 all[16]) {{ {REGISTERS} {start} {tests} }}");
-    module(&text).kernel("k").unwrap().program
+    let text = format!(
+        ".version 8.8\n.target sm_86\n.address_size 64\n.entry k(.param .align 8 .b8 all[16]) {{
+         .reg .pred %p<3>; .reg .b32 %r<4>; .reg .b64 %d1; {start} {tests} }}"
+    );
+    Module::parse(vec![text]).unwrap().kernel("k").unwrap().program
 }
 
 fn params(words: [u32; 4]) -> Vec<u8> {
@@ -29,7 +32,9 @@ fn only_the_compared_word_is_built_in() {
 
     selectors.build_in(selection, &mut program);
     anywarp_ptx::verify(&program).unwrap();
-    let found: Vec<u64> = (27..=30).filter(|it| immediates(&program).contains(it)).collect();
+    let is_used =
+        |&value: &u64| program.kernel().instructions().any(|it| it.src.contains(&Imm(value)));
+    let found: Vec<u64> = (27..=30).filter(is_used).collect();
     assert_eq!(found, [30]);
 }
 

@@ -7,7 +7,7 @@ use super::thread::{State, Thread};
 use super::{
     Error, Fault, Interpreter, Launch, Place, convert, float, integer, matrix, printf, warp,
 };
-use crate::ir::{ControlOp, MemoryOp, Op, Program, Space, WARP_SIZE};
+use anywarp_ptx::ir::{ControlOp, MemoryOp, Op, Program, Space, WARP_SIZE};
 use smallvec::smallvec;
 
 /// The most steps in one turn.

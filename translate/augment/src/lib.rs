@@ -1,0 +1,13 @@
+//! What anywarp adds to a program between the front end and the compiler. It needs no LLVM, so the
+//! application's process can use it.
+
+#![forbid(unsafe_code)]
+
+pub mod checks;
+pub mod heap;
+mod selectors;
+
+pub use selectors::{Selection, Selectors};
+
+/// The device functions that anywarp defines for every module.
+pub const BUILT_IN: &[anywarp_ptx::Library] = &[heap::ALLOCATOR];
