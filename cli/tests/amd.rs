@@ -1,6 +1,6 @@
 //! What a user is told about ROCm and the GPUs, on simulated machines.
 
-use anywarp_test_cases::{setting, skip};
+use anywarp_harness::cases::{setting, skip};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -163,7 +163,7 @@ fn a_gpu_that_rocm_does_not_know() {
     machine("gfx1399").has_unusable_gpu(&["does not support", "gfx1399", "rocminfo"]);
 }
 
-anywarp_test_cases::main!(
+anywarp_harness::main!(
     auto_takes_the_gpus_and_cpu_leaves_them,
     cuda_visible_devices_is_applied_once,
     no_rocm,

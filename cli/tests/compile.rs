@@ -130,7 +130,7 @@ fn bad_requests_are_explained() {
 }
 
 fn what_nvcc_builds_is_read() {
-    let toolkit = anywarp_test_cases::setting("ANYWARP_TEST_CUDA13");
+    let toolkit = anywarp_harness::cases::setting("ANYWARP_TEST_CUDA13");
     let folder = Folder::with(&[]);
     let callee = "__device__ int twice(int x) { return 2 * x; }\n";
     let caller = "__device__ int twice(int);\n\
@@ -252,7 +252,7 @@ fn the_input_is_never_the_output() {
     }
 }
 
-anywarp_test_cases::main!(
+anywarp_harness::main!(
     one_kernel_goes_to_a_file_and_several_to_a_folder,
     a_failing_kernel_fails_the_command_but_spares_the_others,
     the_cpu_block_follows_the_kernels_directives,

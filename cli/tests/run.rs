@@ -19,7 +19,7 @@ const LIBRARIES: [&str; 6] = [
 ];
 
 fn dist() -> PathBuf {
-    anywarp_test_cases::setting("ANYWARP_TEST_DIST")
+    anywarp_harness::cases::setting("ANYWARP_TEST_DIST")
 }
 
 fn anywarp(dist: &Path, arguments: &[&str]) -> Command {
@@ -180,7 +180,7 @@ fn devices_lists_the_cpu_as_it_is_set_up() {
     assert!(listing.contains("sse2") && listing.contains("3 multiprocessors"), "{listing}");
 }
 
-anywarp_test_cases::main!(
+anywarp_harness::main!(
     our_libraries_beat_an_rpath_from_any_folder,
     the_users_loader_settings_are_kept,
     options_override_the_environment_and_arguments_pass_through,

@@ -12,9 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub const GPUS: [&str; 3] = ["gfx1100", "gfx1201", "gfx942"];
-
-const STAND_IN: &str = "libanywarp_gpusim_kfd.so";
+const KFD_MOCK: &str = "libanywarp_gpusim_kfd.so";
 
 /// The script that takes the GPUs' names and then a program.
 fn launcher() -> Result<PathBuf> {
@@ -31,7 +29,7 @@ pub fn build() -> Result<PathBuf> {
     lay_out()
 }
 
-/// Gives the launcher. The stand-in must have been built.
+/// Gives the launcher. The mock of the kernel driver must have been built.
 pub fn lay_out() -> Result<PathBuf> {
     system::amd_tools()?;
     let (rocm, launcher) = (packages::hip_runtime()?, launcher()?);
@@ -44,7 +42,7 @@ pub fn lay_out() -> Result<PathBuf> {
     for name in ["libstdc++.so.6", "libgcc_s.so.1"] {
         link(&rocm.join("lib").join(name), &lib.join(name))?;
     }
-    copy(&target_folder()?.join("release").join(STAND_IN), &lib.join(STAND_IN))?;
+    copy(&target_folder()?.join("release").join(KFD_MOCK), &lib.join(KFD_MOCK))?;
     copy(&workspace().join("tests/gpusim/simulate"), &launcher)?;
     Ok(launcher)
 }

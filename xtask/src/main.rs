@@ -21,6 +21,7 @@ Each command installs what it needs.
 
   demo                       Build an example with nvcc and run it under anywarp
   test [FILTER ...]          Check formatting and lints, then run the tests
+  test --quick [FILTER ...]  The unit tests, the CPU device and a sample on each other device
   test --device amd          The same, with this machine's AMD GPU for the simulated ones
   test --device intel        The same, with this machine's Intel GPU
   dist                       Build target/dist
@@ -31,8 +32,8 @@ Each command installs what it needs.
                              rocm, intel or ml. --bootstrap makes the base with debootstrap
   gpusim                     Build target/gpusim, the simulated AMD GPUs
   on DEVICE -- PROGRAM ...   Run a program under target/dist; DEVICE is cpu, intel-cpu (Intel's
-                             CPU runtime), or the simulated gfx1100, gfx1201 or gfx942 (several
-                             GPUs: with commas between)
+                             CPU runtime), a simulated GPU such as gfx1100 (several: with commas
+                             between), or another of the devices in docs/testing.md
   bench [OPTION ...]         Time kernels beside PoCL and Intel's CPU runtime (see bench --help)
   apps [--device DEVICE] [CHECK ...]
                              Run applications under anywarp and check their results; DEVICE is cpu,

@@ -7,31 +7,33 @@ use crate::{
     setup::{debian, packages, system},
     toolchain::Toolchain,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use anywarp_harness::Device;
 use std::{env, ffi::OsString, path::PathBuf, process::Command};
 
 type Settings = Vec<(&'static str, PathBuf)>;
 
 pub fn test(arguments: &[OsString]) -> Result<()> {
-    let (device, filters) = match arguments {
-        [flag, device, filters @ ..] if flag == "--device" => (Some(device), filters),
-        filters => (None, filters),
-    };
-    ensure!(
-        device.is_none_or(|device| device == "amd" || device == "intel"),
-        "--device takes only `amd` or `intel`"
-    );
+    let (mut device, mut quick, mut filters) = (None, false, Vec::new());
+    let mut arguments = arguments.iter();
+    while let Some(argument) = arguments.next() {
+        match argument.to_str() {
+            Some("--quick") => quick = true,
+            Some("--device") => device = Some(own_gpu(arguments.next())?),
+            _ => filters.push(argument),
+        }
+    }
     let mut settings = install()?;
-    if filters.iter().any(|filter| filter == "real_rocblas") {
+    if filters.iter().any(|filter| *filter == "real_rocblas") {
         settings.push(("ANYWARP_TEST_ROCBLAS", debian::rocblas()?));
     }
-    // A filtered run is a step in someone's work, so the lints wait for the full one.
-    if filters.is_empty() {
+    // A quick or filtered run is a step in someone's work, so the lints wait for the full one.
+    if !quick && filters.is_empty() {
         lint()?;
     }
     let dist = build(&mut settings)?;
-    if let Some(device) = device.map(|device| device.to_string_lossy()) {
-        let probe = dist.run_on(&device).arg("true").run();
+    if let Some(device) = device {
+        let probe = dist.run_on(device).arg("true").run();
         probe.with_context(|| format!("cannot test with `--device {device}` on this machine"))?;
     }
     cargo(&["test", "--release", "--workspace", "--no-fail-fast", "--", "--include-ignored"])?
@@ -39,7 +41,15 @@ pub fn test(arguments: &[OsString]) -> Result<()> {
         .envs(settings)
         .env("ANYWARP_VERIFY", "1")
         .envs(device.map(|device| ("ANYWARP_TEST_DEVICE", device)))
+        .envs(quick.then_some(("ANYWARP_TEST_QUICK", "1")))
         .run()
+}
+
+fn own_gpu(name: Option<&OsString>) -> Result<&'static str> {
+    let own = Device::all().filter(|device| device.is_gpu() && !device.is_simulated());
+    let names = Vec::from_iter(own.map(|device| device.name));
+    let found = names.iter().find(|known| name.is_some_and(|name| name == *known));
+    found.copied().with_context(|| format!("--device takes only `{}`", names.join("` or `")))
 }
 
 pub fn matrix(options: &[OsString]) -> Result<()> {
@@ -49,7 +59,6 @@ pub fn matrix(options: &[OsString]) -> Result<()> {
     for (flag, path) in [
         ("--dist", dist.root),
         ("--apps", target.join("release/anywarp-apps")),
-        ("--gpusim", gpusim::lay_out()?),
         ("--installer", env::current_exe()?),
         ("--output", target.join("matrix")),
         ("--docs", workspace().join("docs")),

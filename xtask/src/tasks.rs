@@ -5,7 +5,8 @@ use crate::{
     process::{Run, cargo, target_folder, workspace},
     setup::{debian, packages, system},
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
+use anywarp_harness::{Device, Platform};
 use std::{
     env,
     ffi::{OsStr, OsString},
@@ -42,34 +43,20 @@ pub fn release() -> Result<()> {
 }
 
 pub fn on(device: &OsStr, program: &[OsString]) -> Result<()> {
-    let device = device.to_string_lossy();
-    let simulated = device.split(',').all(|gpu| gpusim::GPUS.contains(&gpu));
-    let kind = match &*device {
-        "cpu" => "cpu",
-        "intel-cpu" => "intel",
-        _ if simulated => "amd",
-        _ => bail!(
-            "there is no test device `{device}`; there are cpu, intel-cpu, {}",
-            gpusim::GPUS.join(", ")
-        ),
-    };
-    let anywarp = dist::existing_or_built()?.run_on(kind);
-    let mut command = Command::new(anywarp.get_program());
-    if kind == "intel" {
-        command = on_intel_cpu(anywarp.get_program())?;
-    } else if simulated {
-        command = Command::new(gpusim::existing_or_built()?);
-        command.arg(&*device).arg(anywarp.get_program());
-    }
-    command.args(anywarp.get_args());
-    Err(command.args(program).exec()).context("cannot start anywarp")
+    let device = Device::named(&device.to_string_lossy())?;
+    let anywarp = dist::existing_or_built()?.run_on(device.kind());
+    let simulator = simulator(device, gpusim::existing_or_built)?;
+    let mut command = device.command_with(&simulator, anywarp.get_program());
+    Err(command.args(anywarp.get_args()).args(program).exec()).context("cannot start anywarp")
 }
 
-/// A command under which `--device intel` means Intel's CPU runtime.
-fn on_intel_cpu(program: &OsStr) -> Result<Command> {
-    let mut command = Command::new(workspace().join("tests/gpus/intel-cpu"));
-    command.env("ANYWARP_TEST_INTEL_OPENCL", packages::intel_opencl()?).arg(program);
-    Ok(command)
+/// Empty for a device that needs none.
+fn simulator(device: Device, gpusim: fn() -> Result<PathBuf>) -> Result<PathBuf> {
+    match device.platform {
+        Platform::SimulatedAmd => gpusim(),
+        Platform::IntelCpu => packages::intel_opencl(),
+        _ => Ok(PathBuf::new()),
+    }
 }
 
 pub fn bench(options: &[OsString]) -> Result<()> {
@@ -101,20 +88,12 @@ pub fn bench(options: &[OsString]) -> Result<()> {
 }
 
 pub fn apps(device: &OsStr, options: &[OsString]) -> Result<()> {
-    let simulated = gpusim::GPUS.iter().any(|gpu| device == *gpu);
-    ensure!(
-        simulated || ["cpu", "amd", "intel", "intel-cpu"].iter().any(|name| device == *name),
-        "there is no device `{}`; there are cpu, amd, intel, intel-cpu, {}",
-        device.display(),
-        gpusim::GPUS.join(", ")
-    );
+    let device = Device::named(&device.to_string_lossy())?;
     let mut command = built_program("anywarp-apps")?;
     // A listing needs nothing else built or installed.
     let listing = options.iter().any(|option| option == "--list");
-    if simulated {
-        command.arg("--gpusim").arg(if listing { "unused".into() } else { gpusim::build()? });
-    } else if device == "intel-cpu" && !listing {
-        command = on_intel_cpu(command.get_program())?;
+    if let (Some(setting), false) = (device.simulator_setting(), listing) {
+        command.env(setting, simulator(device, gpusim::build)?);
     }
     command.arg("--anywarp").arg(if listing { "unused".into() } else { dist::build()?.launcher() });
     command
@@ -122,7 +101,7 @@ pub fn apps(device: &OsStr, options: &[OsString]) -> Result<()> {
         .arg(env::current_exe()?)
         .arg("--output")
         .arg(scratch_folder("apps")?);
-    command.arg("--device").arg(device).args(options).run()
+    command.arg("--device").arg(device.name).args(options).run()
 }
 
 /// The test that compares the page with the libraries also knows how to write it.

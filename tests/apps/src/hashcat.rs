@@ -26,7 +26,8 @@ impl Hash {
         let folder = scratch.path();
         fs::write(folder.join("words"), format!("apple\n{WORD}\nzebra\n"))?;
         let hash = self.of_word(folder)?;
-        let mut command = options.under_anywarp(&lay_out(&options.installed("hashcat")?, folder)?);
+        let mut command =
+            options.under_anywarp(&lay_out(&options.installed("hashcat")?, folder)?)?;
         command.current_dir(folder).env("LD_LIBRARY_PATH", options.installed("nvrtc")?);
         // With no other back end to fall back on.
         command.args(["--backend-ignore-opencl", "--backend-ignore-hip", "-m", self.mode]);

@@ -1,14 +1,19 @@
 //! Installs applications, starts them under anywarp, and reads anywarp's log.
 
 use crate::Options;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use anywarp_harness::process::Group;
 use std::{
     collections::BTreeSet,
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    time::Duration,
 };
+
+/// Only a hang takes this long, even on a simulated GPU.
+const TIME_LIMIT: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Run {
     pub output: String,
@@ -19,52 +24,43 @@ impl Options {
     /// Where the application or model `name` lies. It is installed if need be.
     pub fn installed(&self, name: &str) -> Result<PathBuf> {
         let mut command = Command::new(&self.installer);
-        // What a stand-in for a GPU preloads is not meant for package managers.
-        command.args(["install", name]).env_remove("LD_PRELOAD");
-        let done = command.stderr(Stdio::inherit()).output()?;
+        let done = command.args(["install", name]).stderr(Stdio::inherit()).output()?;
         ensure!(done.status.success(), "cannot install {name}");
         Ok(String::from_utf8(done.stdout)?.trim_end_matches('\n').into())
     }
 
-    /// The words that go before a program to run it on the device.
-    pub fn launcher(&self) -> Vec<PathBuf> {
-        let mut words = Vec::new();
-        let mut kind = self.device.strip_suffix("-cpu").unwrap_or(&self.device);
-        if let Some(gpusim) = &self.gpusim {
-            words.extend([gpusim.clone(), self.device.clone().into()]);
-            kind = "amd";
-        }
-        words.push(self.anywarp.clone());
-        words.extend(["run", "--device", kind, "--"].map(Into::into));
-        words
+    /// `anywarp run` on the device, waiting for a program.
+    pub fn launcher(&self) -> Result<Command> {
+        let mut command = self.device.command(&self.anywarp)?;
+        command.args(["run", "--device", self.device.kind(), "--"]).env("ANYWARP_LOG", "info");
+        Ok(command)
     }
 
     /// Not for a simulated GPU, which has libraries of its own to preload.
-    pub fn preloaded(&self, program: &Path) -> Command {
+    pub fn preloaded(&self, program: &Path) -> Result<Command> {
         let lib = self.anywarp.with_file_name("../lib");
         let names = ["libcuda.so.1", "libcublas.so.12", "libcublas.so.13"];
         let paths = names.map(|name| lib.join(name).into_os_string());
-        let mut command = Command::new(program);
-        command.env("LD_PRELOAD", paths.join(OsStr::new(":")));
-        command.env("ANYWARP_LOG", "info").env("ANYWARP_DEVICE", &self.device);
-        command
+        let mut command = self.device.command(program)?;
+        command.env("LD_PRELOAD", paths.join(OsStr::new(":"))).env("ANYWARP_LOG", "info");
+        Ok(command)
     }
 
-    pub fn under_anywarp(&self, program: &Path) -> Command {
-        let words = self.launcher();
-        let mut command = Command::new(&words[0]);
-        command.env("ANYWARP_LOG", "info").args(&words[1..]).arg(program);
-        command
+    pub fn under_anywarp(&self, program: &Path) -> Result<Command> {
+        let mut command = self.launcher()?;
+        command.arg(program);
+        Ok(command)
     }
 }
 
 /// Runs a program, which must succeed, with its standard error in `log_path`.
 pub fn run(command: &mut Command, log_path: &Path) -> Result<Run> {
-    let log = fs::File::create(log_path)?;
-    let done = command.stdin(Stdio::null()).stderr(log).output().context("cannot start it")?;
+    let stdout = tempfile::NamedTempFile::new()?;
+    let group = Group::spawn(command.stdout(stdout.reopen()?).stderr(fs::File::create(log_path)?))?;
+    let status = group.finish(TIME_LIMIT)?;
     let [output, log]: [String; 2] =
-        [done.stdout, fs::read(log_path)?].map(|b| String::from_utf8_lossy(&b).into());
-    ensure!(done.status.success(), "{}: {}; see {}", done.status, cause(&log), log_path.display());
+        [fs::read(stdout)?, fs::read(log_path)?].map(|b| String::from_utf8_lossy(&b).into());
+    ensure!(status.success(), "{status}: {}; see {}", cause(&log), log_path.display());
     Ok(Run { output, log })
 }
 

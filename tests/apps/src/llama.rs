@@ -68,7 +68,7 @@ impl<'a> Llama<'a> {
     /// The same under the manual's plain `LD_PRELOAD`.
     pub fn counts_preloaded(self, count: Count) -> Result<String> {
         const TOOL: &str = "llama-completion";
-        let mut command = self.options.preloaded(&self.program(TOOL)?);
+        let mut command = self.options.preloaded(&self.program(TOOL)?)?;
         command.arg("-m").arg(self.options.installed(self.model)?).args(count.arguments());
         self.counted(count, &self.run_checked("preloaded", &mut command)?)
     }
@@ -113,7 +113,7 @@ impl<'a> Llama<'a> {
 
     /// Starts `tool` under anywarp.
     pub fn command(self, tool: &str) -> Result<Command> {
-        let mut command = self.options.under_anywarp(&self.program(tool)?);
+        let mut command = self.options.under_anywarp(&self.program(tool)?)?;
         command.arg("-m").arg(self.options.installed(self.model)?).args(self.flags);
         Ok(command)
     }
@@ -131,7 +131,7 @@ impl<'a> Llama<'a> {
     }
 
     fn run_checked(self, tool: &str, command: &mut Command) -> Result<Run> {
-        let ours = run(command, &self.log_path(tool, &self.options.device))?;
+        let ours = run(command, &self.log_path(tool, self.options.device.name))?;
         kernels_in(&ours.log)?;
         Ok(ours)
     }

@@ -10,6 +10,7 @@ mod python;
 mod server;
 
 use anyhow::Result;
+use anywarp_harness::{Device, Platform};
 use clap::Parser;
 use llama::{LONG_COUNT, Llama, SHORT_COUNT};
 use std::{path::PathBuf, process::ExitCode, time::Instant};
@@ -19,9 +20,6 @@ struct Options {
     /// The `anywarp` command
     #[arg(long)]
     anywarp: PathBuf,
-    /// The script that runs a program on a simulated GPU, if the device is one
-    #[arg(long)]
-    gpusim: Option<PathBuf>,
     /// The xtask program, which installs the applications
     #[arg(long)]
     installer: PathBuf,
@@ -29,8 +27,8 @@ struct Options {
     #[arg(long)]
     output: PathBuf,
     /// cpu, amd, intel, intel-cpu or a simulated GPU
-    #[arg(long)]
-    device: String,
+    #[arg(long, value_parser = Device::named)]
+    device: Device,
     /// How many of llama.cpp's kernels are compiled for each target
     #[arg(long, default_value_t = 300)]
     sample: usize,
@@ -62,13 +60,6 @@ fn check<'a>(group: &str, name: &str, run: impl Fn() -> Result<String> + 'a) -> 
     (format!("{group}/{name}"), Box::new(move || run().map(Outcome::Pass)))
 }
 
-impl Options {
-    /// A stand-in for a GPU is too slow for the long checks.
-    fn on_stand_in(&self) -> bool {
-        self.gpusim.is_some() || self.device == "intel-cpu"
-    }
-}
-
 fn checks(options: &Options) -> Result<Vec<Check<'_>>> {
     let mut checks = llama_checks(options);
     for hash in hashcat::HASHES {
@@ -86,9 +77,10 @@ fn llama_checks(options: &Options) -> Vec<Check<'_>> {
     let first = Llama::new(options, "cuda12", "llama", MODELS[0]);
     let plain =
         Llama { build: "plain", flags: &["-fa", "off", "-ub", "1", "--no-warmup"], ..first };
-    if options.on_stand_in() {
-        let counts = |it: Llama<'_>| match &*options.device {
-            "intel-cpu" => intel::counts_and_compiles(it),
+    // A simulated device is too slow for the long checks.
+    if options.device.is_simulated() {
+        let counts = |it: Llama<'_>| match options.device.platform {
+            Platform::IntelCpu => intel::counts_and_compiles(it),
             _ => it.counts(SHORT_COUNT),
         };
         return [plain, first].map(|it| check(&it.name(), "counts", move || counts(it))).into();
@@ -129,7 +121,7 @@ fn main() -> Result<ExitCode> {
     }
     let wanted = |name: &str| options.checks.iter().any(|part| matches(name, part));
     checks.retain(|(name, _)| options.checks.is_empty() || wanted(name));
-    let place = if options.gpusim.is_some() { "a simulated " } else { "" };
+    let place = if options.device.platform == Platform::SimulatedAmd { "a simulated " } else { "" };
     println!("{} checks on {place}{}", checks.len(), options.device);
     let mut status = ExitCode::SUCCESS;
     for (name, run) in checks {

@@ -67,14 +67,17 @@ impl Script {
     /// The outcome is in the last line that the script printed.
     pub fn run(&self, options: &Options) -> Result<Outcome> {
         let python = options.installed(&self.stack)?.join("bin/python");
-        let mut command = options.under_anywarp(&python);
+        let mut command = options.under_anywarp(&python)?;
         if self.outside {
+            let launcher = options.launcher()?;
+            let words = [launcher.get_program()].into_iter().chain(launcher.get_args());
+            let words = Vec::from_iter(words.map(Path::new));
             command = Command::new(&python);
-            command.env("APPS_RUN", serde_json::to_string(&options.launcher())?);
-            command.env("ANYWARP_LOG", "info");
+            command.env("APPS_RUN", serde_json::to_string(&words)?);
+            command.envs(launcher.get_envs().filter_map(|(name, value)| Some((name, value?))));
         }
         command.arg("-B").arg(&self.path).env("PYTHONPATH", FOLDER);
-        command.env("PYTHONNOUSERSITE", "1").env("APPS_DEVICE", &options.device);
+        command.env("PYTHONNOUSERSITE", "1").env("APPS_DEVICE", options.device.name);
         command.env("APPS_INSTALLER", &options.installer).current_dir(&options.output);
         let log_path = format!("{}-{}-{}.log", self.stack, self.name, options.device);
         let run = launch::run(&mut command, &options.output.join(log_path))?;

@@ -3,42 +3,33 @@
 use crate::launch::Run;
 use crate::llama::{Count, Llama, kernels_in};
 use anyhow::{Context, Result, bail, ensure};
+use anywarp_harness::process::Group;
 use serde_json::{Value, json};
 use std::{
     fs::{self, File},
     io::{Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
-    process::{Child, Stdio},
-    thread,
+    process::Stdio,
     time::{Duration, Instant},
 };
 
 const TOOL: &str = "llama-server";
 const PATIENCE: Duration = Duration::from_secs(1800);
 
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
 pub fn answers(llama: Llama<'_>, count: Count) -> Result<String> {
-    let log_path = llama.log_path(TOOL, &llama.options.device);
+    let log_path = llama.log_path(TOOL, llama.options.device.name);
     let read_log = || fs::read(&log_path).map(|log| String::from_utf8_lossy(&log).into_owned());
     let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
     let mut command = llama.command(TOOL)?;
     command.args(["--host", "127.0.0.1", "--port", &address.port().to_string()]);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log_path)?);
-    let (mut server, start) = (Server(command.spawn()?), Instant::now());
+    command.stdout(Stdio::null()).stderr(File::create(&log_path)?);
+    let (mut server, start) = (Group::spawn(&mut command)?, Instant::now());
     // Only its log shows that the port is this server's.
     while !read_log()?.contains(&format!("server is listening on http://{address}")) {
-        if let Some(status) = server.0.try_wait()? {
+        if let Some(status) = server.wait(Duration::from_millis(200))? {
             bail!("{status}; see {}", log_path.display());
         }
         ensure!(start.elapsed() < PATIENCE, "it does not start; see {}", log_path.display());
-        thread::sleep(Duration::from_millis(200));
     }
     let request = json!({"prompt": count.prompt, "n_predict": count.tokens, "temperature": 0});
     let answer = post(address, "/completion", &request)?;

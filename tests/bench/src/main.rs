@@ -15,6 +15,7 @@ mod worker;
 mod workloads;
 
 use anyhow::{Context, Result, ensure};
+use anywarp_harness::Device;
 use clap::{Parser, builder::PossibleValuesParser};
 use race::Contender;
 use std::{fs, path::PathBuf, process::ExitCode};
@@ -29,7 +30,7 @@ struct Options {
     kernels: Vec<String>,
     /// Instead, count instructions on this simulated AMD GPU, beside the same source compiled as HIP.
     /// intel-cpu sets the code for Intel's GPUs, and the time on its CPU runtime, beside the twins'
-    #[arg(long, value_parser = ["gfx1100", "gfx1201", "gfx942", intel::DEVICE], conflicts_with = "no_peers")]
+    #[arg(long, value_parser = simulated_devices(), conflicts_with = "no_peers")]
     device: Option<String>,
     /// Instead, measure what anywarp adds: launches, GEMMs, loading, memory and compile time
     #[arg(long, conflicts_with_all = ["device", "no_peers", "kernels"])]
@@ -71,6 +72,10 @@ struct Options {
     cost_worker: Option<costs::Job>,
 }
 
+fn simulated_devices() -> PossibleValuesParser {
+    Device::all().filter(|device| device.is_simulated()).map(|device| device.name).into()
+}
+
 fn main() -> ExitCode {
     let options = Options::parse();
     let mut chosen = workloads::ALL.iter().filter(|workload| {
@@ -83,7 +88,7 @@ fn main() -> ExitCode {
             work(contender, chosen.next().expect("clap checks names"), &options)
         }
         (_, Some(side), _) => amd::work(side, chosen.next().expect("clap checks names"), &options),
-        (.., Some(device)) if device == intel::DEVICE => {
+        (.., Some(device)) if device == Device::INTEL_CPU.name => {
             intel::compare(&Vec::from_iter(chosen), &options)
         }
         (.., Some(device)) => {

@@ -2,9 +2,21 @@
 
 use crate::setting;
 use anyhow::{Context, Result, ensure};
-use std::fs::{self, File};
+use anywarp_harness::store::{Key, Store};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{env, fs, process::Command, sync::LazyLock};
+
+/// A product also depends on the files in the folders that these name.
+const SEARCH_OPTIONS: [&str; 4] = ["-I", "-L", "-isystem", "-idirafter"];
+
+const COMPILER_VARIABLES: [&str; 6] = [
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Toolkit {
@@ -44,45 +56,49 @@ impl Toolkit {
     }
 
     fn run(self, compiler: &str, inputs: &[PathBuf], flags: &[&str]) -> Result<PathBuf> {
-        let nvcc = self.root()?.join("bin/nvcc");
-        let compiler = if compiler == "nvcc" { &nvcc } else { Path::new(compiler) };
-        let mut hash = blake3::Hasher::new();
-        hash.update(
-            format!("{compiler:?} {:?} {flags:?}", fs::metadata(&nvcc)?.modified()?).as_bytes(),
-        );
-        inputs.iter().try_for_each(|input| hash_with_includes(&mut hash, input))?;
-
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
-            .join("cuda")
-            .join(&hash.finalize().to_hex()[..20]);
-        let extension = if flags.contains(&"-c") { "o" } else { "" };
-        let product =
-            folder.join(inputs[0].file_name().context("no file name")?).with_extension(extension);
-        fs::create_dir_all(&folder)?;
-        // Tests that need the same product wait here for the first to build it.
-        let lock = File::open(&folder)?;
-        lock.lock()?;
-        if !product.exists() {
-            let partial = folder.join("partial");
-            let mut command = Command::new(compiler);
-            let output = command.args(inputs).args(flags).arg("-o").arg(&partial).output()?;
-            ensure!(
-                output.status.success(),
-                "{command:?} failed:\n{}",
-                String::from_utf8_lossy(&output.stderr)
-            );
-            fs::rename(partial, &product)?;
+        let root = self.root()?;
+        let compiler = if compiler == "nvcc" { root.join("bin/nvcc") } else { compiler.into() };
+        let mut key = HOST.clone();
+        key.add_folder(&root)?.add(format!("{compiler:?} {flags:?}"));
+        for flag in flags {
+            let searched = SEARCH_OPTIONS.iter().find_map(|option| flag.strip_prefix(option));
+            searched.map(|folder| key.add_folder(folder.as_ref())).transpose()?;
         }
-        Ok(product)
+        inputs.iter().try_for_each(|input| add_with_includes(&mut key, input))?;
+
+        let extension = if flags.contains(&"-c") { "o" } else { "" };
+        let name = Path::new(inputs[0].file_name().context("no file name")?);
+        Store::shared()?.file("nvcc", &key, &name.with_extension(extension), |product| {
+            let mut command = Command::new(compiler);
+            let output = command.args(inputs).args(flags).arg("-o").arg(product).output()?;
+            let log = String::from_utf8_lossy(&output.stderr);
+            ensure!(output.status.success(), "{command:?} failed:\n{log}");
+            Ok(())
+        })
     }
 }
 
-fn hash_with_includes(hash: &mut blake3::Hasher, file: &Path) -> Result<()> {
+/// What every product takes from the machine: the compilers, the C library and their variables.
+static HOST: LazyLock<Key> = LazyLock::new(|| {
+    let mut key = Key::default();
+    for tool in ["g++", "clang-22", "ld", "ldd"] {
+        let version = Command::new(tool).arg("--version").env("LC_ALL", "C").output();
+        key.add(version.map(|output| output.stdout).unwrap_or_default());
+    }
+    for name in COMPILER_VARIABLES {
+        key.add(env::var_os(name).unwrap_or_default().as_encoded_bytes());
+    }
+    key
+});
+
+/// A file's folder is left out, so that checkouts share products. It shows only in messages.
+fn add_with_includes(key: &mut Key, file: &Path) -> Result<()> {
     let bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    hash.update(blake3::hash(&bytes).as_bytes());
+    key.add(file.file_name().unwrap_or_default().as_encoded_bytes()).add(&bytes);
     let lines = str::from_utf8(&bytes).unwrap_or_default().lines();
-    let mut includes = lines.filter_map(|line| line.strip_prefix("#include \"")?.strip_suffix('"'));
-    includes.try_for_each(|include| hash_with_includes(hash, &file.with_file_name(include)))
+    let mut includes =
+        lines.filter_map(|line| line.trim_start().strip_prefix("#include \"")?.split_once('"'));
+    includes.try_for_each(|(include, _)| add_with_includes(key, &file.with_file_name(include)))
 }
 
 /// A path relative to this crate's `programs` folder.

@@ -4,7 +4,7 @@ use crate::build::CUDA_12;
 use crate::loading::{copy_folder, preloaded};
 use crate::{Skipped, portability, programs, run, trial};
 use anyhow::{Context, Result, ensure};
-use libtest_mimic::Trial;
+use anywarp_harness::suite::Trial;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;

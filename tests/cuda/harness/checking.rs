@@ -3,7 +3,7 @@
 use crate::build::{CUDA_12, CUDA_13, Recipe, source};
 use crate::{programs, run, trial};
 use anyhow::{Context, Result, ensure};
-use libtest_mimic::Trial;
+use anywarp_harness::suite::Trial;
 use std::fs;
 use std::process::Command;
 

@@ -4,7 +4,7 @@
 use crate::build::{CUDA_12, Recipe};
 use crate::{programs, run};
 use anyhow::Result;
-use libtest_mimic::Trial;
+use anywarp_harness::suite::Trial;
 use std::fs;
 use std::process::Command;
 

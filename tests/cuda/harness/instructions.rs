@@ -1,9 +1,9 @@
 //! Replays each family of `tests/instructions`, the recording of what an H100 computes.
 
-use crate::run::{self, Device};
-use crate::trial;
+use crate::{run, trial};
 use anyhow::Result;
-use libtest_mimic::Trial;
+use anywarp_harness::suite::Trial;
+use anywarp_harness::{Device, store::Store};
 use std::fs;
 use std::path::Path;
 
@@ -16,18 +16,18 @@ pub fn trials() -> Vec<Trial> {
     families.sort();
     let on = |device: Device| {
         families.clone().into_iter().map(move |family| {
-            trial(format!("{}::recorded::{family}", device.name()), move || replay(device, &family))
+            trial(format!("{device}::recorded::{family}"), move || replay(device, &family))
         })
     };
-    Device::each().flat_map(on).collect()
+    Device::each_target().flat_map(on).collect()
 }
 
 fn replay(device: Device, family: &str) -> Result<()> {
-    let mut command = device.command(Path::new("python3"))?;
+    let mut command = run::command_on(device, Path::new("python3"))?;
     command.arg(Path::new(FOLDER).join("replay.py")).arg(family);
     command.args(run::on_system_driver().then_some("--all"));
     // With a cache of its own, ocloc is spared these thousands of kernels.
-    let cache = run::scratch_folder()?;
+    let cache = Store::shared()?.kernel_cache()?;
     command.env("ANYWARP_CACHE_DIR", cache.path()).env("ANYWARP_CC", "9.0");
     run::succeed(command.env("PYTHONDONTWRITEBYTECODE", "1").env("ANYWARP_LOG", "off")).map(drop)
 }

@@ -4,8 +4,8 @@ use crate::build::{CUDA_12, CUDA_13, Recipe};
 use crate::redirection::Mocks;
 use crate::{programs, run, setting, trial};
 use anyhow::Result;
-use anywarp_test_gpus::Gpu;
-use libtest_mimic::Trial;
+use anywarp_harness::Device;
+use anywarp_harness::suite::Trial;
 use std::path::PathBuf;
 
 const ON_GPUS: &str = "a_cubin_runs_however_the_target_is_spelt";
@@ -25,9 +25,9 @@ pub fn trials() -> Vec<Trial> {
     };
     let mut all: Vec<Trial> = ways.into_iter().flat_map(trials).collect();
     // A simulated GPU has a `dlsym` of its own, in front of anywarp's.
-    for gpu in Gpu::selected() {
-        all.push(trial(format!("{}::jit_dlsym::{ON_GPUS}", gpu.name()), move || {
-            by_dlsym_on(Some(gpu), &programs::driver_api(CUDA_12, "jit.cpp"), ON_GPUS)
+    for device in Device::gpus() {
+        all.push(trial(format!("{device}::jit_dlsym::{ON_GPUS}"), move || {
+            by_dlsym_on(device, &programs::driver_api(CUDA_12, "jit.cpp"), ON_GPUS)
         }));
     }
     all
@@ -54,13 +54,13 @@ fn linked(recipe: &Recipe, case: &str) -> Result<()> {
 }
 
 fn by_dlsym(recipe: &Recipe, case: &str) -> Result<()> {
-    by_dlsym_on(None, recipe, case)
+    by_dlsym_on(Device::primary(), recipe, case)
 }
 
-fn by_dlsym_on(gpu: Option<Gpu>, recipe: &Recipe, case: &str) -> Result<()> {
+fn by_dlsym_on(device: Device, recipe: &Recipe, case: &str) -> Result<()> {
     let (lib, major) = (folder(recipe, "lib")?, recipe.toolkit.major);
     let program = with_headers(recipe)?.compile(&["-DBY_DLSYM"]).build()?;
-    let mut command = run::command_on(gpu, &program)?;
+    let mut command = run::command_on(device, &program)?;
     command.env("NVRTC", lib.join(format!("libnvrtc.so.{major}")));
     programs::passes(command.env("NVJITLINK", lib.join("libnvJitLink.so")), case)
 }

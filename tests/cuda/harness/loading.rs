@@ -4,7 +4,7 @@ use crate::build::{CUDA_12, CUDA_13, Toolkit};
 use crate::elf::Dynamic;
 use crate::{portability, run, setting, trial};
 use anyhow::{Result, ensure};
-use libtest_mimic::Trial;
+use anywarp_harness::suite::Trial;
 use std::env::join_paths;
 use std::path::Path;
 use std::process::Command;

@@ -16,6 +16,7 @@ mod portability;
 mod precompile;
 mod probe;
 mod programs;
+mod quick;
 mod quirks;
 mod redirection;
 mod rocblas;
@@ -23,10 +24,9 @@ mod run;
 mod sanitizers;
 mod tools;
 
-use anyhow::{Result, anyhow};
-use libtest_mimic::{Arguments, Completion, Trial};
-use std::path::PathBuf;
-use std::{env, fmt, process::ExitCode};
+use anywarp_harness::suite::{self, Arguments, trial};
+use anywarp_harness::{Skipped, setting};
+use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let trials = [
@@ -50,34 +50,11 @@ fn main() -> ExitCode {
         opencl::trials(),
         onemkl::trials(),
     ];
-    let arguments = Arguments::from_args();
-    let _ = std::fs::remove_dir_all(run::shared_binaries());
+    let (arguments, mut trials) =
+        (Arguments::from_args(), Vec::from_iter(trials.into_iter().flatten()));
+    trials.push(quick::SAMPLE.is_current(&trials));
     coverage::forget_calls(&arguments);
-    let first = libtest_mimic::run(&arguments, trials.into_iter().flatten().collect());
-    let last = coverage::last_trial(&arguments).map(|it| libtest_mimic::run(&arguments, vec![it]));
+    let first = suite::run(&arguments, quick::SAMPLE.select(trials, &arguments));
+    let last = coverage::last_trial(&arguments).map(|it| suite::run(&arguments, vec![it]));
     last.filter(|_| !first.has_failed()).unwrap_or(first).exit_code()
-}
-
-/// As an error, ends a test without failing it.
-#[derive(Debug)]
-struct Skipped(String);
-
-impl fmt::Display for Skipped {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "skipped: {}", self.0)
-    }
-}
-
-fn trial(name: impl Into<String>, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
-    Trial::ignorable_test(name, || match test() {
-        Ok(()) => Ok(Completion::Completed),
-        Err(error) if error.is::<Skipped>() => Ok(Completion::ignored_with(error.to_string())),
-        Err(error) => Err(format!("{error:#}").into()),
-    })
-}
-
-/// A path that `cargo xtask test` provides.
-fn setting(name: &str) -> Result<PathBuf> {
-    let unset = || anyhow!(Skipped(format!("{name} is not set; `cargo xtask test` sets it")));
-    env::var_os(name).map(PathBuf::from).ok_or_else(unset)
 }

@@ -5,8 +5,8 @@ use crate::programs::{blas_matrices, cublas, lt_products, trials_of};
 use crate::rocblas::said_once;
 use crate::{Skipped, run, setting, trial};
 use anyhow::{Context, Result, ensure};
-use anywarp_test_gpus::Gpu;
-use libtest_mimic::Trial;
+use anywarp_harness::Device;
+use anywarp_harness::suite::Trial;
 use std::{env, fs, process::Command};
 
 const LACKS: [&str; 3] = [
@@ -26,8 +26,8 @@ _Bool anywarp_onemkl_multiply(void* queue, void* product, char* why) { return !s
 "#;
 
 pub fn trials() -> Vec<Trial> {
-    let Some(gpu) = Gpu::selected().into_iter().find(|gpu| gpu.is_intels()) else { return vec![] };
-    let group = format!("{}::onemkl", gpu.name());
+    let Some(gpu) = Device::gpus().find(|gpu| gpu.is_intel()) else { return vec![] };
+    let group = format!("{}::onemkl", gpu.name);
     let each = move |program: &Recipe, case: &str| on_onemkl(gpu, program, case);
     let mut trials = trials_of(&group, &products(), each);
     trials.extend(trials_of(&format!("{group}::matrices"), &blas_matrices(), each));
@@ -43,17 +43,17 @@ fn products() -> Recipe {
     cublas(CUDA_12, "products.cpp")
 }
 
-fn command(gpu: Gpu, program: &Recipe, case: &str) -> Result<Command> {
+fn command(gpu: Device, program: &Recipe, case: &str) -> Result<Command> {
     run::dist()?;
-    let mut command = run::command_on(Some(gpu), &program.build()?)?;
+    let mut command = run::command_on(gpu, &program.build()?)?;
     command.arg(case).env("ANYWARP_INTEL_BLAS", "auto");
     Ok(command)
 }
 
 /// The program checks the results. This checks what computed them.
-fn on_onemkl(gpu: Gpu, program: &Recipe, case: &str) -> Result<()> {
+fn on_onemkl(gpu: Device, program: &Recipe, case: &str) -> Result<()> {
     let mut libraries = vec![setting("ANYWARP_TEST_ONEMKL")?];
-    if gpu == Gpu::IntelCpu {
+    if gpu == Device::INTEL_CPU {
         // SYCL needs the OpenCL loader.
         libraries.push(setting("ANYWARP_TEST_INTEL_OPENCL")?.join("lib"));
     }
@@ -61,7 +61,7 @@ fn on_onemkl(gpu: Gpu, program: &Recipe, case: &str) -> Result<()> {
     command.env("LD_LIBRARY_PATH", env::join_paths(libraries)?).env("MKL_VERBOSE", "1");
     let output = run::succeed(&mut command)?;
     // Whatever does not run on oneMKL says so.
-    let lacks_f64 = gpu == Gpu::Intel && output.stderr.contains(NO_F64);
+    let lacks_f64 = !gpu.is_simulated() && output.stderr.contains(NO_F64);
     let mut unsaid = Vec::from_iter(LACKS.into_iter().chain(lacks_f64.then_some(NO_F64)));
     for line in output.stderr.lines() {
         let lack = unsaid.iter().position(|lack| line.contains(lack));
@@ -75,7 +75,7 @@ fn on_onemkl(gpu: Gpu, program: &Recipe, case: &str) -> Result<()> {
     Ok(())
 }
 
-fn missing(gpu: Gpu) -> Result<()> {
+fn missing(gpu: Device) -> Result<()> {
     setting("ANYWARP_TEST_ONEMKL")?;
     let mut command = command(gpu, &products(), "one_product")?;
     let output = run::succeed(command.env("LD_LIBRARY_PATH", "").env("MKL_VERBOSE", "1"))?;
@@ -92,7 +92,7 @@ fn fails(command: &mut Command, words: &[&str]) -> Result<()> {
     Ok(())
 }
 
-fn failures(gpu: Gpu) -> Result<()> {
+fn failures(gpu: Device) -> Result<()> {
     let folder = run::scratch_folder()?;
     let (source, bridge) = (folder.path().join("bridge.c"), folder.path().join("bridge.so"));
     fs::write(&source, FAILING_BRIDGE)?;

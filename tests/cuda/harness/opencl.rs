@@ -6,8 +6,8 @@ use crate::programs::{driver_api, kernels, trials_of};
 use crate::run::{self, Output};
 use crate::{Skipped, setting, trial};
 use anyhow::{Result, anyhow, ensure};
-use anywarp_test_gpus::Gpu;
-use libtest_mimic::Trial;
+use anywarp_harness::Device;
+use anywarp_harness::suite::Trial;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -21,7 +21,7 @@ const EXCEPTIONS: [(&str, &str); 1] = [(
     "it needs two kernels at once, and on two cores the CPU runtime has one worker",
 )];
 
-const GPU_SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../gpus");
+const GPU_SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../harness/scripts");
 
 const BUILT: &str = "the OpenCL driver built a binary";
 
@@ -109,8 +109,7 @@ impl Machine {
     }
 
     fn anywarp(&self, device: &str) -> Result<Command> {
-        let mut command =
-            Gpu::IntelCpu.command("env").map_err(|why| anyhow!(Skipped(why.into())))?;
+        let mut command = Device::INTEL_CPU.command("env")?;
         command.args(&self.settings).arg(run::dist()?.join("bin/anywarp"));
         command.env("ANYWARP_DEVICE", device).env("ANYWARP_CACHE_DIR", self.path("cache"));
         Ok(command)
@@ -218,7 +217,7 @@ fn installations() -> Result<()> {
 /// The CPU runtime needs a newer one than Debian 12's. Only the program is started with that.
 fn own_cpp_library() -> Result<()> {
     let (mut command, cache) =
-        (run::command_on(Some(Gpu::IntelCpu), &program().build()?)?, run::scratch_folder()?);
+        (run::command_on(Device::INTEL_CPU, &program().build()?)?, run::scratch_folder()?);
     run::succeed_quietly(
         command.arg("counts_without_its_preloads").env("ANYWARP_CACHE_DIR", cache.path()),
     )

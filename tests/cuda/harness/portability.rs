@@ -3,7 +3,7 @@
 use crate::build::{CUDA_12, CUDA_13, Recipe, Toolkit};
 use crate::{elf, run, trial};
 use anyhow::{Context, Result, ensure};
-use libtest_mimic::Trial;
+use anywarp_harness::suite::Trial;
 use std::process::Command;
 
 const EXPECTED: &str = "trace -2452.0, tiles 109, table 6\nhost: trace -2452.0\npassed: pipeline\n";

@@ -4,7 +4,7 @@ use crate::build::CUDA_12;
 use crate::cache::Installation;
 use crate::{portability, programs, run, trial};
 use anyhow::{Result, ensure};
-use libtest_mimic::Trial;
+use anywarp_harness::suite::Trial;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;

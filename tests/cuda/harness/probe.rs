@@ -3,8 +3,8 @@
 use crate::build::CUDA_13;
 use crate::{run, trial};
 use anyhow::Result;
-use anywarp_test_gpus::Gpu;
-use libtest_mimic::Trial;
+use anywarp_harness::Device;
+use anywarp_harness::suite::Trial;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -17,24 +17,24 @@ const HOPPER_GROUPS: [&str; 2] = ["lt_fp8", "tensor_maps"];
 pub fn trials() -> Vec<Trial> {
     let unmarked = RECORDING.lines().filter(|line| line.split('\t').count() == 2);
     let groups: BTreeSet<_> = unmarked.filter_map(|line| Some(line.split_once(':')?.0)).collect();
-    let devices = [None].into_iter().chain(Gpu::selected().into_iter().map(Some));
-    let on = |gpu: Option<Gpu>| {
-        let prefix = gpu.map(|gpu| format!("{}::", gpu.name())).unwrap_or_default();
+    let devices = Device::each();
+    let on = |device: Device| {
+        let prefix = run::prefix(device);
         let make =
-            move |&group| trial(format!("{prefix}probe::{group}"), move || replay(gpu, group));
+            move |&group| trial(format!("{prefix}probe::{group}"), move || replay(device, group));
         groups.iter().map(make)
     };
     devices.flat_map(on).collect()
 }
 
-fn replay(gpu: Option<Gpu>, group: &str) -> Result<()> {
-    let mut command = run::command_on(gpu, Path::new("python3"))?;
+fn replay(device: Device, group: &str) -> Result<()> {
+    let mut command = run::command_on(device, Path::new("python3"))?;
     command.arg(Path::new(FOLDER).join("probe.py")).args(["replay", group]);
     command.env("PYTHONDONTWRITEBYTECODE", "1");
     if run::on_system_driver() {
         command.env("LD_LIBRARY_PATH", CUDA_13.libraries()?);
     } else {
-        command.args(["--device", gpu.map_or("cpu", Gpu::name)]);
+        command.args(["--device", device.name]);
     }
     if HOPPER_GROUPS.contains(&group) {
         command.env("ANYWARP_CC", "9.0");

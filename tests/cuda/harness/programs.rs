@@ -3,8 +3,8 @@
 use crate::build::{CUDA_12, CUDA_13, Recipe, Toolkit, source};
 use crate::{run, setting, trial};
 use anyhow::{Result, ensure};
-use anywarp_test_gpus::Gpu;
-use libtest_mimic::Trial;
+use anywarp_harness::Device;
+use anywarp_harness::suite::Trial;
 use std::fs;
 use std::process::Command;
 
@@ -131,9 +131,9 @@ pub fn trials_of(
 
 pub fn trials() -> Vec<Trial> {
     let products = cublas(CUDA_12, "products.cpp");
-    let on_cpu = |recipe: &Recipe, case: &str| plainly(None, recipe, case);
+    let on_cpu = |recipe: &Recipe, case: &str| plainly(Device::primary(), recipe, case);
     let mut groups = vec![
-        trials_of("faults", &kernels(CUDA_12, "faults.cu"), |it, case| plainly(None, it, case)),
+        trials_of("faults", &kernels(CUDA_12, "faults.cu"), on_cpu),
         trials_of("refusals_13", &refusals(CUDA_13, UNSUPPORTED), on_cpu),
         trials_of("refusals_no_ptx", &refusals(CUDA_12, MACHINE_CODE), on_cpu),
         trials_of("refusals_no_ptx_13", &refusals(CUDA_13, MACHINE_CODE), on_cpu),
@@ -145,30 +145,30 @@ pub fn trials() -> Vec<Trial> {
             openblas_is_found(&products)
         })],
     ];
-    for gpu in [None].into_iter().chain(Gpu::selected().into_iter().map(Some)) {
-        let prefix = gpu.map(|gpu| format!("{}::", gpu.name())).unwrap_or_default();
-        groups.push(examples(gpu, &prefix));
-        if gpu == Some(Gpu::Real) {
+    for device in Device::each() {
+        let prefix = run::prefix(device);
+        groups.push(examples(device, &prefix));
+        if device == Device::AMD {
             let products = cublas(CUDA_12, "products.cpp");
             groups.push(trials_of("amd::products_auto", &products, products_on_own_rocblas));
         }
         let mut programs = programs();
         // The second toolkit's build differs only in its entry points, which one GPU is enough for.
-        if gpu.is_some() && gpu != Gpu::selected().first().copied() {
+        if device.is_gpu() && Some(device) != Device::gpus().next() {
             programs.retain(|(group, _)| !group.ends_with("_13"));
         }
-        programs.extend(gpu.map(|_| ("products", cublas(CUDA_12, "products.cpp"))));
+        programs.extend(device.is_gpu().then(|| ("products", cublas(CUDA_12, "products.cpp"))));
         groups.extend(programs.iter().map(|(group, recipe)| {
             trials_of(&format!("{prefix}{group}"), recipe, move |recipe, case| {
-                plainly(gpu, recipe, case)
+                plainly(device, recipe, case)
             })
         }));
     }
-    if let Some(&first) = Gpu::selected().first() {
-        let simulated = matches!(first, Gpu::Simulated(_));
-        let pair = if simulated { Gpu::Simulated("gfx1100,gfx942") } else { first };
+    if let Some(first) = Device::gpus().next() {
+        let pair =
+            if first.is_simulated() { Device::simulated_amd("gfx1100,gfx942") } else { first };
         let recipe = kernels(CUDA_13, "two_gpus.cu");
-        groups.push(trials_of("two_gpus", &recipe, move |it, case| plainly(Some(pair), it, case)));
+        groups.push(trials_of("two_gpus", &recipe, move |it, case| plainly(pair, it, case)));
     }
     // Neighbouring tests run at the same time. Taking one from each group in turn lets the
     // programs build side by side.
@@ -178,11 +178,11 @@ pub fn trials() -> Vec<Trial> {
     trials.into_iter().map(|(_, trial)| trial).collect()
 }
 
-fn plainly(gpu: Option<Gpu>, recipe: &Recipe, case: &str) -> Result<()> {
-    if gpu == Some(Gpu::IntelCpu) {
+fn plainly(device: Device, recipe: &Recipe, case: &str) -> Result<()> {
+    if device == Device::INTEL_CPU {
         crate::opencl::skip_if_excepted(case)?;
     }
-    passes(&mut run::command_on(gpu, &recipe.build()?)?, case)
+    passes(&mut run::command_on(device, &recipe.build()?)?, case)
 }
 
 pub fn passes(command: &mut Command, case: &str) -> Result<()> {
@@ -205,7 +205,7 @@ fn products_on_builtin(recipe: &Recipe, case: &str) -> Result<()> {
 }
 
 fn products_on_own_rocblas(recipe: &Recipe, case: &str) -> Result<()> {
-    let mut command = run::command_on(Some(Gpu::Real), &recipe.build()?)?;
+    let mut command = run::command_on(Device::AMD, &recipe.build()?)?;
     run::succeed(command.arg(case).env("ANYWARP_AMD_BLAS", "auto")).map(drop)
 }
 
@@ -244,7 +244,7 @@ fn openblas_is_found(recipe: &Recipe) -> Result<()> {
 }
 
 /// Built as their opening comments say. Each checks its own results.
-fn examples(gpu: Option<Gpu>, prefix: &str) -> Vec<Trial> {
+fn examples(device: Device, prefix: &str) -> Vec<Trial> {
     let examples: [(_, &[_], _); 3] = [
         ("saxpy_gemm.cu", &["-lcublas"], "256: all 65536 values match"),
         ("reduction.cu", &[], "49500003 on the device"),
@@ -254,7 +254,7 @@ fn examples(gpu: Option<Gpu>, prefix: &str) -> Vec<Trial> {
         trial(format!("{prefix}examples::{name}"), move || {
             let program =
                 Recipe::new(CUDA_13, &format!("../../../examples/{name}")).link(flags).build()?;
-            let stdout = run::succeed_quietly(&mut run::command_on(gpu, &program)?)?;
+            let stdout = run::succeed_quietly(&mut run::command_on(device, &program)?)?;
             ensure!(stdout.contains(expected), "it printed:\n{stdout}");
             Ok(())
         })

@@ -5,8 +5,8 @@ use crate::loading::preloaded;
 use crate::redirection::Mocks;
 use crate::{run, trial};
 use anyhow::{Result, ensure};
-use anywarp_test_gpus::Gpu;
-use libtest_mimic::Trial;
+use anywarp_harness::Device;
+use anywarp_harness::suite::Trial;
 use std::path::Path;
 use std::{fs, process::Command};
 
@@ -25,11 +25,11 @@ pub fn trials() -> Vec<Trial> {
     let mocks = || run::dist().and_then(|_| Mocks::new());
     let on_cpu =
         tests.map(|(name, test)| trial(format!("quirks::{name}"), move || test(&mocks()?)));
-    let devices = [None].into_iter().chain(Gpu::selected().into_iter().map(Some));
-    let on_each = devices.map(|gpu| {
-        let prefix = gpu.map(|gpu| format!("{}::", gpu.name())).unwrap_or_default();
+    let devices = Device::each();
+    let on_each = devices.map(|device| {
+        let prefix = run::prefix(device);
         trial(format!("{prefix}quirks::lightgbms_streams_keep_their_order"), move || {
-            lightgbms_streams_keep_their_order(&mocks()?, gpu)
+            lightgbms_streams_keep_their_order(&mocks()?, device)
         })
     });
     on_cpu.into_iter().chain(on_each).collect()
@@ -156,8 +156,8 @@ fn python_starts_with_its_variables(mocks: &Mocks) -> Result<()> {
     Ok(())
 }
 
-fn lightgbms_streams_keep_their_order(mocks: &Mocks, gpu: Option<Gpu>) -> Result<()> {
+fn lightgbms_streams_keep_their_order(mocks: &Mocks, device: Device) -> Result<()> {
     let lightgbm = library(mocks, "libany.so", "[LightGBM] [Fatal] %s", &[])?;
-    let mut command = run::command_on(gpu, &mocks.opener(&[])?)?;
+    let mut command = run::command_on(device, &mocks.opener(&[])?)?;
     prints(command.args([&lightgbm, "overtakes", "call"]), "in order")
 }

@@ -4,7 +4,7 @@
 use crate::build::{CUDA_12, Recipe, source};
 use crate::{run, trial};
 use anyhow::{Result, ensure};
-use libtest_mimic::Trial;
+use anywarp_harness::suite::Trial;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, process::Command};

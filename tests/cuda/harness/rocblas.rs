@@ -4,22 +4,22 @@ use crate::build::{CUDA_12, Recipe, source};
 use crate::programs::{blas_matrices, cublas, lt_products, trials_of};
 use crate::{Skipped, run, setting, trial};
 use anyhow::{Result, anyhow, ensure};
-use anywarp_test_gpus::Gpu;
-use libtest_mimic::Trial;
+use anywarp_harness::Device;
+use anywarp_harness::suite::Trial;
 use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 use tempfile::TempDir;
 
 /// The mapping does not depend on the GPU.
-const GPU: Gpu = Gpu::Simulated("gfx1100");
+const GPU: Device = Device::simulated_amd("gfx1100");
 
 const INDEX: &str = "rocblas/library/TensileLibrary_lazy_gfx1100.dat";
 const LACKING: &str = "int8 operands and an f32 result";
 const FALLBACK: &str = "using anywarp's own, slower GEMM kernel";
 
 pub fn trials() -> Vec<Trial> {
-    if Gpu::selected().contains(&Gpu::Real) {
+    if Device::gpus().any(|gpu| gpu == Device::AMD) {
         return trials_of("amd::rocblas", &products(), on_this_machine);
     }
     let served = ["sgemm", "batches", "stream_order", "sums_keep_their_precision"];
@@ -49,13 +49,13 @@ fn products() -> Recipe {
     cublas(CUDA_12, "products.cpp")
 }
 
-fn command(gpu: Gpu, case: &str) -> Result<Command> {
+fn command(gpu: Device, case: &str) -> Result<Command> {
     command_of(&products(), gpu, case)
 }
 
-fn command_of(program: &Recipe, gpu: Gpu, case: &str) -> Result<Command> {
+fn command_of(program: &Recipe, gpu: Device, case: &str) -> Result<Command> {
     run::dist()?;
-    let mut command = run::command_on(Some(gpu), &program.build()?)?;
+    let mut command = run::command_on(gpu, &program.build()?)?;
     command.arg(case).env("ANYWARP_AMD_BLAS", "auto").env_remove("ROCBLAS_TENSILE_LIBPATH");
     Ok(command)
 }
@@ -188,7 +188,7 @@ fn real_rocblas() -> Result<()> {
     let (scratch, program) = (run::scratch_folder()?, products().build()?);
     let trace = scratch.path().join("trace");
     let launched = run::launched(&run::dist()?, &folder.join("ld-linux-x86-64.so.2"));
-    let mut command = GPU.command(launched.get_program()).map_err(|why| anyhow!(why))?;
+    let mut command = GPU.command(launched.get_program())?;
     command.args(launched.get_args()).arg("--library-path").arg(&folder);
     command.arg(program).arg("every_form").env("ANYWARP_GPUSIM_TRACE", &trace);
     said_once(&run::succeed(command.env("ANYWARP_AMD_BLAS", "auto"))?.stderr, LACKING)?;
@@ -202,7 +202,7 @@ fn on_this_machine(_: &Recipe, case: &str) -> Result<()> {
     let waits =
         "rocBLAS waits for the stream to read factors on the device, and this test holds it";
     ensure!(case != "stream_order", Skipped(waits.into()));
-    let log = run::succeed(command(Gpu::Real, case)?.env("ANYWARP_LOG", "info"))?.stderr;
+    let log = run::succeed(command(Device::AMD, case)?.env("ANYWARP_LOG", "info"))?.stderr;
     ensure!(!log.contains("BLAS: anywarp's"), Skipped("there is no rocBLAS for this GPU".into()));
     Ok(())
 }

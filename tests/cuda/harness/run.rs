@@ -1,16 +1,13 @@
 //! Runs a built program, on anywarp or on the machine's own driver.
 
 use crate::{Skipped, coverage, setting};
-use anyhow::{Result, anyhow, bail, ensure};
-use anywarp_contract::CpuLevel;
+use anyhow::{Result, ensure};
+use anywarp_harness::store::Store;
+use anywarp_harness::{Device, process};
 use anywarp_ocloc::Ocloc;
-use anywarp_test_gpus::Gpu;
-use std::io::{Read, Seek};
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{env, fs, fs::File, thread};
+use std::time::Duration;
 use tempfile::TempDir;
 
 /// Only a hang takes this long.
@@ -20,7 +17,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(180);
 const EXIT_SKIPPED: i32 = 77;
 
 pub fn on_system_driver() -> bool {
-    env::var_os("ANYWARP_TEST_DRIVER").is_some_and(|driver| driver == "system")
+    Device::primary() == Device::SYSTEM
 }
 
 /// For tests of anywarp itself rather than of CUDA's behaviour.
@@ -33,70 +30,37 @@ pub fn scratch_folder() -> Result<TempDir> {
     Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
 }
 
-/// A command for the program on the driver under test.
-pub fn command(program: &Path) -> Result<Command> {
-    Ok(if on_system_driver() { Command::new(program) } else { launched(&dist()?, program) })
+/// What the names of a device's tests start with.
+pub fn prefix(device: Device) -> String {
+    if device == Device::primary() { String::new() } else { format!("{device}::") }
 }
 
-/// A command for the program on that GPU, or else on the driver under test.
-pub fn command_on(gpu: Option<Gpu>, program: &Path) -> Result<Command> {
-    let plain = command(program)?;
-    let Some(gpu) = gpu else { return Ok(plain) };
-    let mut command =
-        gpu.command(plain.get_program()).map_err(|why| anyhow!(Skipped(why.into())))?;
-    // Results must not depend on whether the machine has a vendor's BLAS, which has its own tests.
-    command.args(plain.get_args()).env("ANYWARP_AMD_BLAS", "ptx").env("ANYWARP_INTEL_BLAS", "ptx");
+/// A command for the program on the primary device.
+pub fn command(program: &Path) -> Result<Command> {
+    command_on(Device::primary(), program)
+}
+
+pub fn command_on(device: Device, program: &Path) -> Result<Command> {
+    if device == Device::SYSTEM {
+        return Ok(Command::new(program));
+    }
+    let mut command = anywarp(device)?;
+    command.args(["run", "--"]).arg(program);
     Ok(command)
 }
 
-/// A device on which code differs: the CPU with one instruction set, or a GPU.
-#[derive(Clone, Copy)]
-pub enum Device {
-    Cpu(CpuLevel),
-    Gpu(Gpu),
-    System,
-}
-
-impl Device {
-    pub fn each() -> impl Iterator<Item = Self> {
-        let own = match on_system_driver() {
-            true => vec![Self::System],
-            false => CpuLevel::ALL.map(Self::Cpu).into(),
-        };
-        own.into_iter().chain(Gpu::selected().into_iter().map(Self::Gpu))
-    }
-
-    pub fn name(self) -> String {
-        match self {
-            Self::Cpu(level) => format!("cpu-{}", level.name()),
-            Self::Gpu(gpu) => gpu.name().into(),
-            Self::System => "system".into(),
-        }
-    }
-
-    pub fn command(self, program: &Path) -> Result<Command> {
-        match self {
-            Self::Cpu(level) => {
-                ensure!(level <= CpuLevel::of_host(), Skipped("this machine lacks it".into()));
-                let mut command = command(program)?;
-                command.env("ANYWARP_CPU_ISA", level.name());
-                Ok(command)
-            }
-            Self::Gpu(gpu) => command_on(Some(gpu), program),
-            Self::System => command(program),
-        }
-    }
+/// The `anywarp` command on the device, waiting for its arguments.
+pub fn anywarp(device: Device) -> Result<Command> {
+    let mut command = device.command(dist()?.join("bin/anywarp"))?;
+    // Results must not depend on whether the machine has a vendor's BLAS, which has its own tests.
+    command.env("ANYWARP_AMD_BLAS", "ptx").env("ANYWARP_INTEL_BLAS", "ptx");
+    Ok(command)
 }
 
 pub fn launched(dist: &Path, program: &Path) -> Command {
     let mut command = Command::new(dist.join("bin/anywarp"));
     command.args(["run", "--"]).arg(program);
     command
-}
-
-/// What the OpenCL driver has compiled in this run of the suite.
-pub fn shared_binaries() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join("opencl")
 }
 
 pub struct Output {
@@ -108,11 +72,7 @@ pub struct Output {
 /// Unless the command says otherwise, it gets the CPU, an empty cache and the default log level.
 /// What SPIR-V it leaves in that cache must compile for Intel's GPUs.
 pub fn output(command: &mut Command) -> Result<Output> {
-    let cache = scratch_folder()?;
-    // Intel's runtime is slow to compile, and many cases give it the same SPIR-V.
-    let binaries = shared_binaries();
-    fs::create_dir_all(&binaries)?;
-    symlink(binaries, cache.path().join("opencl"))?;
+    let cache = Store::shared()?.kernel_cache()?;
     for (name, value) in [
         ("ANYWARP_DEVICE", "cpu".as_ref()),
         ("ANYWARP_CACHE_DIR", cache.path().as_os_str()),
@@ -125,32 +85,12 @@ pub fn output(command: &mut Command) -> Result<Output> {
     let device = command.get_envs().find(|(name, _)| *name == "ANYWARP_DEVICE");
     let calls = coverage::call_log(device.and_then(|it| it.1).unwrap_or("auto".as_ref()))?;
     command.env("ANYWARP_CALL_LOG", calls);
-    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    let mut child = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
-    let start = Instant::now();
-    while child.try_wait()?.is_none() && start.elapsed() < TIME_LIMIT {
-        thread::sleep(Duration::from_millis(5));
-    }
-    child.kill()?;
-    let status = child.wait()?;
-    let output =
-        Output { code: status.code(), stdout: contents(stdout)?, stderr: contents(stderr)? };
-    if output.code.is_none() {
-        let how =
-            if start.elapsed() < TIME_LIMIT { status.to_string() } else { "a time-out".into() };
-        bail!("{command:?} ended with {how}\n{}{}", output.stdout, output.stderr);
-    }
+    let process::Output { status, stdout, stderr } = process::output(command, TIME_LIMIT)?;
+    ensure!(status.code().is_some(), "{command:?} ended with {status}\n{stdout}{stderr}");
     if let Ok(ocloc) = Ocloc::for_tests() {
         ocloc.compile_launched(cache.path())?;
     }
-    Ok(output)
-}
-
-fn contents(mut file: File) -> Result<String> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(Output { code: status.code(), stdout, stderr })
 }
 
 pub fn succeed(command: &mut Command) -> Result<Output> {

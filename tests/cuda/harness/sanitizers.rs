@@ -1,10 +1,10 @@
 //! Programs built with AddressSanitizer, by each compiler and with each form of its runtime.
 
 use crate::build::{CUDA_12, Recipe};
-use crate::{Skipped, run, trial};
-use anyhow::{Result, anyhow, ensure};
-use anywarp_test_gpus::Gpu;
-use libtest_mimic::Trial;
+use crate::{run, trial};
+use anyhow::{Result, ensure};
+use anywarp_harness::Device;
+use anywarp_harness::suite::Trial;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -23,12 +23,14 @@ const PRELOAD: &str = r#"LD_PRELOAD="$0/lib/libcuda.so.1${LD_PRELOAD:+:$LD_PRELO
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::from(BUILDS.map(|(name, linker)| {
-        trial(format!("sanitizers::{name}"), move || runs(None, linker, &[LAUNCHER, ENV, PRELOAD]))
+        trial(format!("sanitizers::{name}"), move || {
+            runs(Device::CPU, linker, &[LAUNCHER, ENV, PRELOAD])
+        })
     }));
     trials.push(trial("sanitizers::options_of_the_programs_own", options_of_the_programs_own));
-    trials.extend(Gpu::selected().into_iter().map(|gpu| {
-        let name = format!("{}::sanitizers::gcc_shared", gpu.name());
-        trial(name, move || runs(Some(gpu), BUILDS[0].1, &[LAUNCHER]))
+    trials.extend(Device::gpus().map(|device| {
+        let name = format!("{}::sanitizers::gcc_shared", device.name);
+        trial(name, move || runs(device, BUILDS[0].1, &[LAUNCHER]))
     }));
     trials
 }
@@ -49,24 +51,21 @@ fn build(folder: &Path, linker: &[&str]) -> Result<PathBuf> {
     Ok(program)
 }
 
-fn under(gpu: Option<Gpu>, way: &str, program: &Path) -> Result<Command> {
-    let mut command = match gpu {
-        Some(gpu) => gpu.command("sh").map_err(|why| anyhow!(Skipped(why.into())))?,
-        None => Command::new("sh"),
-    };
+fn under(device: Device, way: &str, program: &Path) -> Result<Command> {
+    let mut command = device.command("sh")?;
     command.args(["-c", way]).arg(run::dist()?).arg(program).env_remove("ASAN_OPTIONS");
     command.env("CUDA_VISIBLE_DEVICES", "0");
     Ok(command)
 }
 
-fn runs(gpu: Option<Gpu>, linker: &[&str], ways: &[&str]) -> Result<()> {
+fn runs(device: Device, linker: &[&str], ways: &[&str]) -> Result<()> {
     let folder = run::scratch_folder()?;
     let program = build(folder.path(), linker)?;
     for way in ways {
-        let stdout = run::succeed_quietly(under(gpu, way, &program)?.arg("parent"))?;
+        let stdout = run::succeed_quietly(under(device, way, &program)?.arg("parent"))?;
         ensure!(stdout == "child: 4950\nparent: 4950\n", "{way}: {stdout}");
     }
-    let said = run::output(under(gpu, ways[0], &program)?.arg("overflow"))?.stderr;
+    let said = run::output(under(device, ways[0], &program)?.arg("overflow"))?.stderr;
     ensure!(said.contains("heap-buffer-overflow"), "the sanitizer is not at work: {said}");
     Ok(())
 }
@@ -77,7 +76,7 @@ fn options_of_the_programs_own() -> Result<()> {
     let program =
         build(folder.path(), &["g++", "-Wl,--defsym=__asan_default_options=own_options"])?;
     for way in [LAUNCHER, ENV] {
-        let mut command = under(None, way, &program)?;
+        let mut command = under(Device::CPU, way, &program)?;
         let output = run::output(command.arg("overflow").env("ASAN_OPTIONS", "print_summary=0"))?;
         let said = output.stderr;
         ensure!(said.contains("heap-buffer-overflow") && !said.contains("SUMMARY"), "{said}");

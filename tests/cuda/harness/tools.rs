@@ -4,8 +4,8 @@ use crate::build::{CUDA_12, CUDA_13, Recipe};
 use crate::loading::copy_folder;
 use crate::{portability, run, trial};
 use anyhow::{Context, Result, ensure};
-use anywarp_test_gpus::Gpu;
-use libtest_mimic::Trial;
+use anywarp_harness::Device;
+use anywarp_harness::suite::Trial;
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,25 +24,20 @@ pub fn trials() -> Vec<Trial> {
         trial("trace::saves_failing_kernels", trace_saves_failing_kernels),
         trial("trace::replaces_no_file", trace_replaces_no_file),
     ];
-    for gpu in [None].into_iter().chain(Gpu::selected().into_iter().map(Some)) {
-        let prefix = gpu.map(|gpu| format!("{}::", gpu.name())).unwrap_or_default();
-        trials.push(trial(format!("{prefix}doctor::tries_the_device"), move || doctor_tries(gpu)));
+    for device in Device::each() {
+        let prefix = run::prefix(device);
+        trials
+            .push(trial(format!("{prefix}doctor::tries_the_device"), move || doctor_tries(device)));
         trials.push(trial(format!("{prefix}trace::has_calls_and_times"), move || {
-            trace_has_calls(gpu)
+            trace_has_calls(device)
         }));
     }
     trials
 }
 
-fn anywarp(gpu: Option<Gpu>, arguments: &[&str]) -> Result<Command> {
-    let program = run::dist()?.join("bin/anywarp");
-    let mut command = match gpu {
-        Some(gpu) => {
-            gpu.command(&program).map_err(|why| anyhow::anyhow!(crate::Skipped(why.into())))?
-        }
-        None => Command::new(program),
-    };
-    command.args(arguments).env("ANYWARP_AMD_BLAS", "ptx").env("ANYWARP_INTEL_BLAS", "ptx");
+fn anywarp(device: Device, arguments: &[&str]) -> Result<Command> {
+    let mut command = run::anywarp(device)?;
+    command.args(arguments);
     Ok(command)
 }
 
@@ -58,22 +53,21 @@ fn answer(command: &mut Command, code: i32) -> Result<Value> {
     Ok(serde_json::from_str(&output.stdout)?)
 }
 
-fn doctor_tries(gpu: Option<Gpu>) -> Result<()> {
-    let name = gpu.map_or("cpu", |gpu| if gpu.is_intels() { "intel" } else { "amd" });
+fn doctor_tries(device: Device) -> Result<()> {
     // The machine's own GPUs may have problems.
     let report: Value =
-        serde_json::from_str(&run::output(&mut anywarp(gpu, &["doctor", "--json"])?)?.stdout)?;
+        serde_json::from_str(&run::output(&mut anywarp(device, &["doctor", "--json"])?)?.stdout)?;
     let kind = report["kinds"]
         .as_array()
-        .and_then(|all| all.iter().find(|it| it["name"] == name))
+        .and_then(|all| all.iter().find(|it| it["name"] == device.kind()))
         .context("no such kind")?;
-    let device = &kind["devices"][0];
+    let found = &kind["devices"][0];
     ensure!(
-        device["kernel"] == "ok" && device["gemm"] == "ok" && device["blas"].is_string(),
+        found["kernel"] == "ok" && found["gemm"] == "ok" && found["blas"].is_string(),
         "{report:#}"
     );
     ensure!(
-        gpu.is_none() || kind["libraries"][0].is_string(),
+        !device.is_gpu() || kind["libraries"][0].is_string(),
         "the driver is not named: {report:#}"
     );
     Ok(())
@@ -86,11 +80,14 @@ fn doctor_names_problems() -> Result<()> {
         Ok(())
     };
     says(
-        anywarp(None, &["doctor"])?.env("ANYWARP_CACHE_DIR", "/dev/null/cache"),
+        anywarp(Device::CPU, &["doctor"])?.env("ANYWARP_CACHE_DIR", "/dev/null/cache"),
         "set ANYWARP_CACHE_DIR",
     )?;
-    says(anywarp(None, &["doctor"])?.env("ANYWARP_CPU_BLAS", "/no/such/blas"), "a GEMM failed")?;
-    says(anywarp(None, &["doctor"])?.env("ANYWARP_CC", "eight"), "like 8.6")?;
+    says(
+        anywarp(Device::CPU, &["doctor"])?.env("ANYWARP_CPU_BLAS", "/no/such/blas"),
+        "a GEMM failed",
+    )?;
+    says(anywarp(Device::CPU, &["doctor"])?.env("ANYWARP_CC", "eight"), "like 8.6")?;
     let scratch = run::scratch_folder()?;
     let copy = scratch.path().join("dist");
     copy_folder(&run::dist()?, &copy)?;
@@ -100,7 +97,7 @@ fn doctor_names_problems() -> Result<()> {
 
 fn inspect_program_that_runs() -> Result<()> {
     let program = portability::recipe(CUDA_12).build()?;
-    let report = answer(anywarp(None, &["inspect"])?.arg(&program), 0)?;
+    let report = answer(anywarp(Device::CPU, &["inspect"])?.arg(&program), 0)?;
     let code = &report["files"][0]["code"];
     ensure!(
         report["verdict"] == "yes" && report["libraries"]["libcublas.so.12"] == "replaced",
@@ -110,7 +107,7 @@ fn inspect_program_that_runs() -> Result<()> {
         code["kernels"].as_u64() >= Some(2) && code["kernels"] == code["supported_kernels"],
         "{report:#}"
     );
-    ensure!(answer(&mut anywarp(None, &["inspect", "sh"])?, 0)?["verdict"] == "no_cuda");
+    ensure!(answer(&mut anywarp(Device::CPU, &["inspect", "sh"])?, 0)?["verdict"] == "no_cuda");
     Ok(())
 }
 
@@ -118,7 +115,7 @@ fn inspect_program_without_ptx() -> Result<()> {
     let program = Recipe::new(CUDA_12, "no_ptx.cu")
         .compile(&["-gencode=arch=compute_80,code=sm_80"])
         .build()?;
-    let output = run::output(anywarp(None, &["inspect"])?.arg(program))?;
+    let output = run::output(anywarp(Device::CPU, &["inspect"])?.arg(program))?;
     let words = ["PTX: none", "sm_80", "without PTX: 1", "-gencode", "Will it run? No."];
     ensure!(
         output.code == Some(3) && words.iter().all(|it| output.stdout.contains(it)),
@@ -142,7 +139,7 @@ fn inspect_names_what_is_lacking() -> Result<()> {
     let flags =
         ["-xc", "/dev/null", "-lkernels", "-Wl,--allow-shlib-undefined,-rpath,$ORIGIN", "-L"];
     run::succeed(Command::new("cc").args(flags).arg(scratch.path()).arg("-o").arg(&program))?;
-    let report = answer(anywarp(None, &["inspect"])?.arg(&program), 3)?;
+    let report = answer(anywarp(Device::CPU, &["inspect"])?.arg(&program), 3)?;
     let (file, code) = (&report["files"][0], &report["files"][0]["code"]);
     ensure!(
         report["verdict"] == "partly" && file["path"] == json!(copy.canonicalize()?),
@@ -162,7 +159,7 @@ fn inspect_names_what_is_lacking() -> Result<()> {
     );
 
     fs::remove_file(copy)?;
-    let report = answer(anywarp(None, &["inspect"])?.arg(&program), 3)?;
+    let report = answer(anywarp(Device::CPU, &["inspect"])?.arg(&program), 3)?;
     ensure!(
         report["verdict"] == "no" && report["libraries"]["libkernels.so"] == "missing",
         "{report:#}"
@@ -200,13 +197,14 @@ fn files_named(folder: &Path, start: &str) -> Result<Vec<PathBuf>> {
     Ok(files.map(|file| file.path()).collect())
 }
 
-fn trace_has_calls(gpu: Option<Gpu>) -> Result<()> {
+fn trace_has_calls(device: Device) -> Result<()> {
     let program =
         Recipe::new(CUDA_13, "../../../examples/saxpy_gemm.cu").link(&["-lcublas"]).build()?;
     let scratch = run::scratch_folder()?;
-    let log =
-        run::succeed(anywarp(gpu, &["run", "--trace", "--"])?.arg(program).current_dir(&scratch))?
-            .stderr;
+    let log = run::succeed(
+        anywarp(device, &["run", "--trace", "--"])?.arg(program).current_dir(&scratch),
+    )?
+    .stderr;
     let read = |start| -> Result<String> {
         Ok(fs::read_to_string(
             files_named(&scratch.path().join("anywarp-trace"), start)?.first().context(start)?,
@@ -246,7 +244,8 @@ fn trace_has_calls(gpu: Option<Gpu>) -> Result<()> {
 fn trace_saves_failing_kernels() -> Result<()> {
     let scratch = run::scratch_folder()?;
     let flag = format!("--trace={}", scratch.path().join("new").display());
-    let log = run::succeed(anywarp(None, &["run", &flag, "--"])?.arg(lacking().build()?))?.stderr;
+    let log =
+        run::succeed(anywarp(Device::CPU, &["run", &flag, "--"])?.arg(lacking().build()?))?.stderr;
     ensure!(
         ["samples", "traps"].iter().all(|it| log.contains(&format!("PTX of kernel {it} is saved"))),
         "{log}"
@@ -255,7 +254,7 @@ fn trace_saves_failing_kernels() -> Result<()> {
     ensure!(saved.len() == 2, "{saved:?}");
     // The saved file alone shows the same fault, at the same place.
     let again = run::output(
-        anywarp(None, &["compile", "--target=cpu", "--kernel=samples"])?.arg(&saved[0]),
+        anywarp(Device::CPU, &["compile", "--target=cpu", "--kernel=samples"])?.arg(&saved[0]),
     )?
     .stderr;
     let fault = again
@@ -270,7 +269,7 @@ fn trace_replaces_no_file() -> Result<()> {
     let (scratch, program) = (run::scratch_folder()?, lacking().build()?);
     let script = "for it in calls-$$.txt trace-$$.2.json failed-$$.3-1.ptx; do echo mine >$it; done; exec \"$0\"";
     let words = ["run", "--trace=.", "--", "sh", "-c", script];
-    run::succeed(anywarp(None, &words)?.arg(program).current_dir(&scratch))?;
+    run::succeed(anywarp(Device::CPU, &words)?.arg(program).current_dir(&scratch))?;
     let files = files_named(scratch.path(), "")?;
     let kept = files.iter().filter(|it| fs::read(it).is_ok_and(|bytes| bytes == b"mine\n"));
     ensure!((kept.count(), files.len()) == (3, 8), "{files:?}");

@@ -1,30 +1,31 @@
 //! Which checks and devices there are, and the command behind each cell.
 
-use crate::{Options, matrix::Device};
+use crate::{Options, matrix};
 use anyhow::{Context, Result, bail, ensure};
-use anywarp_test_gpus::Gpu;
+use anywarp_harness::Device;
 use std::{env, path::Path, process::Command};
 
 pub const SUITES: &str = "suites";
 const PTX_SUITE: &str = "suites/ptx";
 const CUDA_SUITE: &str = "suites/cuda";
 
-/// The CPU device, the GPUs that this machine has, and the stand-ins.
-pub fn devices(options: &Options) -> Vec<Device> {
-    let is_present = |kind: &&str| {
+/// The CPU device, the GPUs that this machine has, and the simulated ones.
+pub fn devices(options: &Options) -> Vec<matrix::Device> {
+    let is_present = |device: Device| {
         let mut probe = Command::new(options.anywarp());
-        let probe = probe.args(["run", "--device", kind, "--", "true"]).output();
+        let probe = probe.args(["run", "--device", device.kind(), "--", "true"]).output();
         probe.is_ok_and(|output| output.status.success())
     };
-    let real = ["cpu"].into_iter().chain(["amd", "intel"].into_iter().filter(is_present));
-    let simulated = Gpu::STAND_INS.map(|gpu| (gpu.name(), true));
-    let all = real.map(|name| (name, false)).chain(simulated);
-    all.map(|(name, simulated)| Device { name: name.into(), simulated }).collect()
+    let is_column = |&device: &Device| {
+        device == Device::CPU || device.is_simulated() || (device.is_gpu() && is_present(device))
+    };
+    let column = |it: Device| matrix::Device { name: it.name.into(), simulated: it.is_simulated() };
+    Device::all().filter(is_column).map(column).collect()
 }
 
 /// The checks that `device` runs.
 pub fn names(options: &Options, device: &str) -> Result<Vec<String>> {
-    let listing = applications(options, device, &options.output)?.arg("--list").output()?;
+    let listing = applications(options, device, &options.output).arg("--list").output()?;
     ensure!(listing.status.success(), "{}", String::from_utf8_lossy(&listing.stderr));
     let listed = String::from_utf8(listing.stdout)?;
     // The first line is a heading.
@@ -46,34 +47,30 @@ pub fn only_compiles(check: &str) -> bool {
 
 pub fn command(options: &Options, check: &str, device: &str, logs: &Path) -> Result<Command> {
     if application_of(check) != SUITES {
-        let mut command = applications(options, device, logs)?;
+        let mut command = applications(options, device, logs);
         command.args(["--exact", check]);
         return Ok(command);
     }
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     let harness = if check == PTX_SUITE { "run" } else { "cuda" };
     command.args(["test", "--release", "--workspace", "--test", harness, "--"]);
-    if device == "amd" || device == "intel" {
+    if device != "cpu" && !Device::named(device)?.is_simulated() {
         command.env("ANYWARP_TEST_DEVICE", device);
     }
+    let simulated = Device::all().filter(|device| device.is_simulated());
     match (check, device) {
         (PTX_SUITE, "cpu") => command.arg("cpu-"),
-        (_, "cpu") => command.args(Gpu::STAND_INS.map(|gpu| format!("--skip={}::", gpu.name()))),
+        (_, "cpu") => command.args(simulated.map(|gpu| format!("--skip={}::", gpu.name))),
         _ => command.arg(format!("{device}::")),
     };
     Ok(command)
 }
 
-fn applications(options: &Options, device: &str, logs: &Path) -> Result<Command> {
+fn applications(options: &Options, device: &str, logs: &Path) -> Command {
     let mut command = Command::new(&options.apps);
-    match Gpu::STAND_INS.into_iter().find(|gpu| gpu.name() == device) {
-        Some(Gpu::Simulated(_)) => drop(command.arg("--gpusim").arg(&options.gpusim)),
-        Some(gpu) => command = gpu.command(&options.apps).map_err(anyhow::Error::msg)?,
-        None => {}
-    }
     command.arg("--anywarp").arg(options.anywarp()).arg("--installer").arg(&options.installer);
     command.arg("--output").arg(logs).args(["--device", device]);
-    Ok(command)
+    command
 }
 
 /// What a passing check verified, from its output. The error is the reason for a failure.

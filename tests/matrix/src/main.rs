@@ -1,13 +1,13 @@
 //! `cargo xtask matrix`: every suite and application on every device.
 
 mod checks;
-mod limit;
 mod matrix;
 mod page;
 mod plan;
 mod report;
 
 use anyhow::Result;
+use anywarp_harness::process::Group;
 use clap::Parser;
 use matrix::{Cell, Change, Matrix, Status};
 use std::{
@@ -17,7 +17,7 @@ use std::{
     process::ExitCode,
     sync::Mutex,
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 const PUBLISHED_JSON: &str = "compatibility.json";
@@ -52,8 +52,6 @@ struct Options {
     dist: PathBuf,
     #[arg(long, hide = true)]
     apps: PathBuf,
-    #[arg(long, hide = true)]
-    gpusim: PathBuf,
     #[arg(long, hide = true)]
     installer: PathBuf,
     #[arg(long, hide = true)]
@@ -115,7 +113,9 @@ fn run_cell(options: &Options, cell: Cell) -> Result<Cell> {
     let (log, start) = (logs.join("output.txt"), Instant::now());
     let mut command = checks::command(options, &cell.check, &cell.device, &logs)?;
     command.env("ANYWARP_TEST_DIST", &options.dist);
-    let outcome = limit::run(&mut command, &log, options.limit).and_then(|succeeded| {
+    let file = fs::File::create(&log)?;
+    let outcome = Group::spawn(command.stderr(file.try_clone()?).stdout(file)).and_then(|group| {
+        let succeeded = group.finish(Duration::from_secs(options.limit))?.success();
         checks::judge(&cell.check, succeeded, &String::from_utf8_lossy(&fs::read(&log)?))
     });
     let (status, detail) = match outcome {

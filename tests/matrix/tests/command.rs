@@ -3,7 +3,7 @@
 use serde_json::Value;
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command};
 
-/// Two checks, of which stand-ins run the first. A file named after a check says how it ends.
+/// Two checks, of which simulated devices run the first. A file named after a check says how it ends.
 const APPS: &str = r#"#!/bin/sh
 cd "$(dirname "$0")"
 for last; do :; done
@@ -53,11 +53,7 @@ impl Fixture {
         self.write("ran", "");
         let output = Command::new(env!("CARGO_BIN_EXE_anywarp-matrix"))
             .current_dir(self.0.path())
-            .env("ANYWARP_TEST_INTEL_OPENCL", self.0.path())
-            .args(
-                "--dist=. --apps=./apps --gpusim=x --installer=x --output=out --docs=docs"
-                    .split(' '),
-            )
+            .args("--dist=. --apps=./apps --installer=x --output=out --docs=docs".split(' '))
             .args(flags.split(' '))
             .output()
             .unwrap();

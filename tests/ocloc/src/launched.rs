@@ -4,19 +4,16 @@ use crate::{GPUS, Job, Ocloc, Source};
 use anyhow::{Result, ensure};
 use anywarp_contract::intel::Image;
 use anywarp_contract::{CompiledKernel, Response, Variant, protocol};
-use std::collections::BTreeSet;
-use std::{fs, path::Path, sync::Mutex};
+use std::{fs, path::Path};
 
 const WARP_SIZE: u32 = 32;
 
 impl Ocloc {
     /// Checks that each kernel in that `ANYWARP_CACHE_DIR` compiles for every GPU, with a warp as
-    /// one hardware thread. A process does that once for each kernel. Returns how many there are.
+    /// one hardware thread. Returns how many there are.
     pub fn compile_launched(&self, cache: &Path) -> Result<usize> {
-        static SEEN: Mutex<BTreeSet<[u8; 32]>> = Mutex::new(BTreeSet::new());
-        let is_new = |image: &&Image| SEEN.lock().unwrap().insert(blake3::hash(&image.code).into());
         let (images, mut jobs) = (images(cache)?, Vec::new());
-        for image in images.iter().filter(is_new) {
+        for image in &images {
             // A GPU with too little local memory is given another variant.
             let room = if image.variant == Variant::Slab { 0 } else { image.fixed_shared_bytes };
             jobs.extend(GPUS.into_iter().filter(|gpu| room <= gpu.local_bytes).map(|gpu| Job {

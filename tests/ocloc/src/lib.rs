@@ -7,8 +7,10 @@ pub use binary::Binary;
 
 use anyhow::{Context, Result, bail, ensure};
 use anywarp_contract::intel::gpu_build_options;
+use anywarp_harness::setting;
+use anywarp_harness::store::{Key, Store};
 use std::path::{Path, PathBuf};
-use std::{env, fs, process::Command};
+use std::{fs, process::Command};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gpu {
@@ -48,18 +50,43 @@ pub struct Job<'a> {
 pub struct Ocloc(pub PathBuf);
 
 impl Ocloc {
-    /// The error says why a test must be skipped.
-    pub fn for_tests() -> Result<Self, &'static str> {
-        let path = env::var_os("ANYWARP_TEST_OCLOC").ok_or("ANYWARP_TEST_OCLOC is not set")?;
-        Ok(Self(path.into()))
+    pub fn for_tests() -> Result<Self> {
+        setting("ANYWARP_TEST_OCLOC").map(Self)
     }
 
     pub fn compile(&self, job: Job) -> Result<Binary> {
         Ok(self.compile_all(&[job])?.remove(0))
     }
 
-    /// All share one process, whose start costs more than a small kernel does.
+    /// Compiles only what the store lacks.
     pub fn compile_all(&self, jobs: &[Job]) -> Result<Vec<Binary>> {
+        let store = Store::shared()?;
+        let keys = jobs.iter().map(|job| self.key(job)).collect::<Result<Vec<_>>>()?;
+        let mut binaries = Vec::from_iter(keys.iter().map(|key| store.read("ocloc", key)));
+        let missing = Vec::from_iter((0..jobs.len()).filter(|&index| binaries[index].is_none()));
+        if !missing.is_empty() {
+            let made = self.compile_anew(&Vec::from_iter(missing.iter().map(|&it| &jobs[it])))?;
+            for (index, bytes) in missing.into_iter().zip(made) {
+                store.write("ocloc", &keys[index], &bytes)?;
+                binaries[index] = Some(bytes);
+            }
+        }
+        binaries.into_iter().flatten().map(Binary::new).collect()
+    }
+
+    fn key(&self, job: &Job) -> Result<Key> {
+        let mut key = Key::default();
+        // The script lies in the folder that has the compiler and its libraries.
+        key.add_folder(&self.0.with_file_name(""))?.add(job.gpu.name).add(&job.options);
+        match job.source {
+            Source::Spirv(code) => key.add("spirv").add(code),
+            Source::OpenClC(text) => key.add("c").add(text),
+        };
+        Ok(key)
+    }
+
+    /// All share one process, whose start costs more than a small kernel does.
+    fn compile_anew(&self, jobs: &[&Job]) -> Result<Vec<Vec<u8>>> {
         let (folder, mut list) = (tempfile::tempdir()?, String::new());
         for (index, Job { source, gpu, options }) in jobs.iter().enumerate() {
             let (input, flag, bytes) = match *source {
@@ -83,7 +110,7 @@ impl Ocloc {
                 complaints(&log)
             );
         }
-        (0..jobs.len()).map(|index| Binary::new(read(index)?)).collect()
+        (0..jobs.len()).map(|index| Ok(read(index)?)).collect()
     }
 
     /// The kernel's instructions, one a line, each with ocloc's comment on it.

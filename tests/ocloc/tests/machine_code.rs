@@ -3,8 +3,8 @@
 
 use anywarp_contract::intel::{BUILD_OPTIONS, Image};
 use anywarp_contract::{CompiledKernel, Request, Response, Target, Variant, protocol};
+use anywarp_harness::cases::{end, setting};
 use anywarp_ocloc::{Binary, GPUS, Gpu, Job, Ocloc, Source};
-use anywarp_test_cases::{setting, skip};
 use std::io::Write;
 use std::os::{fd::OwnedFd, unix::net::UnixStream};
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ struct Tools {
 
 fn tools() -> Tools {
     let anywarp = setting("ANYWARP_TEST_DIST").join("bin/anywarp");
-    Tools { anywarp, ocloc: Ocloc::for_tests().unwrap_or_else(|why| skip(why)) }
+    Tools { anywarp, ocloc: Ocloc::for_tests().unwrap_or_else(|error| end(error)) }
 }
 
 /// A kernel for one GPU.
@@ -220,7 +220,7 @@ fn f64_is_emulated_on_a_gpu_without_it() {
     assert!(error.to_lowercase().contains("double"), "{error}");
 }
 
-anywarp_test_cases::main!(
+anywarp_harness::main!(
     a_warp_is_one_simd32_thread,
     fences_are_real_and_reach_as_far_as_their_scope,
     loads_that_watch_memory_are_atomic,

@@ -80,22 +80,6 @@ impl Case {
         Ok(())
     }
 
-    /// Checks that every kernel was refused, in a line that names it, a place and the reason.
-    pub fn verify_refusal(&self, outcome: &Outcome, reason: &str) -> Result<()> {
-        for (step, result) in self.job.steps.iter().zip(&outcome.results) {
-            let Step::Launch(Launch { kernel, .. }) = step else { continue };
-            let refused = result.as_ref().is_err_and(|e| e.kind == FailureKind::Unsupported);
-            ensure!(refused, "{kernel} is listed as unsupported, but gave {result:?}");
-            let explains = |line: &str| [kernel, "line ", reason].iter().all(|s| line.contains(s));
-            ensure!(
-                outcome.log.lines().any(explains),
-                "{kernel}: unclear refusal: {}",
-                outcome.log
-            );
-        }
-        Ok(())
-    }
-
     pub fn verify(&self, outcome: &Outcome) -> Result<()> {
         ensure!(outcome.results.len() == self.checks.len(), "not every step ran");
         let mut complaints = Vec::new();

@@ -98,6 +98,5 @@ pub enum FailureKind {
     Assert,
     /// The launch was refused.
     Launch,
-    Unsupported,
     Other,
 }

@@ -94,7 +94,7 @@ fn every_spelling_gives_the_same_program() {
 }
 
 fn ptxas_accepts_the_spellings() {
-    let toolkit = anywarp_test_cases::setting("ANYWARP_TEST_CUDA12");
+    let toolkit = anywarp_harness::cases::setting("ANYWARP_TEST_CUDA12");
     let (_, text) = cases().find(|(file, _)| file.ends_with("memory/wrapping.ptx")).unwrap();
     for (name, respell) in RESPELLINGS {
         assert_ne!(respell(&text), text, "{name} changes nothing");
@@ -103,4 +103,4 @@ fn ptxas_accepts_the_spellings() {
     }
 }
 
-anywarp_test_cases::main!(every_spelling_gives_the_same_program, ptxas_accepts_the_spellings,);
+anywarp_harness::main!(every_spelling_gives_the_same_program, ptxas_accepts_the_spellings,);

@@ -1,13 +1,13 @@
 //! Makes a trial of each run-test and each seed, on `ptxas`, the interpreter and every device.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use anywarp_harness::suite::{self, Arguments, Sample, Trial};
+use anywarp_harness::{Device, Skipped, setting};
 use anywarp_ptx_tests::case::Case;
 use anywarp_ptx_tests::format::{RunTest, nvidia};
 use anywarp_ptx_tests::random::operands;
 use anywarp_ptx_tests::random::program::{self, Kind};
-use anywarp_ptx_tests::runner::device::{self, Device};
-use anywarp_ptx_tests::runner::{assemble, interpreter};
-use libtest_mimic::{Arguments, Completion, Trial};
+use anywarp_ptx_tests::runner::{assemble, device, interpreter};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -24,6 +24,27 @@ const PROGRAMS: [(Kind, &str, u64); 3] = [
     (Kind::Sliceable, "sliceable", 30),
     (Kind::Pointers, "pointers", 36),
 ];
+
+/// One file of most families, and a random program of each kind.
+const QUICK: Sample = Sample {
+    names: &[
+        "control/branches",
+        "control/calls",
+        "convert/to_integer",
+        "float/flush",
+        "host/printf",
+        "integer/carry",
+        "matrix/float",
+        "memory/atomic",
+        "memory/spaces",
+        "sync/barrier",
+        "sync/spin",
+        "warp/shuffle",
+        "random/program/0",
+        "random/pointers/0",
+    ],
+    simulated_groups: &[],
+};
 
 /// Where a case comes from.
 #[derive(Clone)]
@@ -62,9 +83,11 @@ fn main() -> Result<ExitCode> {
     let (sources, mut trials) = (sources()?, Vec::new());
     for runner in Runner::all() {
         let taken = sources.iter().filter(|(_, source)| runner.takes(source)).cloned();
-        trials.extend(taken.map(|(name, source)| trial(runner.clone(), name, source)));
+        trials.extend(taken.map(|(name, source)| trial(runner, name, source)));
     }
-    Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
+    let arguments = Arguments::from_args();
+    trials.push(QUICK.is_current(&trials));
+    Ok(suite::run(&arguments, QUICK.select(trials, &arguments)).exit_code())
 }
 
 fn seeds() -> Result<Range<u64>> {
@@ -106,101 +129,78 @@ fn sources() -> Result<Vec<(String, Source)>> {
 }
 
 /// What a case is put to.
-#[derive(Clone)]
+#[derive(Clone, Copy, PartialEq)]
 enum Runner {
-    Ptxas { toolkit: Option<PathBuf> },
+    Ptxas,
     Interpreter,
-    Device { device: Device, library: Option<PathBuf> },
+    Device(Device),
 }
 
 impl Runner {
-    fn all() -> Vec<Self> {
-        let toolkit = env::var_os("ANYWARP_TEST_CUDA12").map(PathBuf::from);
-        let (devices, library) = device::selected();
-        let devices =
-            devices.into_iter().map(|device| Self::Device { device, library: library.clone() });
-        [Self::Ptxas { toolkit }, Self::Interpreter].into_iter().chain(devices).collect()
+    fn all() -> impl Iterator<Item = Self> {
+        [Self::Ptxas, Self::Interpreter].into_iter().chain(Device::each_target().map(Self::Device))
     }
 
-    fn name(&self) -> &'static str {
+    fn name(self) -> &'static str {
         match self {
-            Self::Ptxas { .. } => "ptxas",
+            Self::Ptxas => "ptxas",
             Self::Interpreter => "interpreter",
-            Self::Device { device, .. } => device.name,
-        }
-    }
-
-    fn reason_to_skip(&self) -> Option<&'static str> {
-        match self {
-            Self::Ptxas { toolkit: None } => Some("ANYWARP_TEST_CUDA12 is not set"),
-            Self::Device { library: None, .. } => Some("ANYWARP_TEST_DIST is not set"),
-            Self::Device { device, .. } if !(device.is_present)() => Some("this machine lacks it"),
-            Self::Device { device, library: Some(library) } => device.command(library).err(),
-            _ => None,
+            Self::Device(device) => device.name,
         }
     }
 
     /// The interpreter is the judge of seeded cases, and `ptxas` sees each table with its file.
-    fn takes(&self, source: &Source) -> bool {
-        if let (Self::Ptxas { .. }, Source::File(text)) = (self, source) {
+    fn takes(self, source: &Source) -> bool {
+        match (self, source) {
             // CUDA 12.9's knows no later version than 8.8.
-            return !text.contains("\n.version 9.");
+            (Self::Ptxas, Source::File(text)) => !text.contains("\n.version 9."),
+            (_, Source::Program(Kind::Sliceable, _)) => {
+                matches!(self, Self::Device(device) if !device.is_gpu())
+            }
+            // A simulated GPU is slow, so the default run gives GPUs every third program.
+            (Self::Device(device), Source::Program(_, seed)) if device.is_gpu() => {
+                env::var_os("ANYWARP_TEST_SEEDS").is_some() || seed.is_multiple_of(3)
+            }
+            (Self::Device(_), _) | (_, Source::File(_)) | (Self::Ptxas, Source::Program(..)) => {
+                true
+            }
+            _ => false,
         }
-        if let Source::Program(Kind::Sliceable, _) = source {
-            return matches!(self, Self::Device { device, .. } if device.gpu.is_none());
-        }
-        if let (Self::Device { device, .. }, Source::Program(_, seed)) = (self, source) {
-            // A stand-in for a GPU is slow, so the default run gives it every third program.
-            let is_search = env::var_os("ANYWARP_TEST_SEEDS").is_some();
-            return device.gpu.is_none() || is_search || seed.is_multiple_of(3);
-        }
-        matches!(
-            (self, source),
-            (Self::Device { .. }, _)
-                | (_, Source::File(_))
-                | (Self::Ptxas { .. }, Source::Program(..))
-        )
     }
 
-    fn check(&self, name: &str, source: &Source, case: &mut Case) -> Result<()> {
+    fn check(self, source: &Source, case: &mut Case) -> Result<()> {
         match self {
-            Self::Ptxas { toolkit: Some(toolkit) } => match source {
-                Source::File(text) if *text != case.job.ptx => {
-                    assemble(toolkit, text).and_then(|()| assemble(toolkit, &case.job.ptx))
+            Self::Ptxas => {
+                let toolkit = setting("ANYWARP_TEST_CUDA12")?;
+                if let Source::File(text) = source {
+                    assemble(&toolkit, text)?;
                 }
-                _ => assemble(toolkit, &case.job.ptx),
-            },
+                assemble(&toolkit, &case.job.ptx)
+            }
             Self::Interpreter => case.verify(&interpreter::run(&case.job)?),
-            Self::Device { device, library: Some(library) } => {
+            Self::Device(device) => {
                 if !matches!(source, Source::File(_)) {
                     case.adopt(&interpreter::run(&case.job)?)?;
                 }
-                let outcome = device.run(library, &case.job)?;
-                match device.lacks.iter().find(|lack| lack.0 == name) {
-                    Some((_, reason)) => case.verify_refusal(&outcome, reason),
-                    None => case.verify(&outcome),
-                }
+                case.verify(&device::run(device, &case.job)?)
             }
-            _ => bail!("{}", self.reason_to_skip().unwrap_or_default()),
         }
     }
 }
 
-fn trial(runner: Runner, name: String, source: Source) -> Trial {
-    Trial::ignorable_test(format!("{}::{name}", runner.name()), move || {
-        let source = if runner.name() == "system" { source.for_nvidia() } else { Ok(source) };
-        let source = match runner.reason_to_skip().map_or(source, |why| Err(why.into())) {
-            Ok(source) => source,
-            Err(reason) => return Ok(Completion::ignored_with(reason)),
-        };
-        let mut case = source.generate().map_err(|error| format!("{error:#}"))?;
-        let Err(error) = runner.check(&name, &source, &mut case) else {
-            return Ok(Completion::Completed);
+fn trial(runner: Runner, name: String, mut source: Source) -> Trial {
+    suite::trial(format!("{}::{name}", runner.name()), move || {
+        if runner == Runner::Device(Device::SYSTEM) {
+            source = source.for_nvidia().map_err(|reason| anyhow!(Skipped(reason)))?;
+        }
+        let mut case = source.generate()?;
+        let error = match runner.check(&source, &mut case) {
+            Err(error) if !error.is::<Skipped>() => format!("{error:#}"),
+            outcome => return outcome,
         };
         let file_name = format!("{}-{}.ptx", runner.name(), name.replace('/', "-"));
         let saved = Path::new(env!("CARGO_TARGET_TMPDIR")).join(file_name);
         fs::write(&saved, &case.job.ptx)?;
-        Err(format!("{}\nThe PTX is in {}", format!("{error:#}").trim_end(), saved.display())
-            .into())
+        bail!("{}\nThe PTX is in {}", error.trim_end(), saved.display())
     })
 }

@@ -88,7 +88,7 @@ fn columns(ty: FloatType, count: usize) -> Vec<Vec<u64>> {
 
 fn check(op: impl Fn(Rounding) -> Op, to: FloatType, operands: &[Vec<u64>], host: Reference) {
     if CpuLevel::of_host() < CpuLevel::Avx2 {
-        anywarp_test_cases::skip("the references need the instructions that come with AVX2");
+        anywarp_harness::cases::skip("the references need the instructions that come with AVX2");
     }
     let magnitude = to.width().mask() >> 1;
     let is_nan = |bits| bits & magnitude > magnitude >> fraction_bits(to) << fraction_bits(to);

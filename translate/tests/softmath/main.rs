@@ -83,7 +83,7 @@ fn run((code, entry): &(Vec<u8>, u32), operands: &[Vec<u64>]) -> Vec<u64> {
     table
 }
 
-anywarp_test_cases::main!(
+anywarp_harness::main!(
     approximate::rcp,
     approximate::sqrt,
     approximate::rsqrt,

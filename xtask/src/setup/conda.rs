@@ -1,6 +1,6 @@
 //! Installs packages of conda-forge, with micromamba or else with conda's own library, py-rattler.
 
-use super::{cache_folder, installed, system};
+use super::{dev_folder, installed, system};
 use crate::process::{Run, on_path, workspace};
 use anyhow::Result;
 use std::{
@@ -17,7 +17,7 @@ pub fn environment(name: &str, specs: &[&str]) -> Result<PathBuf> {
 
 pub fn create(prefix: &Path, specs: &[&str]) -> Result<()> {
     system::certificates()?;
-    let downloads = cache_folder()?.join("downloads");
+    let downloads = dev_folder()?.join("downloads");
     let mut client;
     if on_path("micromamba") {
         client = Command::new("micromamba");

@@ -13,21 +13,11 @@ pub mod system;
 
 use crate::process::{Run, cargo};
 use anyhow::{Context, Result, ensure};
+use anywarp_harness::dev_folder;
 use std::{
-    env,
     fs::{self, File},
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
-
-fn cache_folder() -> Result<PathBuf> {
-    let setting = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let folder = setting("ANYWARP_DEV_DIR")
-        .or_else(|| setting("XDG_CACHE_HOME").map(|cache| cache.join("anywarp-dev")))
-        .or_else(|| env::home_dir().map(|home| home.join(".cache/anywarp-dev")))
-        .context("there is no home folder: set ANYWARP_DEV_DIR")?;
-    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    Ok(path::absolute(folder)?)
-}
 
 pub fn cargo_fuzz() -> Result<PathBuf> {
     const CRATE: &str = "cargo-fuzz@0.13.1";
@@ -46,7 +36,7 @@ fn installed(
     pins: &[&str],
     install: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
-    let cache = cache_folder()?;
+    let cache = dev_folder()?;
     let (folder, stamp) = (cache.join(name), cache.join(format!(".{name}.stamp")));
     let lock = File::options().create(true).append(true).open(&stamp)?;
     lock.lock()?;

@@ -12,8 +12,6 @@ use crate::{
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-pub const DEVICE: &str = "intel-cpu";
-
 const CONTENDERS: [Contender; 2] = [Contender::AnywarpOnIntel, Contender::Intel];
 
 pub fn compare(workloads: &[&'static Workload], options: &Options) -> Result<()> {
@@ -24,7 +22,7 @@ pub fn compare(workloads: &[&'static Workload], options: &Options) -> Result<()>
     let mean = ratios.map(report::geometric_mean);
     print_times(&rows, mean);
     let mut results = report::times_to_json(&rows);
-    results["device"] = json!(DEVICE);
+    results["device"] = json!(anywarp_harness::Device::INTEL_CPU.name);
     results["mean_time_ratio"] = json!(mean);
     results["code"] = code.to_json();
     save(&results, options)?;

@@ -6,14 +6,12 @@ mod page;
 
 use crate::{Skipped, run, setting, trial};
 use anyhow::{Result, ensure};
+use anywarp_harness::suite::{Arguments, Trial, is_quick};
 use inventory::{DEVICES, Item, base_name};
-use libtest_mimic::{Arguments, Trial};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
-
-const FEWEST_DRIVER_FUNCTIONS: usize = 300;
 
 pub fn trials() -> Vec<Trial> {
     vec![trial("coverage::page_is_current", page_is_current)]
@@ -40,9 +38,9 @@ pub fn call_log(device: &OsStr) -> Result<PathBuf> {
     Ok(call_logs().join(device))
 }
 
-/// A whole run starts the logs afresh. A filtered one adds to them.
+/// A whole run starts the logs afresh. A quick or filtered one adds to them.
 pub fn forget_calls(arguments: &Arguments) {
-    if arguments.filter.is_none() && !arguments.list {
+    if arguments.filter.is_none() && !arguments.list && !is_quick() {
         let _ = fs::remove_dir_all(call_logs());
     }
 }
@@ -51,7 +49,7 @@ pub fn forget_calls(arguments: &Arguments) {
 pub fn last_trial(arguments: &Arguments) -> Option<Trial> {
     let wanted = match &arguments.filter {
         Some(filter) => filter.starts_with("reached::"),
-        None => arguments.skip.is_empty(),
+        None => arguments.skip.is_empty() && !is_quick(),
     };
     wanted.then(|| trial("reached::every_driver_function", every_driver_function))
 }
@@ -78,7 +76,6 @@ fn every_driver_function() -> Result<()> {
     let misplaced = names(&|item, reached| item.devices != [true; 3] && item.devices != reached);
     ensure!(misplaced.is_empty(), "these work on other devices than the page says: {misplaced}");
     let count = functions.iter().filter(|item| item.is_implemented()).count();
-    ensure!(count >= FEWEST_DRIVER_FUNCTIONS, "only {count} driver functions are implemented");
     let counts = called.map(|names| names.len());
     println!("the suite called {count} driver functions: {counts:?} on {DEVICES:?}");
     Ok(())

@@ -1,20 +1,26 @@
-//! The real HIP runtime on the stand-in, with a kernel that clang compiles and none of anywarp.
+//! The real HIP runtime on the mock of the kernel driver, with a kernel that clang compiles and none of anywarp.
 
 use anyhow::{Context, Result, ensure};
-use libtest_mimic::{Arguments, Completion, Trial};
+use anywarp_harness::suite::{self, Arguments, Trial};
+use anywarp_harness::{Device, Platform, process, setting};
 use std::{
-    env, fs,
+    fs,
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Command, ExitCode, ExitStatus},
+    time::Duration,
 };
 use tempfile::TempDir;
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
 
+/// Only a hang takes this long.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
 fn main() -> ExitCode {
     let mut trials = Vec::new();
-    for gpus in ["gfx1100", "gfx1201", "gfx942", "gfx942,gfx1100"] {
+    let simulated = Device::all().filter(|device| device.platform == Platform::SimulatedAmd);
+    for gpus in simulated.map(|device| device.name).chain(["gfx942,gfx1100"]) {
         trials.push(trial(format!("{gpus}::computes"), move |host| computes(host, gpus)));
     }
     for scenario in ["pageable", "overrun", "freed"] {
@@ -37,14 +43,14 @@ fn main() -> ExitCode {
             Ok(())
         }));
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    suite::run(&Arguments::from_args(), trials).exit_code()
 }
 
 fn computes(host: &Host, gpus: &str) -> Result<()> {
     let Run { status, text, trace } = host.run(gpus, "compute")?;
     ensure!(status.success(), "{status}\n{text}");
     // Each GPU gets two launches of 1024 threads.
-    let waves_of = |gpu| [if gpu == "gfx942" { "16" } else { "32" }; 2];
+    let waves_of = |gpu: &str| [if gpu.starts_with("gfx9") { "16" } else { "32" }; 2];
     let launches = trace.lines().filter_map(|line| line.strip_prefix("scale\t")?.split_once('\t'));
     let waves = launches.filter(|(instructions, _)| *instructions != "0").map(|(_, waves)| waves);
     ensure!(waves.eq(gpus.split(',').flat_map(waves_of)), "the trace is:\n{trace}");
@@ -60,13 +66,7 @@ fn faults(host: &Host, scenario: &str) -> Result<()> {
 }
 
 fn trial(name: String, test: impl FnOnce(&Host) -> Result<()> + Send + 'static) -> Trial {
-    Trial::ignorable_test(name, || {
-        let Some(launcher) = env::var_os("ANYWARP_TEST_GPUSIM") else {
-            return Ok(Completion::ignored_with("skipped: ANYWARP_TEST_GPUSIM is not set"));
-        };
-        let outcome = Host::build(launcher.into()).and_then(|host| test(&host));
-        outcome.map(|()| Completion::Completed).map_err(|error| format!("{error:#}").into())
-    })
+    suite::trial(name, || test(&Host::build(setting("ANYWARP_TEST_GPUSIM")?)?))
 }
 
 /// The program `host.c`.
@@ -94,8 +94,8 @@ impl Host {
 
     fn run(&self, machine: &str, scenario: &str) -> Result<Run> {
         let path = |name| self.folder.path().join(name);
-        let mut command = Command::new("timeout");
-        command.arg("120").arg(&self.launcher).arg(machine).arg(path("host")).arg(scenario);
+        let mut command = Command::new(&self.launcher);
+        command.arg(machine).arg(path("host")).arg(scenario);
         for gpu in machine.split(',').filter(|_| scenario != "list") {
             let mut clang = Command::new("clang-22");
             clang.args(["-O2", "--offload-device-only", "--no-gpu-bundle-output"]);
@@ -103,10 +103,10 @@ impl Host {
             compile(clang.arg(format!("--offload-arch={gpu}")), "scale.hip", &path(gpu))?;
             command.arg(path(gpu));
         }
-        let done = command.env("ANYWARP_GPUSIM_TRACE", path("trace")).output()?;
+        let done = process::output(command.env("ANYWARP_GPUSIM_TRACE", path("trace")), TIME_LIMIT)?;
         Ok(Run {
             status: done.status,
-            text: String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned(),
+            text: done.stdout + &done.stderr,
             trace: fs::read_to_string(path("trace")).unwrap_or_default(),
         })
     }

@@ -38,7 +38,6 @@ fn check(function: &str, code: u32) -> Result<(), Failure> {
         710 => FailureKind::Assert,
         // ILLEGAL_INSTRUCTION, LAUNCH_FAILED
         715 | 719 => FailureKind::Trap,
-        801 => FailureKind::Unsupported,
         _ => FailureKind::Other,
     };
     Err(Failure { kind, message: format!("{function} returned {code}") })
