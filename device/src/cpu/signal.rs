@@ -1,7 +1,11 @@
 //! A counter that threads wait on: briefly awake, then asleep.
+//!
+//! A program's thread may be interrupted in its sleep by a handler that calls `exit`, and so never
+//! wake. The standard library's lock and condition keep no record of a sleeper, so the exit
+//! handlers can still wait here.
 
-use parking_lot::{Condvar, Mutex};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// About what it costs to put a thread to sleep and wake it again.
@@ -56,17 +60,19 @@ impl Signal {
                 return;
             }
         }
-        let mut guard = self.lock.lock();
+        let mut guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
             self.wanted.fetch_min(count, SeqCst);
             if self.count() >= count {
                 return;
             }
-            match deadline {
-                Some(deadline) if self.wake.wait_until(&mut guard, deadline).timed_out() => return,
-                Some(_) => {}
-                None => self.wake.wait(&mut guard),
-            }
+            guard = match deadline.map(|it| it.saturating_duration_since(Instant::now())) {
+                Some(Duration::ZERO) => return,
+                Some(left) => {
+                    self.wake.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0
+                }
+                None => self.wake.wait(guard).unwrap_or_else(PoisonError::into_inner),
+            };
         }
     }
 }

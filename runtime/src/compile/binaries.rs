@@ -6,11 +6,10 @@ use crate::cache::{Cache, OPENCL};
 use crate::{Result, fail, log, settings};
 use anywarp_contract::intel::{Build, Built};
 use anywarp_contract::protocol;
-use parking_lot::{Condvar, Mutex};
 use serde_bytes::ByteBuf;
 use std::ffi::OsString;
 use std::ptr::NonNull;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Condvar, LazyLock, Mutex, OnceLock, PoisonError};
 
 pub struct DriverBinaries;
 
@@ -50,16 +49,17 @@ impl anywarp_device::intel::Binaries for DriverBinaries {
 
 fn in_turn(build: &Build) -> Result<ByteBuf> {
     let most = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut processes = PROCESSES.lock();
-    FREED.wait_while(&mut processes, |it| it.busy >= most);
+    let lock = || PROCESSES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut processes =
+        FREED.wait_while(lock(), |it| it.busy >= most).unwrap_or_else(PoisonError::into_inner);
     processes.busy += 1;
     let process = processes.idle.pop().filter(Process::is_running);
     drop(processes);
 
     let outcome = ask(process, build);
-    let mut processes = PROCESSES.lock();
+    let mut processes = lock();
     processes.busy -= 1;
-    FREED.notify_one();
+    FREED.notify_all();
     let (process, binary) = outcome?;
     processes.idle.push(process);
     Ok(binary)

@@ -14,9 +14,9 @@
 //! Which streams depend on the kernel is not tracked: a wait for any work of the process fails.
 
 use crate::{Error, Handle, Result, Status, current, thread};
-use parking_lot::{Condvar, Mutex};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How long another thread's wait gives the refused thread to look at its status.
@@ -29,7 +29,7 @@ static PENDING: Mutex<Vec<Refusal>> = Mutex::new(Vec::new());
 static SOME_PENDING: AtomicBool = AtomicBool::new(false);
 static SEEN: Condvar = Condvar::new();
 /// The status of the last module that we refused to load.
-static UNLOADED: Mutex<Option<Status>> = Mutex::new(None);
+static UNLOADED: parking_lot::Mutex<Option<Status>> = parking_lot::Mutex::new(None);
 
 struct Refusal {
     kernel: Handle,
@@ -58,6 +58,10 @@ enum Subject {
 
 thread_local! {
     static NOTICE: Cell<Option<Notice>> = const { Cell::new(None) };
+}
+
+fn pending() -> MutexGuard<'static, Vec<Refusal>> {
+    PENDING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Whether the fault is ours. NVIDIA's driver gives the other statuses for the same calls.
@@ -121,7 +125,7 @@ pub(super) fn note_query(kernel: &super::Kernel, error: &Error) {
 }
 
 fn note(kernel: Handle, what: &str, status: Status, returned: &Error, is_fresh: bool) {
-    let (mut pending, thread) = (PENDING.lock(), thread::id());
+    let (mut pending, thread) = (pending(), thread::id());
     match pending.iter_mut().find(|it| (it.kernel, it.thread) == (kernel, thread)) {
         Some(known) => known.told.clear(),
         None => {
@@ -152,7 +156,7 @@ pub fn check() -> Result<()> {
 
 #[cold]
 fn deliver() -> Result<()> {
-    let (mut pending, thread) = (PENDING.lock(), thread::id());
+    let (mut pending, thread) = (pending(), thread::id());
     while let Some(refusal) = pending.iter_mut().find(|it| !it.told.contains(&thread)) {
         let (now, due) = (Instant::now(), refusal.since + GRACE);
         if refusal.thread == thread || now >= due {
@@ -160,7 +164,7 @@ fn deliver() -> Result<()> {
             NOTICE.set(Some(Notice { status, subject, is_fresh: true }));
             return Err(refusal.error.report());
         }
-        SEEN.wait_until(&mut pending, due);
+        pending = SEEN.wait_timeout(pending, due - now).unwrap_or_else(PoisonError::into_inner).0;
     }
     Ok(())
 }
@@ -171,7 +175,7 @@ pub fn asked_about(status: u32, is_the_program: impl FnOnce() -> bool) {
         return;
     };
     NOTICE.set(None);
-    let (mut pending, thread) = (PENDING.lock(), thread::id());
+    let (mut pending, thread) = (pending(), thread::id());
     pending.retain_mut(|it| match notice.subject {
         Subject::Kernel(kernel) => (it.kernel, it.thread) != (kernel, thread),
         Subject::AllUntil(time) if it.since > time => true,
@@ -198,7 +202,7 @@ pub fn moved_on() {
 
 /// The results would have gone with the context.
 pub(crate) fn forget_context(context: Handle) {
-    let mut pending = PENDING.lock();
+    let mut pending = pending();
     pending.retain(|it| it.context != context);
     publish(&pending);
 }

@@ -242,3 +242,30 @@ TEST(ctrl_c_ends_a_hung_kernels_process) {
   EQUAL(outcome_of_interrupting(SIG_DFL), 128 + SIGINT);
   EQUAL(outcome_of_interrupting([](int) { std::exit(5); }), 5);
 }
+
+// The interrupted wait never returns, and must leave nothing behind that stops later ones.
+TEST(exit_handlers_can_wait_after_ctrl_c) {
+  check::only_on_the_cpu("a GPU's own driver is left in the middle of a call");
+  static std::atomic<bool> exiting;
+  pid_t program = in_child([] {
+    signal(SIGINT, [](int) { std::exit(5); });
+    start();
+    std::atexit([] {
+      alarm(20);
+      exiting = true;
+      for (int round = 0; round < 4; round++) {
+        OK(cuLaunchHostFunc(0, [](void*) { usleep(20'000); }, nullptr));
+        OK(cuCtxSynchronize());
+      }
+    });
+    auto interrupt = [](void*) {
+      std::string state = "/proc/self/task/" + check::show(getpid()) + "/stat";
+      await([&] { return read_file(state).find(") S ") != std::string::npos; });
+      kill(getpid(), SIGINT);
+      await([] { return exiting.load(); });
+    };
+    OK(cuLaunchHostFunc(0, interrupt, nullptr));
+    cuCtxSynchronize();
+  });
+  EQUAL(outcome_of(program), 5);
+}

@@ -3,7 +3,7 @@
 use super::original;
 use crate::{queues, trace};
 use libc::c_void;
-use parking_lot::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 fn rocr() -> *mut c_void {
@@ -46,6 +46,7 @@ unsafe extern "C" fn hsa_signal_wait_scacquire(
 /// How many of HIP's signal handlers have yet to finish.
 static HANDLERS: Mutex<usize> = Mutex::new(0);
 static HANDLED: Condvar = Condvar::new();
+const POISONED: &str = "counting cannot panic";
 
 /// It returns whether it wants to be called again.
 type Handler = unsafe extern "C" fn(i64, *mut c_void) -> bool;
@@ -65,13 +66,13 @@ unsafe extern "C" fn hsa_amd_signal_async_handler(
             let again = ((*boxed).0)(value, (*boxed).1);
             if !again {
                 drop(Box::from_raw(boxed));
-                *HANDLERS.lock() -= 1;
+                *HANDLERS.lock().expect(POISONED) -= 1;
                 HANDLED.notify_all();
             }
             again
         }
     }
-    *HANDLERS.lock() += 1;
+    *HANDLERS.lock().expect(POISONED) += 1;
     let boxed = Box::into_raw(Box::new((handler, argument)));
     // SAFETY: the caller keeps the original's contract.
     unsafe {
@@ -90,7 +91,8 @@ unsafe extern "C" fn hsa_amd_signal_async_handler(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hsa_queue_destroy(queue: *mut c_void) -> u32 {
     // A handler may be running a callback of the program's that never returns.
-    HANDLED.wait_while_for(&mut HANDLERS.lock(), |left| *left > 0, Duration::from_secs(2));
+    let left = HANDLERS.lock().expect(POISONED);
+    drop(HANDLED.wait_timeout_while(left, Duration::from_secs(2), |left| *left > 0));
     // SAFETY: the caller keeps the original's contract.
     unsafe { original!(rocr(), hsa_queue_destroy: unsafe extern "C" fn(*mut c_void) -> u32)(queue) }
 }
