@@ -16,7 +16,7 @@ pub struct Input {
     linked: OnceLock<Option<Module>>,
 }
 
-pub struct Kernel<'a> {
+pub struct KernelRef<'a> {
     pub name: &'a str,
     module: &'a Module,
 }
@@ -57,15 +57,15 @@ impl Input {
     }
 
     /// The kernels with these names, or all if there are no names.
-    pub fn select(&self, names: &[String]) -> Vec<Kernel<'_>> {
+    pub fn select(&self, names: &[String]) -> Vec<KernelRef<'_>> {
         self.modules
             .iter()
-            .flat_map(|module| module.kernel_names().map(move |name| Kernel { name, module }))
+            .flat_map(|module| module.kernel_names().map(move |name| KernelRef { name, module }))
             .filter(|kernel| names.is_empty() || names.iter().any(|name| name == kernel.name))
             .collect()
     }
 
-    pub fn program(&self, kernel: &Kernel) -> Result<Program> {
+    pub fn program(&self, kernel: &KernelRef) -> Result<Program> {
         let linked = || self.linked()?.kernel(kernel.name).ok();
         Ok(kernel.module.kernel(kernel.name).or_else(|error| linked().ok_or(error))?.program)
     }

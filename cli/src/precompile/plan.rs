@@ -1,7 +1,7 @@
 //! Finds the kernels to compile.
 
 use crate::dependencies::{self, is_dynamic};
-use crate::input::{Input, Kernel};
+use crate::input::{Input, KernelRef};
 use anyhow::{Context, Result, ensure};
 use anywarp_ptx::image;
 use anywarp_runtime::module::record::Launched;
@@ -21,7 +21,7 @@ pub struct Plan {
 
 pub struct Job<'a> {
     pub input: &'a Input,
-    pub kernel: Kernel<'a>,
+    pub kernel: KernelRef<'a>,
     pub launched: Option<&'a Launched>,
 }
 

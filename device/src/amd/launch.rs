@@ -11,7 +11,7 @@ use anywarp_contract::amd::Image;
 use anywarp_contract::launch::Header;
 use std::ffi::{CString, c_void};
 
-pub struct Kernel {
+pub struct HipKernel {
     gpu: &'static Gpu,
     /// HIP may go on reading the code object.
     image: Image,
@@ -19,7 +19,7 @@ pub struct Kernel {
     function: Handle<ihipModuleSymbol_t>,
 }
 
-impl Kernel {
+impl HipKernel {
     pub fn load(gpu: &'static Gpu, image: Image) -> Result<Self> {
         let symbol = CString::new(image.symbol.as_str()).unwrap_or_default();
         let mut module = std::ptr::null_mut();
@@ -47,13 +47,13 @@ impl Kernel {
     }
 }
 
-impl Code for Kernel {
+impl Code for HipKernel {
     fn variant_needed(&self, header: &Header) -> Option<Variant> {
         self.needs(header).other_variant(header)
     }
 }
 
-impl Drop for Kernel {
+impl Drop for HipKernel {
     fn drop(&mut self) {
         // SAFETY: queues hold the kernel until its launches have run.
         self.gpu.mention(unsafe { hip!(self.gpu, hipModuleUnload(self.module.0)) });
@@ -63,7 +63,7 @@ impl Drop for Kernel {
 /// # Safety
 /// The arguments suit the kernel, and its memory accesses are valid.
 pub unsafe fn run(launch: &Launch, stream: &mut Stream, monitor: &Monitor) -> Result<()> {
-    let (kernel, header) = (own::<Kernel>(&*launch.code), dispatch::header(launch));
+    let (kernel, header) = (own::<HipKernel>(&*launch.code), dispatch::header(launch));
     let needs = kernel.needs(&header);
     let (gpu, function, work_items) = (kernel.gpu, kernel.function.0, needs.work_items);
     let lds = if needs.variant == Variant::Slab { 0 } else { header.dynamic_shared_bytes };

@@ -70,7 +70,7 @@ impl Device for Amd {
         let CompiledKernel::Amd(image) = kernel else {
             return Err(Error::Unsupported("code for another target".into()));
         };
-        Ok(Arc::new(launch::Kernel::load(self.0, image.clone())?))
+        Ok(Arc::new(launch::HipKernel::load(self.0, image.clone())?))
     }
 
     fn launches_cooperatively(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Spreads a launch's blocks over the workers.
 
 use super::Machine;
-use super::kernel::{self, Assertion, Kernel, Reporter, Residency, Scratch};
+use super::kernel::{self, Assertion, CpuKernel, Reporter, Residency, Scratch};
 use super::pool::Claims;
 use crate::{Code, FailedAssertion, KernelFault, Launch, Monitor, Record, printf};
 use anywarp_contract::launch::MAX_PARAM_ALIGNMENT;
@@ -9,7 +9,7 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
 
-impl Code for Kernel {}
+impl Code for CpuKernel {}
 
 thread_local! {
     /// A thread is always the same worker: a queue's is 0.
@@ -41,7 +41,7 @@ pub(super) unsafe fn run(
     on_wait: &(dyn Fn() + Sync),
 ) {
     let code: &dyn Any = &*launch.code;
-    let kernel: &Kernel = code.downcast_ref().expect("code runs on the device that loaded it");
+    let kernel: &CpuKernel = code.downcast_ref().expect("code runs on the device that loaded it");
     let copy = (kernel.argument_align() > align_of::<u128>()).then(|| realigned(&launch.arguments));
     let on_doubt = || {
         (machine.notify)(format_args!(

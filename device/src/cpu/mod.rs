@@ -103,7 +103,7 @@ impl Device for Cpu {
         let CompiledKernel::Cpu(image) = kernel else {
             return Err(Error::Unsupported("code for another target".into()));
         };
-        let kernel = kernel::Kernel::load(image)
+        let kernel = kernel::CpuKernel::load(image)
             .map_err(|error| Error::Failed(format!("cannot map a kernel's code: {error}")))?;
         Ok(Arc::new(kernel))
     }

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 /// Enough for the 32,764 bytes of parameters that CUDA allows, so the buffer seldom grows.
 const ARGUMENT_BYTES: usize = 64 << 10;
 
-pub struct Kernel {
+pub struct OpenClKernel {
     /// Without its code.
     image: Image,
     local_bytes: u32,
@@ -25,7 +25,7 @@ pub struct Kernel {
     program: Option<Mutex<Program>>,
 }
 
-impl Kernel {
+impl OpenClKernel {
     pub fn load(gpu: &'static Gpu, image: &Image) -> Result<Self> {
         let local_bytes = gpu.abilities.local_bytes;
         let fits = image.variant == Variant::Slab || image.fixed_shared_bytes <= local_bytes;
@@ -41,7 +41,7 @@ impl Kernel {
     }
 }
 
-impl Code for Kernel {
+impl Code for OpenClKernel {
     fn variant_needed(&self, header: &Header) -> Option<Variant> {
         self.needs(header).other_variant(header)
     }
@@ -83,7 +83,7 @@ pub unsafe fn run(
     monitor: &Monitor,
     held: &mut Vec<Held>,
 ) -> Result<()> {
-    let kernel = own::<Kernel>(&*launch.code);
+    let kernel = own::<OpenClKernel>(&*launch.code);
     let (needs, arguments) = (kernel.needs(&dispatch::header(launch)), &kernel.image.arguments);
     let work_items = needs.work_items as usize;
     let local = if needs.variant == Variant::Slab { BARRIER_BYTES } else { needs.shared_bytes };

@@ -115,7 +115,9 @@ impl Device for Intel {
 
     fn load(&self, kernel: &CompiledKernel) -> Result<Arc<dyn Code>> {
         match kernel {
-            CompiledKernel::Spirv(image) => Ok(Arc::new(launch::Kernel::load(self.0, image)?)),
+            CompiledKernel::Spirv(image) => {
+                Ok(Arc::new(launch::OpenClKernel::load(self.0, image)?))
+            }
             _ => Err(Error::Unsupported("code for another target".into())),
         }
     }

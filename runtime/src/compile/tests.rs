@@ -31,7 +31,7 @@ impl Fixture {
         let folder = tempfile::tempdir().unwrap();
         let path = |name| folder.path().join(name);
         fs::write(path("greeting"), protocol::encode(&protocol::BUILD_ID)).unwrap();
-        symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/src/compile/stand-in.sh"), path("anywarp"))
+        symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/src/compile/mock.sh"), path("anywarp"))
             .unwrap();
         let compiler = Compiler::new(
             path("anywarp"),

@@ -14,7 +14,7 @@ pub use edges::Edge;
 pub use executable::{Executable, Options};
 pub use objects::UserObject;
 pub use update::{Change, Mismatch};
-pub use work::{HostFunction, Kernel, NodeType, Work, library_function};
+pub use work::{HostFunction, KernelNode, NodeType, Work, library_function};
 
 use crate::handle::{self, Handle, Table};
 use crate::{Attributes, Error, Result, Status, driver, fail};

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 #[derive(Clone)]
 pub enum Work {
     Empty,
-    Kernel(Arc<Kernel>),
+    Kernel(Arc<KernelNode>),
     /// A library's call, such as a matrix product, which counts as a kernel without parameters.
     Library(Arc<Context>, Command),
     Copy(Arc<Context>, Arc<CheckedCopy>),
@@ -50,7 +50,7 @@ pub struct HostFunction {
     pub data: usize,
 }
 
-pub struct Kernel {
+pub struct KernelNode {
     pub prepared: Prepared,
     /// The list through which the program reads the arguments, which must live as long as they do.
     pub listing: OnceLock<Box<[usize]>>,
@@ -72,7 +72,7 @@ impl HostFunction {
     }
 }
 
-impl Kernel {
+impl KernelNode {
     pub fn with_cooperation(&self, cooperative: bool) -> Result<Work> {
         let Prepared { function, shape, was_packed, .. } = &self.prepared;
         let (shape, context) = (Shape { cooperative, ..*shape }, &function.module.context);
@@ -86,7 +86,7 @@ impl Kernel {
 
 impl Work {
     pub fn kernel(prepared: Prepared) -> Self {
-        Self::Kernel(Arc::new(Kernel { prepared, listing: OnceLock::new() }))
+        Self::Kernel(Arc::new(KernelNode { prepared, listing: OnceLock::new() }))
     }
 
     pub fn child_clone(graph: &Graph) -> Result<Self> {

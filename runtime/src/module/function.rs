@@ -1,8 +1,8 @@
 //! A function is a kernel in one context.
 
-use super::kernel::{KERNELS, Preference, Preferences};
+use super::kernel::KERNELS;
 use super::staged::StagedLaunch;
-use super::{Kernel, Module};
+use super::{Kernel, Module, Preference, Preferences};
 use crate::handle::{Handle, Table};
 use crate::{Context, Result, driver, fail};
 use anywarp_device::MAX_SHARED_BYTES;

@@ -1,5 +1,6 @@
 //! Loaded code. A library has kernels; in each context it is a module, and they are functions.
 
+mod description;
 mod function;
 mod image;
 mod kernel;
@@ -8,20 +9,24 @@ mod library;
 mod linker;
 mod no_ptx;
 mod own;
+mod preferences;
 pub(crate) mod provided;
 pub mod record;
 pub mod refusal;
 mod registers;
 mod staged;
+mod translation;
 mod variables;
+mod variants;
 
+pub use description::{Description, MAX_BLOCK_THREADS};
 pub use function::Function;
-pub use kernel::{DEFAULT_SHARED_BYTES, Description, Kernel, MAX_BLOCK_THREADS};
-pub use kernel::{Preference, Preferences};
+pub use kernel::Kernel;
 pub use launch::{Arguments, MAX_BLOCK, MAX_GRID, Prepared, Shape, launch, prepare};
 pub use library::{Image, Library};
 pub use linker::Linker;
 pub(crate) use own::OwnKernel;
+pub use preferences::{DEFAULT_SHARED_BYTES, Preference, Preferences};
 pub(crate) use provided::has_heap;
 pub use registers::BLOCK_REGISTERS;
 

@@ -2,7 +2,7 @@
 //! files, so a line holds only facts about the program, and none about this build.
 
 use crate::log;
-use anywarp_contract::Variant;
+use anywarp_contract::{DEFAULT_STACK_BYTES, Request, Variant};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -39,13 +39,27 @@ pub(super) fn is_on() -> bool {
     PATH.is_some()
 }
 
-impl Launched {
-    pub(super) fn append(&self) {
-        let Some(path) = &*PATH else { return };
-        let line = serde_json::to_string(self).expect("it is plain data") + "\n";
-        if let Err(cause) = append(path, &line) {
-            log::error(format_args!("cannot write {}: {cause}", path.display()));
-        }
+/// Adds the line for a kernel that has just got its code.
+pub(super) fn note(
+    kernel: &str,
+    file: Option<&Path>,
+    capability: u32,
+    Request { block, selectors, variant, stack_bytes, .. }: Request,
+) {
+    let Some(path) = &*PATH else { return };
+    let launched = Launched {
+        format: FORMAT,
+        kernel: kernel.into(),
+        file: file.map(|file| file.to_string_lossy().into_owned()),
+        capability,
+        block,
+        parameters: selectors,
+        variant,
+        stack: (stack_bytes != DEFAULT_STACK_BYTES).then_some(stack_bytes / 2),
+    };
+    let line = serde_json::to_string(&launched).expect("it is plain data") + "\n";
+    if let Err(cause) = append(path, &line) {
+        log::error(format_args!("cannot write {}: {cause}", path.display()));
     }
 }
 

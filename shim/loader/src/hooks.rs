@@ -4,7 +4,7 @@
 //! `RTLD_NEXT`. So ours decide in Rust, and then jump to the real one instead of calling it.
 
 use crate::system::{self, Address, Dlopen, Dlsym};
-use crate::{redirect, refused, wrapped};
+use crate::{redirect, refused, wrappers};
 use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_int};
 
@@ -40,7 +40,7 @@ unsafe fn substitute(handle: Address, name: &CStr) -> Option<Address> {
         || Some(unsafe { system::dlsym()(handle, name.as_ptr()) }).filter(|it| !it.is_null());
     match refused::find(name) {
         Some(refusal) => theirs().map(|_| refusal),
-        None => wrapped::find(name, theirs),
+        None => wrappers::find(name, theirs),
     }
 }
 

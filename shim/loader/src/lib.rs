@@ -15,9 +15,7 @@ macro_rules! versioned {
 }
 
 mod hooks;
-mod jitlink;
-mod nvrtc;
 mod redirect;
 mod refused;
 mod system;
-mod wrapped;
+mod wrappers;

@@ -21,7 +21,7 @@ impl Refusal {
     }
 }
 
-/// A function is exported under each of its library's versions, as in `wrapped`. It ignores its
+/// A function is exported under each of its library's versions, as in `wrappers`. It ignores its
 /// arguments, which C's convention allows.
 macro_rules! refuse {
     ($($library:ident $versions:tt: $status:literal, $cause:literal, $($name:ident)+;)+) => {

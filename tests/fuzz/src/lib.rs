@@ -73,7 +73,7 @@ pub fn cache(bytes: &[u8]) -> bool {
     let Some(response) = entry::open::<Response>(&key, &sealed) else { return false };
     assert_eq!(entry::open(&key, &entry::seal(&key, &response)).as_ref(), Some(&response));
     if let Ok(CompiledKernel::Cpu(image)) = response {
-        let _ = anywarp_device::cpu::kernel::Kernel::load(&image);
+        let _ = anywarp_device::cpu::kernel::CpuKernel::load(&image);
     }
     true
 }

@@ -96,7 +96,7 @@ impl Scratch {
 }
 
 impl Slot {
-    fn reserve(&mut self, kernel: &Kernel) -> Result<*mut u8, Fault> {
+    fn reserve(&mut self, kernel: &CpuKernel) -> Result<*mut u8, Fault> {
         let bytes = FRAMES_OFFSET + kernel.all_frames_bytes();
         if self.memory.as_ref().is_none_or(|memory| memory.len() < bytes) {
             self.memory = Pages::zeroed(bytes).ok();
@@ -108,7 +108,7 @@ impl Slot {
 type Entry = unsafe extern "C" fn(*mut Block);
 
 /// A kernel's code, mapped into this process.
-pub struct Kernel {
+pub struct CpuKernel {
     code: Pages,
     entry: usize,
     threads: u32,
@@ -121,7 +121,7 @@ pub struct Kernel {
 #[repr(C)]
 struct Running<'a> {
     block: Block,
-    kernel: &'a Kernel,
+    kernel: &'a CpuKernel,
     launch: &'a Launch<'a>,
     scheduler: &'a mut Scheduler,
     /// What a helper found, which counts for more than the trap that follows it.
@@ -139,7 +139,7 @@ impl Running<'_> {
     }
 }
 
-impl Kernel {
+impl CpuKernel {
     pub fn load(image: &Image) -> io::Result<Self> {
         if image.entry as usize >= image.code.len() {
             return Err(io::ErrorKind::InvalidData.into());

@@ -134,7 +134,7 @@ pub enum Stop {
 /// Runs a block until it stops.
 ///
 /// # Safety
-/// As for `Kernel::run`. `running` is a raw pointer because `park` reaches it during the calls.
+/// As for `CpuKernel::run`. `running` is a raw pointer because `park` reaches it during the calls.
 pub(super) unsafe fn resume(running: *mut Running<'_>) -> Result<Stop, Fault> {
     // SAFETY: no kernel code is running. Each borrow below ends before the next call into it.
     let state = || unsafe { &mut *running };

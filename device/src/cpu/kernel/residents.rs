@@ -7,7 +7,7 @@
 //! more come soon, and otherwise only after a while, as the block may just be long.
 
 use super::parking::{self, Stop};
-use super::{Kernel, Launch, Running, Scratch, Slot, coordinates};
+use super::{CpuKernel, Launch, Running, Scratch, Slot, coordinates};
 use crate::Fault;
 use std::iter::Peekable;
 use std::sync::atomic::Ordering::Relaxed;
@@ -60,7 +60,7 @@ struct Resident {
 }
 
 struct Worker<'a> {
-    kernel: &'a Kernel,
+    kernel: &'a CpuKernel,
     launch: &'a Launch<'a>,
     blocks: Peekable<&'a mut dyn Iterator<Item = u64>>,
     scratch: &'a mut Scratch,
@@ -69,9 +69,9 @@ struct Worker<'a> {
 }
 
 /// # Safety
-/// As for [`Kernel::run`].
+/// As for [`CpuKernel::run`].
 pub unsafe fn run(
-    kernel: &Kernel,
+    kernel: &CpuKernel,
     launch: &Launch<'_>,
     blocks: &mut dyn Iterator<Item = u64>,
     scratch: &mut Scratch,

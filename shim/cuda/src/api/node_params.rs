@@ -4,7 +4,7 @@ use super::graph::host_function;
 use super::launch::arguments;
 use crate::entry::{In, check_flags};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::graph::{self, Kernel, NodeType, Work};
+use anywarp_runtime::graph::{self, KernelNode, NodeType, Work};
 use anywarp_runtime::memory::{
     self, Allocation, Block, CheckedCopy, CheckedSet, Location, Side, Source,
 };
@@ -64,7 +64,7 @@ pub fn kernel(params: &CUDA_KERNEL_NODE_PARAMS, old: Option<&Work>) -> Result<Wo
 }
 
 /// Pointers to the arguments, or a list for `extra`.
-fn listing(kernel: &Kernel) -> Result<*mut *mut c_void> {
+fn listing(kernel: &KernelNode) -> Result<*mut *mut c_void> {
     let (prepared, block) = (&kernel.prepared, kernel.prepared.arguments());
     let (description, start) = (prepared.function.kernel.description()?, block.as_ptr() as usize);
     let listing = kernel.listing.get_or_init(|| {

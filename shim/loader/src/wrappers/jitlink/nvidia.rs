@@ -1,7 +1,7 @@
 //! NVIDIA's nvJitLink.
 
 use crate::system::{Address, Library};
-use crate::wrapped;
+use crate::wrappers::slots;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::transmute_copy;
 
@@ -35,7 +35,7 @@ impl Nvidia {
             let names = [format!("nvJitLink{name}"), format!("__nvJitLink{name}_12_0")];
             names.into_iter().find_map(|name| library.symbol(&CString::new(name).ok()?))
         };
-        let function = wrapped::library(self.0).and_then(find);
+        let function = slots::library(self.0).and_then(find);
         // SAFETY: the caller vouches for the type.
         function.map_or(INTERNAL, |it| with(unsafe { transmute_copy::<Address, F>(&it) }))
     }

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Plays the compiler process in tests.rs: detaches, greets, awaits a request, then does as told.
+# A mock of the compiler process, for tests.rs: detaches, greets, awaits a request, then does as told.
 cd "$(dirname "$0")" || exit
 exec 3<&0
 (

@@ -3,8 +3,8 @@
 //!
 //! Each function's arguments are as NVRTC's documentation requires.
 
+use super::{options, slots};
 use crate::system::Address;
-use crate::wrapped;
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::transmute_copy;
@@ -28,7 +28,7 @@ fn rewritten() -> MutexGuard<'static, BTreeSet<Program>> {
 /// # Safety
 /// `F` is the type of the function.
 unsafe fn call<F>(slot: usize, name: &CStr, with: impl FnOnce(F) -> Status) -> Status {
-    let function = wrapped::library(slot).and_then(|library| library.symbol(name));
+    let function = slots::library(slot).and_then(|library| library.symbol(name));
     // SAFETY: the caller vouches for the type.
     function.map_or(INTERNAL_ERROR, |it| with(unsafe { transmute_copy::<Address, F>(&it) }))
 }
@@ -64,7 +64,7 @@ pub unsafe extern "C" fn compile<const SLOT: usize>(
     type Compile = unsafe extern "C" fn(Program, c_int, *const *const c_char) -> Status;
     // SAFETY: the program vouches for its arguments, and the changed list is as long as its own.
     unsafe {
-        let given = usize::try_from(count).ok().and_then(|count| wrapped::options(count, options));
+        let given = usize::try_from(count).ok().and_then(|count| options::read(count, options));
         let changed = given.as_deref().and_then(for_ptx);
         let list: Vec<_> = changed.iter().flatten().map(|option| option.as_ptr()).collect();
         let list = if changed.is_some() { list.as_ptr() } else { options };

@@ -55,7 +55,7 @@ impl Job {
         status
     }
 
-    /// The bytes tell the kinds apart, so that our stand-ins pass as cubins.
+    /// The bytes tell the kinds apart, so that PTX which we gave out as a cubin passes as one.
     pub fn add(&mut self, kind: Kind, bytes: &[u8], name: &CStr) -> Result<(), Status> {
         let may_hold_ltoir = has(&self.options, c"-lto")
             && [nvidia::FATBIN, nvidia::OBJECT, nvidia::LIBRARY, nvidia::ANY].contains(&kind);

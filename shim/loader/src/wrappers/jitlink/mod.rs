@@ -6,8 +6,8 @@
 mod job;
 mod nvidia;
 
+use super::options;
 use crate::system::Address;
-use crate::wrapped;
 use job::{Job, has};
 use nvidia::{Handle, INTERNAL, INVALID_INPUT, Kind, Nvidia, SUCCESS, Status};
 use std::collections::BTreeMap;
@@ -38,7 +38,7 @@ pub unsafe extern "C" fn create<const SLOT: usize>(
     let nvidia = Nvidia(SLOT);
     // SAFETY: the program vouches for its arguments, and `destroy` ends the job with its handle.
     unsafe {
-        let options = wrapped::options(count as usize, list).unwrap_or_default();
+        let options = options::read(count as usize, list).unwrap_or_default();
         let options: Vec<CString> = options.into_iter().map(CString::from).collect();
         let status = match has(&options, c"-lto") {
             true => nvidia.create_with(out, &options, c"-ptx"),

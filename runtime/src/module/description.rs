@@ -1,0 +1,67 @@
+//! Parses one kernel, and keeps what launches and queries need to know of it.
+
+use super::Library;
+use crate::Result;
+use crate::check::{self, Checker};
+use anywarp_augment::Selectors;
+use anywarp_ptx::ir::{Param, Program};
+use std::sync::{Arc, OnceLock};
+
+pub const MAX_BLOCK_THREADS: u32 = 1024;
+
+/// What the PTX says about a kernel.
+pub struct Description {
+    pub params: Vec<Param>,
+    pub static_shared_bytes: u32,
+    pub const_bytes: u32,
+    pub local_bytes: u32,
+    pub max_threads: u32,
+    /// The PTX's target: 80 for `sm_80`.
+    pub target: u32,
+    pub(super) param_bytes: u32,
+    pub(super) param_align: u32,
+    pub(super) required_block: Option<[u32; 3]>,
+    pub(super) globals: Vec<anywarp_ptx::Global>,
+    pub(super) checker: Option<Arc<dyn anywarp_device::Checker>>,
+    registers: OnceLock<u32>,
+    pub(super) uses_stack: bool,
+    pub(super) selectors: Selectors,
+    pub(super) program: Vec<u8>,
+}
+
+impl Description {
+    pub(super) fn parse(library: &Library, name: &Arc<str>) -> Result<Arc<Self>> {
+        let module = library.ptx()?;
+        let anywarp_ptx::LinkedKernel { mut program, globals } = module.kernel(name)?;
+        let checker = (check::is_on() && !library.is_own)
+            .then(|| Arc::new(Checker::new(name.clone(), module.clone(), &mut program)) as _);
+        let locals = program.functions.iter().flat_map(|function| &function.locals);
+        let required = program.required_block.map(|it| it.into_iter().fold(1, u32::saturating_mul));
+        let bounds = program.max_threads.into_iter().chain(required);
+        Ok(Arc::new(Self {
+            static_shared_bytes: program.static_shared_bytes,
+            const_bytes: module.const_bytes(),
+            local_bytes: locals.map(|local| local.size).fold(0, u32::saturating_add),
+            max_threads: bounds.fold(MAX_BLOCK_THREADS, u32::min),
+            target: module.target_of(name).unwrap_or_default(),
+            param_bytes: program.param_bytes(),
+            param_align: program.param_align,
+            uses_stack: program.uses_stack(),
+            required_block: program.required_block,
+            globals,
+            checker,
+            registers: OnceLock::new(),
+            selectors: Selectors::find(&program),
+            program: program.to_bytes(),
+            params: program.params,
+        }))
+    }
+
+    /// For each thread. It is counted when it is first asked for.
+    pub fn registers(&self) -> u32 {
+        *self.registers.get_or_init(|| {
+            let program = Program::from_bytes(&self.program).expect("this build wrote it");
+            super::registers::count(&program, self.max_threads)
+        })
+    }
+}
