@@ -1,6 +1,6 @@
 //! What a queue can be asked to do. Commands can be cloned, so that a list of them can be replayed.
 
-use crate::{Code, Event};
+use crate::{Code, Event, Outside};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ pub enum Command {
     Launch(Arc<Launch>),
     Transfer(Transfer),
     Fill(Fill),
-    Gemm(Arc<crate::blas::Gemm>),
+    Outside(Arc<Outside>),
     /// Holds back later commands until the event, which may be another device's, has happened.
     Wait(Arc<dyn Event>),
     /// Runs on some host thread, even after a fault, and holds back later commands.

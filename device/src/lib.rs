@@ -1,7 +1,6 @@
 //! The devices that run compiled kernels. Nothing here knows CUDA.
 
 pub mod amd;
-pub mod blas;
 mod command;
 pub mod cpu;
 mod descriptor;
@@ -11,12 +10,15 @@ pub mod intel;
 mod location;
 mod mapping;
 mod monitor;
+mod outside;
 mod overlap;
 pub mod printf;
 
+pub use anywarp_interop::{Native, Outside};
 pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Transfer};
 pub use descriptor::Descriptor;
 pub use fault::Fault;
+pub use gpu::halt::watch_for_exit;
 pub use gpu::{Found, Notify, Unavailable};
 pub use location::{mapped_file, own_file};
 pub use mapping::{Access, Mapping, Pages, VirtualMemory};
@@ -140,11 +142,8 @@ pub trait Device: Send + Sync {
     /// A queue whose kernels report to `monitor`.
     fn queue(&self, monitor: Arc<Monitor>) -> Result<Box<dyn Queue>>;
 
-    /// Opens whatever runs [`Command::Gemm`], and names it. `None` if nothing does.
-    fn open_blas(&self) -> Result<Option<&str>>;
-
-    /// Whether this product may be submitted. If not, the caller must launch a kernel for it.
-    fn has_blas_for(&self, gemm: &blas::Gemm) -> bool;
+    /// What a library needs to know to make a [`Command::Outside`] for it.
+    fn native(&self) -> Native;
 }
 
 /// An allocation or a mapping, released on drop. Its owner first waits for commands that use it.

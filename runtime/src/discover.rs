@@ -1,7 +1,7 @@
 //! Chooses the kind of device, as `ANYWARP_DEVICE` says.
 
 use crate::compile::DriverBinaries;
-use crate::{DeviceSlot, Properties, Result, blas, check, driver, fail, log, settings};
+use crate::{Properties, Result, check, driver, fail, log, settings};
 use anywarp_device::cpu::Cpu;
 use anywarp_device::{Device, Found, Unavailable, amd, intel};
 
@@ -94,8 +94,8 @@ pub struct Missing {
     pub is_broken: bool,
 }
 
-/// The devices that a program would see, each with the name of its BLAS if that can be opened.
-pub fn describe_devices() -> std::result::Result<Vec<(Properties, Option<String>)>, Missing> {
+/// The devices that a program would see.
+pub fn describe_devices() -> std::result::Result<Vec<Properties>, Missing> {
     let found = driver::discover().map_err(|error| {
         let again = match settings::variable("ANYWARP_DEVICE").as_deref() {
             Some("amd") => amd::discover(log::debug).err(),
@@ -113,10 +113,5 @@ pub fn describe_devices() -> std::result::Result<Vec<(Properties, Option<String>
             is_broken: false,
         });
     }
-    let describe = |device: &DeviceSlot| {
-        let blas =
-            device.backend.open_blas().ok().map(|name| name.unwrap_or(blas::OWN_NAME).to_owned());
-        (device.properties().clone(), blas)
-    };
-    Ok(found.iter().map(describe).collect())
+    Ok(found.iter().map(|device| device.properties().clone()).collect())
 }

@@ -1,10 +1,10 @@
 //! CUDA's semantics, once for all devices.
 
 pub mod array;
-pub mod blas;
 pub mod cache;
 mod capability;
 mod check;
+pub mod client;
 mod compile;
 mod context;
 mod discover;

@@ -2,6 +2,6 @@
 
 fn main() -> std::io::Result<()> {
     anywarp_common::exports::list_missing("nvml", |name, _| {
-        format!("stand_in!({name}, Status, Status::NOT_SUPPORTED, \"\");")
+        format!("stub!({name}, Status, Status::NOT_SUPPORTED, \"\");")
     })
 }

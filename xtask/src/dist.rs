@@ -71,8 +71,9 @@ impl Dist {
         let lock = File::open(&self.root)?;
         lock.lock()?;
         let (lib, source) =
-            (onemkl.join("lib"), workspace().join("device/src/intel/blas/bridge.cpp"));
-        let inputs = [&*source, &lib, &workspace().join(file!())];
+            (onemkl.join("lib"), workspace().join("libs/blas/src/onemkl/bridge.cpp"));
+        let header = workspace().join("libs/core/src/onemkl.h");
+        let inputs = [&*source, &header, &lib, &workspace().join(file!())];
         refresh(&self.root.join("lib").join(ONEMKL_BRIDGE), &inputs, |partial| {
             Command::new(self.toolchain.tool("g++"))
                 .args(["-std=c++17", "-O1", "-Wall", "-shared", "-fPIC", "-fvisibility=hidden"])

@@ -1,9 +1,11 @@
 //! Set-up, tests, benchmarks and packaging. See `docs/testing.md`.
 
+mod bindings;
 mod dist;
 mod fuzz;
 mod gpusim;
 mod image;
+mod kernels;
 mod package;
 mod process;
 mod setup;
@@ -42,7 +44,8 @@ Each command installs what it needs.
   install APPLICATION        Install what a check of `apps` uses, and print where it lies
   fuzz TARGET MINUTES        Fuzz a reader with cargo-fuzz; TARGET is ptx, fatbin, cubin or cache
   coverage                   Rewrite docs/coverage.md, the list of what is implemented
-  bindings                   Regenerate the declarations of NVIDIA's C interfaces";
+  kernels                    Compile kernels/, anywarp's own device code, to its checked-in PTX
+  bindings [INTERFACE ...]   Regenerate the declarations of NVIDIA's and AMD's C interfaces";
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -82,7 +85,8 @@ fn dispatch(arguments: &[OsString]) -> Result<()> {
             .map(|path| println!("{}", path.display())),
         (Some("fuzz"), [target, minutes]) => fuzz::run(target, minutes),
         (Some("coverage"), []) => tasks::coverage(),
-        (Some("bindings"), []) => tasks::bindings(),
+        (Some("kernels"), []) => kernels::compile(),
+        (Some("bindings"), names) => bindings::generate(names),
         (Some("help" | "--help" | "-h"), []) => {
             println!("{USAGE}");
             Ok(())

@@ -113,23 +113,6 @@ pub fn coverage() -> Result<()> {
         .run()
 }
 
-/// The generator is outside the workspace, so that nothing else needs libclang.
-pub fn bindings() -> Result<()> {
-    system::require("libclang", &["libclang-22-dev"], true)?;
-    let generate = |arguments: &[&str], sources: [PathBuf; 2]| {
-        cargo(&["run", "--manifest-path", "xtask/bindings/Cargo.toml", "--target-dir"])?
-            .arg(target_folder()?.join("bindings"))
-            .arg("--")
-            .args(arguments)
-            .args(sources)
-            .run()
-    };
-    generate(&["shim/abi/src/cuda/generated"], [packages::cuda_12()?, packages::cuda_13()?])?;
-    let rocblas = [debian::rocblas_headers()?, debian::unstable_rocblas_headers()?];
-    generate(&["rocblas", "device/src/amd/blas/generated.rs"], rocblas)?;
-    generate(&["hip", "device/src/amd/hip/generated.rs"], crate::setup::hip_headers::folders()?)
-}
-
 fn built_program(package: &str) -> Result<Command> {
     cargo(&["build", "--release", "-p", package])?.run_aside()?;
     Ok(Command::new(target_folder()?.join("release").join(package)))

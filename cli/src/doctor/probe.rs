@@ -104,14 +104,14 @@ pub fn serve() -> Result<()> {
             let verdict = |outcome: Result<()>| {
                 outcome.map_or_else(|it| format!("{it:#}"), |()| PASSED.into())
             };
-            kind.devices =
-                Vec::from_iter((0..).zip(found).map(|(ordinal, (properties, blas))| Device {
-                    target: devices::kind_and_code(&properties.target).1.into(),
-                    name: properties.name,
-                    blas,
-                    kernel: verdict(libraries.try_kernel(ordinal)),
-                    gemm: verdict(libraries.try_gemm(ordinal)),
-                }));
+            kind.devices = Vec::from_iter((0..).zip(found).map(|(ordinal, properties)| Device {
+                target: devices::kind_and_code(&properties.target).1.into(),
+                name: properties.name,
+                kernel: verdict(libraries.try_kernel(ordinal)),
+                gemm: verdict(libraries.try_gemm(ordinal)),
+                // The trials have made a context of the device current.
+                blas: anywarp_blas::open().ok().map(String::from),
+            }));
         }
     }
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();

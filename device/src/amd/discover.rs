@@ -50,8 +50,8 @@ pub fn discover(notify: Notify) -> Result<Found<Amd>, Unavailable> {
     for index in 0..count {
         match properties::read(api, index) {
             Ok(properties) => {
-                let (pools, urgent, blas) = Default::default();
-                let gpu = Gpu { api, index, properties, notify, pools, urgent, blas };
+                let (pools, urgent) = Default::default();
+                let gpu = Gpu { api, index, properties, notify, pools, urgent };
                 found.gpus.push(Amd(Box::leak(Box::new(gpu))));
             }
             Err(cause) if found.unusable.contains(&cause) => {}
@@ -65,17 +65,16 @@ pub fn discover(notify: Notify) -> Result<Found<Amd>, Unavailable> {
 }
 
 /// Where a library of ROCm with one of these names may be, in the order to try.
-pub(super) fn candidates(names: &[&str]) -> Vec<PathBuf> {
+pub(super) fn library_folders() -> Vec<PathBuf> {
     let root = std::env::var_os("ROCM_PATH").filter(|root| !root.is_empty()).map(PathBuf::from);
     let chosen = root.into_iter().flat_map(|root| [root.join("lib"), root.join("lib64")]);
     // A bare name makes the dynamic loader search.
-    let folders = chosen.chain([PathBuf::new(), "/opt/rocm/lib".into()]);
-    folders.flat_map(|folder| names.iter().map(move |name| folder.join(name))).collect()
+    chosen.chain([PathBuf::new(), "/opt/rocm/lib".into()]).collect()
 }
 
 fn open() -> Result<&'static Api, Unavailable> {
     let mut broken = None;
-    for path in candidates(&NAMES) {
+    for path in library_folders().iter().flat_map(|folder| NAMES.map(|name| folder.join(name))) {
         // SAFETY: this runs the initialisers of the HIP runtime that the user installed.
         match unsafe { Library::new(&path) } {
             Ok(library) => return bind(library, &path).map_err(Unavailable::Unusable),

@@ -1,6 +1,5 @@
 //! AMD GPUs, through the HIP runtime of ROCm 6.3 and later.
 
-mod blas;
 mod discover;
 mod environment;
 mod hip;
@@ -11,11 +10,12 @@ mod properties;
 
 pub use discover::{discover, has_kernel_driver};
 
+use crate::Native;
 use crate::gpu::memory::Allocation;
 use crate::gpu::queue::GpuQueue;
-use crate::gpu::{self, Notify, halt};
+use crate::gpu::{self, Notify};
 use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Properties, Queue, Result};
-use anywarp_contract::CompiledKernel;
+use anywarp_contract::{CompiledKernel, Target};
 use parking_lot::Mutex;
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -30,7 +30,6 @@ struct Gpu {
     pools: gpu::Pools,
     /// The stream for halting, made at its first use.
     urgent: Mutex<Option<hip::Handle<hip::ihipStream_t>>>,
-    blas: blas::Support,
 }
 
 impl Gpu {
@@ -81,11 +80,14 @@ impl Device for Amd {
         Ok(Box::new(GpuQueue::new(self.0, monitor)))
     }
 
-    fn open_blas(&self) -> Result<Option<&str>> {
-        blas::open(self.0)
-    }
-
-    fn has_blas_for(&self, gemm: &crate::blas::Gemm) -> bool {
-        blas::serves(self.0, gemm)
+    fn native(&self) -> Native {
+        let Target::Amd(processor) = &self.0.properties.target else {
+            unreachable!("an AMD GPU's target is its processor");
+        };
+        let mut version: c_int = 0;
+        // SAFETY: the call writes one number.
+        unsafe { self.0.api.hipRuntimeGetVersion(&mut version) };
+        let (release, processor) = (version as u32 / 10_000_000, processor.to_string());
+        Native::Hip { release, processor, folders: discover::library_folders() }
     }
 }

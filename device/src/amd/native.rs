@@ -1,15 +1,14 @@
 //! HIP's memory, streams and events, as the code for all GPUs wants them.
 
 use super::hip::*;
-use super::{Gpu, blas, launch};
-use crate::blas::Gemm;
+use super::{Gpu, launch};
 use crate::gpu::memory::Origin;
 use crate::gpu::native::{Callback, NativeEvent, NativeStream, Rows, own};
 use crate::gpu::transfer::Route;
 use crate::gpu::work::Held;
 use crate::gpu::{self, Pools};
-use crate::{Launch, MemoryKind, Monitor, Properties, Result};
-use parking_lot::Mutex;
+use crate::{Launch, MemoryKind, Monitor, Outside, Properties, Result};
+use anywarp_interop::Site;
 use std::ffi::c_void;
 use std::fmt::Arguments;
 use std::ptr::null_mut;
@@ -24,7 +23,6 @@ const URGENT: i32 = -1;
 pub struct Stream {
     gpu: &'static Gpu,
     pub handle: Handle<ihipStream_t>,
-    blas: Mutex<blas::Session>,
 }
 
 struct Event {
@@ -107,7 +105,7 @@ impl gpu::Gpu for Gpu {
         let mut handle = null_mut();
         // SAFETY: the call writes one pointer.
         unsafe { hip!(self, hipStreamCreateWithFlags(&mut handle, hipStreamNonBlocking)) }?;
-        let stream = Stream { gpu: self, handle: Handle(handle), blas: Mutex::default() };
+        let stream = Stream { gpu: self, handle: Handle(handle) };
         Ok(Box::leak(Box::new(stream)))
     }
 
@@ -212,10 +210,9 @@ impl NativeStream for Stream {
         }
     }
 
-    unsafe fn gemm(&'static self, gemm: &Gemm, _: &Arc<Monitor>) -> Result<()> {
+    fn run_outside(&'static self, work: &Arc<Outside>, _: &Arc<Monitor>) -> Result<()> {
         let _current = self.gpu.enter()?;
-        // SAFETY: the caller vouches for the matrices.
-        unsafe { self.blas.lock().run(self.gpu, self.handle.0, gemm) }
+        Ok((work.run)(Site::alone(self.handle.0.addr()))?)
     }
 }
 

@@ -1,7 +1,6 @@
 //! The CPU device.
 
 mod affinity;
-mod blas;
 mod budget;
 mod host;
 pub mod kernel;
@@ -20,6 +19,7 @@ mod transfer;
 pub use affinity::parallelism;
 pub(crate) use pool::{reset_float_mode, spawn};
 
+use crate::Native;
 use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Notify, Properties, Queue, Result};
 use anywarp_contract::{CompiledKernel, CpuLevel, Target};
 use budget::Budget;
@@ -116,14 +116,7 @@ impl Device for Cpu {
         Ok(Box::new(queue::CpuQueue::new(self.machine.clone(), monitor)))
     }
 
-    fn open_blas(&self) -> Result<Option<&str>> {
-        if !blas::is_wanted() {
-            return Ok(None);
-        }
-        Ok(Some(blas::Library::chosen()?.map_or("the built-in engine", blas::Library::name)))
-    }
-
-    fn has_blas_for(&self, _: &crate::blas::Gemm) -> bool {
-        blas::is_wanted()
+    fn native(&self) -> Native {
+        Native::Host { workers: self.machine.pool.workers() }
     }
 }

@@ -5,7 +5,8 @@ use super::order::{Progress, Ticket};
 use super::pool;
 use super::signal::Signal;
 use super::{Machine, launch, transfer};
-use crate::{Command, Error, Event, Monitor, Queue, Result, Transfer};
+use crate::{Command, Error, Event, Monitor, Queue, Result, Transfer, outside};
+use anywarp_interop::{Share, Site};
 use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::VecDeque;
@@ -127,7 +128,12 @@ impl Shared {
                 }
                 Command::Transfer(command) => transfer::copy(&command, &machine.pool),
                 Command::Fill(command) => transfer::fill(&command, &machine.pool),
-                Command::Gemm(gemm) => super::blas::run(&gemm, &machine.pool),
+                Command::Outside(work) => {
+                    let (stream, pool) = (std::ptr::from_ref(self).addr(), &machine.pool);
+                    let spread = |items, share: Share| pool.spread(items, share);
+                    let site = Site { stream, workers: pool.workers(), spread: &spread };
+                    outside::run_late(&work, site, monitor, machine.notify);
+                }
             }
         }
     }

@@ -3,7 +3,6 @@
 
 pub mod dispatch;
 pub mod event;
-pub mod fallback;
 pub mod halt;
 pub mod memory;
 pub mod native;

@@ -5,8 +5,7 @@ use super::memory::Origin;
 use super::stream::Stream;
 use super::transfer::Route;
 use super::work::Held;
-use crate::blas::Gemm;
-use crate::{Launch, MemoryKind, Monitor, Properties, Result};
+use crate::{Launch, MemoryKind, Monitor, Outside, Properties, Result};
 use std::any::Any;
 use std::fmt::Arguments;
 use std::sync::Arc;
@@ -107,9 +106,8 @@ pub trait NativeStream: Any + Sync {
     /// The memory stays valid until the stream has run the fill.
     unsafe fn fill(&self, start: u64, element: &[u8], count: usize) -> Result<()>;
 
-    /// # Safety
-    /// The product's memory stays valid until it has run.
-    unsafe fn gemm(&'static self, gemm: &Gemm, monitor: &Arc<Monitor>) -> Result<()>;
+    /// The caller holds `work` until the stream has passed it.
+    fn run_outside(&'static self, work: &Arc<Outside>, monitor: &Arc<Monitor>) -> Result<()>;
 }
 
 pub trait NativeEvent: Any + Send + Sync {

@@ -144,8 +144,11 @@ impl Work {
                 }
                 self.mark().map(|end| memory::keep_until(fill.to.address, &end))
             }
-            // SAFETY: the caller vouches for the matrices.
-            Command::Gemm(gemm) => unsafe { self.next()?.native.gemm(&gemm, &self.monitor) },
+            Command::Outside(work) => {
+                let outcome = self.next()?.native.run_outside(&work, &self.monitor);
+                self.open.push(Box::new(work));
+                outcome
+            }
         }
     }
 

@@ -1,6 +1,5 @@
 //! Intel GPUs, and Intel's CPU runtime, through OpenCL with unified shared memory.
 
-mod blas;
 mod builder;
 mod discover;
 mod drivers;
@@ -15,6 +14,7 @@ mod stream;
 pub use builder::Builder;
 pub use discover::discover;
 
+use crate::Native;
 use crate::gpu::memory::Allocation;
 use crate::gpu::queue::GpuQueue;
 use crate::gpu::{self, Notify};
@@ -70,7 +70,6 @@ struct Gpu {
     /// Each is made at its first use: the stream for halting, and the kernel that copies rows.
     urgent: Mutex<Option<&'static stream::Stream>>,
     row_copier: Mutex<Option<program::Program>>,
-    blas: blas::Support,
 }
 
 impl Gpu {
@@ -81,8 +80,8 @@ impl Gpu {
         host: Host,
     ) -> Self {
         let (Description { properties, abilities, .. }, device) = (description, Handle(id));
-        let (pools, heap, urgent, row_copier, blas) = Default::default();
-        Self { driver, device, properties, abilities, host, pools, heap, urgent, row_copier, blas }
+        let (pools, heap, urgent, row_copier) = Default::default();
+        Self { driver, device, properties, abilities, host, pools, heap, urgent, row_copier }
     }
 
     fn mention(&self, outcome: Result<()>) {
@@ -126,11 +125,9 @@ impl Device for Intel {
         Ok(Box::new(GpuQueue::new(self.0, monitor)))
     }
 
-    fn open_blas(&self) -> Result<Option<&str>> {
-        blas::open(self.0)
-    }
-
-    fn has_blas_for(&self, gemm: &crate::blas::Gemm) -> bool {
-        blas::serves(self.0, gemm)
+    fn native(&self) -> Native {
+        let Gpu { driver, device, abilities, .. } = self.0;
+        let (context, device) = (driver.context.0 as usize, device.0 as usize);
+        Native::OpenCl { context, device, has_f64: abilities.has_f64 }
     }
 }

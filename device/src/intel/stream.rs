@@ -1,15 +1,15 @@
 //! An in-order OpenCL queue, and the thread that runs its host functions.
 
+use super::Gpu;
 use super::opencl::*;
 use super::point::Point;
 use super::program::{Program, Source, Value};
-use super::{Gpu, blas};
-use crate::blas::Gemm;
-use crate::gpu::event;
 use crate::gpu::memory::Allocation;
 use crate::gpu::native::{Callback, NativeEvent, NativeStream, Rows, own};
 use crate::gpu::transfer::Route;
-use crate::{Error, Monitor, Result, cpu};
+use crate::gpu::{event, halt};
+use crate::{Error, Monitor, Outside, Result, cpu, outside};
+use anywarp_interop::Site;
 use parking_lot::Mutex;
 use std::ffi::c_void;
 use std::ptr::null;
@@ -29,7 +29,6 @@ pub struct Stream {
     calls: Mutex<Option<mpsc::Sender<Call>>>,
     /// Where the argument blocks go that kernels take by address, and its size.
     pub arguments: Mutex<Option<(Allocation, usize)>>,
-    blas: blas::Session,
 }
 
 struct Call {
@@ -50,8 +49,8 @@ impl Stream {
                 clCreateCommandQueueWithProperties(context, device, settings.as_ptr())
             )
         }?);
-        let (last, calls, arguments, blas) = Default::default();
-        Ok(Box::leak(Box::new(Self { gpu, queue, last, calls, arguments, blas })))
+        let (last, calls, arguments) = Default::default();
+        Ok(Box::leak(Box::new(Self { gpu, queue, last, calls, arguments })))
     }
 
     /// Has `enqueue` add one command, and starts it.
@@ -207,8 +206,15 @@ impl NativeStream for Stream {
         .map(drop)
     }
 
-    unsafe fn gemm(&'static self, gemm: &Gemm, monitor: &Arc<Monitor>) -> Result<()> {
-        // SAFETY: the caller vouches for the matrices.
-        unsafe { self.blas.run(self, gemm, monitor) }
+    /// oneMKL does not keep the order of an OpenCL queue that it is given, and some of its calls read
+    /// their arguments at once. So such work is a host function, and its submitter never waits.
+    fn run_outside(&'static self, work: &Arc<Outside>, monitor: &Arc<Monitor>) -> Result<()> {
+        let (work, monitor) = (work.clone(), monitor.clone());
+        self.call_back(Arc::new(move || {
+            if !monitor.is_cancelled() && halt::check_not_exiting().is_ok() {
+                let site = Site::alone(self.queue.0.addr());
+                outside::run_late(&work, site, &monitor, self.gpu.host.notify);
+            }
+        }))
     }
 }

@@ -6,6 +6,7 @@ pub mod mapped;
 mod ordered;
 mod peer;
 mod pool;
+pub mod scratch;
 mod spare;
 mod staged;
 

@@ -36,7 +36,7 @@ enum Role {
     Default,
     /// Backs the allocation nodes of graphs.
     Graphs,
-    /// Holds the temporary results of BLAS routines.
+    /// Holds the temporary results of our libraries.
     Library,
     /// Holds ordinary allocations that were freed in stream order, until that has happened.
     Retired,

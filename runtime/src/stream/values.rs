@@ -20,9 +20,9 @@ const SPIN: Duration = Duration::from_micros(50);
 
 const NAME: &str = "anywarp_stream_value";
 
-static KERNEL: OwnKernel = OwnKernel::new(include_str!("values.ptx"), NAME);
+static KERNEL: OwnKernel = OwnKernel::new(include_str!("../../../kernels/stream/values.ptx"), NAME);
 
-/// The waits have the numbers of CUDA's flags, and `values.ptx` knows them all.
+/// The waits have the numbers of CUDA's flags, and the kernel knows them all.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     /// Until the word minus the value is not negative, in wrapping arithmetic.

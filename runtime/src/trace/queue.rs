@@ -1,4 +1,4 @@
-//! Times the kernels and GEMMs of a queue, with an event on either side of each.
+//! Times the kernels and the outside work of a queue, with an event on either side of each.
 
 use super::{TRACE, Track};
 use anywarp_device::{Command, Event, Queue, Result, Transfer};
@@ -72,7 +72,7 @@ impl Queue for Timed {
         }
         let name = match &command {
             Command::Launch(launch) => Some(launch.name.clone()),
-            Command::Gemm(_) => Some("(the device's BLAS)".into()),
+            Command::Outside(work) => Some(work.name.into()),
             _ => None,
         };
         let Some((name, first)) = name.zip(origin.clone()) else {

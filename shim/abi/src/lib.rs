@@ -1,10 +1,23 @@
 //! Declarations of the C interfaces that the shims implement.
 
-pub mod cublas;
 pub mod cuda;
-pub mod nvml;
 pub mod private;
 pub mod trace;
+
+macro_rules! generated {
+    ($($library:ident: $file:literal,)*) => {$(
+        #[allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
+        #[allow(clippy::undocumented_unsafe_blocks)]
+        pub mod $library {
+            include!($file);
+        }
+    )*};
+}
+
+generated! {
+    cublas: "generated/cublas.rs",
+    nvml: "generated/nvml.rs",
+}
 
 /// Reads `domain:bus:device.function`, where the first or the last part may be missing.
 pub fn parse_pci_address(text: &str) -> Option<[u32; 3]> {
@@ -17,6 +30,8 @@ pub fn parse_pci_address(text: &str) -> Option<[u32; 3]> {
 }
 
 /// A C string in an array, cut short if need be.
-pub fn padded<const N: usize>(text: &str) -> [u8; N] {
-    std::array::from_fn(|at| text.as_bytes().get(at).filter(|_| at + 1 < N).map_or(0, |&byte| byte))
+pub fn padded<const N: usize>(text: &str) -> [std::ffi::c_char; N] {
+    std::array::from_fn(|at| {
+        text.as_bytes().get(at).filter(|_| at + 1 < N).map_or(0, |&it| it as _)
+    })
 }

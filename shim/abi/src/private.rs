@@ -1,170 +1,112 @@
-//! The export table through which anywarp's other libraries reach its libcuda.
+//! The export table through which anywarp's other libraries reach its libcuda, for what the public
+//! driver API lacks. It knows none of those libraries.
 //!
-//! Change [`VERSION`] with any change to this file: a library refuses a table of another version.
+//! Its types are Rust's, so both sides must come from one compiler and one text of this file.
+//! [`VERSION`] says so. Each side has its own copy of `std`, so no panic may cross.
 
-use std::ffi::{c_char, c_int, c_uint};
+use crate::cuda::CUresult;
+use anywarp_interop::{Native, Outside};
+use std::ffi::c_int;
+use std::fmt::Arguments;
+use std::path::PathBuf;
+use std::time::Duration;
 
 /// For `cuGetExportTable`.
 pub const TABLE_ID: [u8; 16] = *b"anywarp.private\0";
 
-pub const VERSION: usize = 5;
-
-/// A `CUresult`. A failure has been logged under the name of the calling function.
-pub type Outcome = c_uint;
+pub const VERSION: u64 = match u64::from_str_radix(env!("PRIVATE_TABLE_VERSION"), 10) {
+    Ok(version) => version,
+    Err(_) => panic!("the build script gives a number"),
+};
 
 #[repr(C)]
 pub struct Table {
-    pub version: usize,
-    /// Writes a line about a function that failed, as `ANYWARP_LOG` allows.
-    pub log: unsafe extern "C" fn(function: *const c_char, cause: *const c_char),
-    /// Adds a call that has just returned to the trace, if there is one.
-    pub trace: unsafe extern "C" fn(
-        function: *const c_char,
-        arguments: *const c_char,
-        result: *const c_char,
-        nanoseconds: u64,
-    ),
-    /// Starts the driver, and makes a context current if none is.
-    pub attach: unsafe extern "C" fn(function: *const c_char, context: &mut usize) -> Outcome,
-    pub open_blas: unsafe extern "C" fn(function: *const c_char) -> Outcome,
-    /// Checks a call and queues it. Only the groups of a grouped product are more than one.
-    pub blas: unsafe extern "C" fn(
-        function: *const c_char,
-        routine: Routine,
-        calls: *const Call,
-        count: usize,
-    ) -> Outcome,
-    /// cuBLASLt's product. With `useful_workspace` it reads no address and queues nothing: it checks
-    /// the rest, and gives the bytes of workspace that the product could use.
-    pub matmul: unsafe extern "C" fn(
-        function: *const c_char,
-        call: &Call,
-        extras: &Extras,
-        useful_workspace: Option<&mut usize>,
-    ) -> Outcome,
-
-    /// What `cuDriverGetVersion` gives.
-    pub driver_version: c_int,
-    /// These three do not start the driver, and see the devices that `CUDA_VISIBLE_DEVICES` hides.
-    pub count_devices: unsafe extern "C" fn(function: *const c_char, count: &mut usize) -> Outcome,
-    pub describe_device: unsafe extern "C" fn(
-        function: *const c_char,
-        index: usize,
-        to: &mut Description,
-    ) -> Outcome,
-    pub measure: unsafe extern "C" fn(
-        function: *const c_char,
-        index: usize,
-        quantity: Quantity,
-        value: &mut u64,
-    ) -> Outcome,
+    pub version: u64,
+    pub services: &'static dyn Services,
 }
 
-#[repr(C)]
+/// It has not been logged.
+pub struct Failure {
+    pub code: CUresult,
+    /// `None` if there is nothing to say.
+    pub cause: Option<String>,
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+pub trait Services: Sync {
+    /// These two write a line, as `ANYWARP_LOG` allows.
+    fn log_error(&self, line: Arguments);
+    fn log_info(&self, line: Arguments);
+    /// Adds a call that has just returned to the trace, if there is one.
+    fn trace(&self, function: &str, arguments: &str, result: &str, duration: Duration);
+    /// The real path of libcuda, beside which anywarp's other files lie.
+    fn own_file(&self) -> PathBuf;
+    /// The one address that the process has under this name. The first caller makes it.
+    fn share(&self, name: &str, make: fn() -> usize) -> usize;
+    /// Ends waiting kernels at exit, ahead of the destructors of all that is loaded by now.
+    fn watch_for_exit(&self);
+
+    /// Starts the driver, and gives the current context, which is made if need be.
+    fn attach(&self) -> Result<usize>;
+    /// Makes a stream's context current. A default stream is that of `context`. Until
+    /// [`Self::leave`], this thread's calls to the driver API are not traced, and keep the causes of
+    /// their failures for [`Self::take_cause`].
+    fn enter(&self, context: usize, stream: usize) -> Result<Entered>;
+    fn leave(&self);
+    fn take_cause(&self) -> Option<String>;
+    /// Fails if a kernel of the current context has faulted.
+    fn check_context(&self) -> Result<()>;
+    fn native(&self, ordinal: usize) -> Result<Native>;
+
+    /// The device's address for `address`, if one allocation holds so many bytes from there.
+    fn reach(&self, address: u64, bytes: usize) -> Result<u64>;
+    fn is_device_memory(&self, address: u64) -> bool;
+    /// Allocates in stream order, from a pool that keeps up to `kept_bytes` for the next call.
+    fn allocate_temporary(&self, stream: usize, bytes: usize, kept_bytes: usize) -> Result<u64>;
+    /// Lends `action` pinned memory, for commands on the stream that end by writing `result`.
+    fn lend_scratch(
+        &self,
+        stream: usize,
+        bytes: usize,
+        result: u64,
+        action: &mut dyn FnMut(u64),
+    ) -> Result<()>;
+
+    /// Loads PTX for good, as a `CUlibrary` whose kernels `--check` leaves alone.
+    fn load(&self, ptx: &str) -> Result<usize>;
+    /// # Safety
+    /// The memory that the work uses stays valid until it has run.
+    unsafe fn submit(&self, stream: usize, work: Outside) -> Result<()>;
+    /// Calls a function on a host thread in stream order, unless a kernel has faulted.
+    fn call(&self, stream: usize, function: Box<dyn Fn() + Send + Sync>) -> Result<()>;
+    /// Fails if the stream is capturing, which spoils the capture.
+    fn forbid_capture(&self, stream: usize, action: &str) -> Result<()>;
+
+    /// What `cuDriverGetVersion` gives.
+    fn driver_version(&self) -> c_int;
+    /// The rest do not start the driver, and see the devices that `CUDA_VISIBLE_DEVICES` hides.
+    fn count_devices(&self) -> Result<usize>;
+    fn describe_device(&self, index: usize) -> Result<Description>;
+    /// 86 for 8.6.
+    fn capability(&self) -> Result<u32>;
+    fn free_bytes(&self, index: usize) -> Result<u64>;
+    /// What this process has allocated. `None` if it has not called `cuInit`, or cannot see the device.
+    fn own_bytes(&self, index: usize) -> Result<Option<u64>>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Entered {
+    pub ordinal: usize,
+    pub context: usize,
+    /// Unlike its handle, this changes when a primary context is reset.
+    pub context_id: usize,
+}
+
 pub struct Description {
-    /// A C string, as long as NVML's buffers allow.
-    pub name: [u8; 96],
+    pub name: String,
     pub uuid: [u8; 16],
     /// The domain, the bus and the device.
     pub pci_address: [u32; 3],
     pub memory_bytes: u64,
-}
-
-impl Description {
-    pub const EMPTY: Self =
-        Self { name: [0; 96], uuid: [0; 16], pci_address: [0; 3], memory_bytes: 0 };
-}
-
-/// What may change while a process runs.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub enum Quantity {
-    /// 86 for 8.6.
-    Capability,
-    FreeBytes,
-    /// What this process has allocated, or [`NOT_STARTED`].
-    OwnBytes,
-}
-
-/// The process has not called `cuInit`, or cannot see the device.
-pub const NOT_STARTED: u64 = u64::MAX;
-
-/// cuBLAS's routines, whatever their types and batches.
-#[repr(C)]
-#[derive(Clone, Copy)]
-#[rustfmt::skip]
-pub enum Routine {
-    Amax, Amin, Asum, Axpy, Copy, Dot, Dotc, Nrm2, Rot, Rotg, Rotm, Rotmg, Scal, Swap,
-    Gemv, Ger, Gerc, Hemv, Her, Her2, Symv, Syr, Syr2, Trmv, Trsv,
-    Gemm, Hemm, Her2k, Herk, Herkx, Symm, Syr2k, Syrk, Syrkx, Trmm, Trsm,
-    Dgmm, Geam, Gels, Geqrf, Getrf, Getrs, Transform,
-}
-
-/// The arguments of any routine, unchecked and in cuBLAS's own numbers.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Call {
-    pub context: usize,
-    pub stream: usize,
-    pub pointer_mode: c_int,
-    /// A `cublasComputeType_t` or a `cudaDataType`.
-    pub compute_type: c_int,
-    pub algorithm: c_int,
-    pub side: c_int,
-    pub fill_mode: c_int,
-    pub diagonal: c_int,
-    /// The size of the function's integers.
-    pub integer_bytes: usize,
-    pub m: i64,
-    pub n: i64,
-    /// Or the number of right-hand sides.
-    pub k: i64,
-    pub batches: i64,
-    /// The scalars and the result, in the order of the arguments.
-    pub scalars: [Scalar; 5],
-    pub a: Operand,
-    pub b: Operand,
-    pub c: Operand,
-    pub x: Operand,
-    pub y: Operand,
-    pub pivots: u64,
-    /// On the device, with one for each batch.
-    pub infos: u64,
-    /// On the host.
-    pub info: u64,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Scalar {
-    pub address: u64,
-    pub data_type: c_int,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Operand {
-    pub address: u64,
-    /// Whether `address` is that of an array of pointers. If not, `stride` applies.
-    pub listed: bool,
-    pub stride: i64,
-    /// A leading dimension or an increment.
-    pub step: i64,
-    pub data_type: c_int,
-    pub operation: c_int,
-    pub row_major: bool,
-}
-
-/// What cuBLASLt's product has beyond a [`Call`], whose `x` is the bias and `y` the auxiliary matrix.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Extras {
-    pub d: Operand,
-    /// A `cublasLtEpilogue_t`.
-    pub epilogue: c_uint,
-    /// Whether alpha, and whether beta, is a vector on the device with an entry for each row.
-    pub vectors: [bool; 2],
-    pub alpha_stride: i64,
-    pub workspace: u64,
-    pub workspace_bytes: usize,
 }

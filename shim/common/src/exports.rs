@@ -1,4 +1,4 @@
-//! Stand-ins for the exports that a library does not implement.
+//! Stubs for the exports that a library does not implement.
 
 use std::collections::BTreeSet;
 use std::ffi::CStr;
@@ -34,7 +34,7 @@ fn names_in(folder: &str, prefix: &str) -> io::Result<Names> {
 /// Exports a function that logs its name once, with `$consequence`, and returns `$result`. It
 /// ignores its arguments, which C's convention allows.
 #[macro_export]
-macro_rules! stand_in {
+macro_rules! stub {
     ($name:ident, $type:ty, $result:expr, $consequence:literal) => {
         #[unsafe(no_mangle)]
         // By this section `docs/coverage.md` tells them from the others.

@@ -1,8 +1,12 @@
 //! What the libraries beside libcuda share. Each links a copy of its own, with its own statics.
 
-pub mod blas;
-pub mod driver;
+pub mod entry;
 pub mod exports;
+pub mod release;
+mod statuses;
+pub mod trace;
+
+pub use anywarp_core::driver;
 
 use std::ffi::CStr;
 

@@ -1,69 +1,46 @@
-//! Defines routines from lists of their arguments. They only gather these: libcuda checks them.
+//! Defines routines from lists of their arguments. They only convert these: `anywarp_blas` checks them.
 
-use anywarp_abi::cublas::{GEMM_DEFAULT, Status};
-use anywarp_abi::private::{Call, Operand, Routine, Scalar};
-use anywarp_common::blas::driver;
-use anywarp_common::blas::entry::Result;
-use anywarp_common::blas::handles::{self, Handle};
-use std::ffi::{CStr, c_int};
+use anywarp_abi::cublas::CUBLAS_POINTER_MODE_DEVICE;
+use anywarp_blas::{Batches, Call, Element};
+use anywarp_cublas_common::Result;
+use anywarp_cublas_common::handles::{self, Handle};
 
 /// The types that a function's name implies: of A, B and x, of C and y, and of the scalars.
 pub mod types {
-    use anywarp_abi::cublas::data::*;
+    use anywarp_blas::Element::{self, *};
 
-    pub const S: [i32; 3] = [R_32F; 3];
-    pub const D: [i32; 3] = [R_64F; 3];
-    pub const C: [i32; 3] = [C_32F; 3];
-    pub const Z: [i32; 3] = [C_64F; 3];
-    pub const H: [i32; 3] = [R_16F; 3];
-    pub const CS: [i32; 3] = [C_32F, C_32F, R_32F];
-    pub const ZD: [i32; 3] = [C_64F, C_64F, R_64F];
-    pub const HSH: [i32; 3] = [R_16F, R_16F, R_32F];
-    pub const HSS: [i32; 3] = [R_16F, R_32F, R_32F];
-    pub const TST: [i32; 3] = [R_16BF, R_16BF, R_32F];
-    pub const TSS: [i32; 3] = [R_16BF, R_32F, R_32F];
+    pub const S: [Element; 3] = [F32; 3];
+    pub const D: [Element; 3] = [F64; 3];
+    pub const C: [Element; 3] = [ComplexF32; 3];
+    pub const Z: [Element; 3] = [ComplexF64; 3];
+    pub const H: [Element; 3] = [F16; 3];
+    pub const CS: [Element; 3] = [ComplexF32, ComplexF32, F32];
+    pub const ZD: [Element; 3] = [ComplexF64, ComplexF64, F64];
+    pub const HSH: [Element; 3] = [F16, F16, F32];
+    pub const HSS: [Element; 3] = [F16, F32, F32];
+    pub const TST: [Element; 3] = [Bf16, Bf16, F32];
+    pub const TSS: [Element; 3] = [Bf16, F32, F32];
 }
 
-/// A call before its arguments are filled in.
+/// The handle's context and stream, and a call before its arguments are filled in.
 pub fn begin(
     handle: Handle,
-    [input, output, scalar]: [c_int; 3],
-    integer_bytes: usize,
-) -> Result<Call> {
+    types: [Element; 3],
+    index_bytes: usize,
+) -> Result<([usize; 2], Call)> {
     let handles::Settings { context, stream, pointer_mode, .. } = handles::get(handle)?;
-    let [input, output] =
-        [input, output].map(|data_type| Operand { data_type, ..Operand::default() });
-    Ok(Call {
-        context,
-        stream,
-        pointer_mode,
-        compute_type: scalar,
-        algorithm: GEMM_DEFAULT,
-        integer_bytes,
-        batches: 1,
-        scalars: [Scalar { address: 0, data_type: scalar }; 5],
-        a: input,
-        b: input,
-        c: output,
-        x: input,
-        y: output,
-        ..Call::default()
-    })
+    let scalars_on_device = pointer_mode == CUBLAS_POINTER_MODE_DEVICE;
+    Ok(([context, stream], Call { scalars_on_device, index_bytes, ..Call::of(types) }))
 }
 
-/// # Safety
-/// The memory that the calls name is as cuBLAS's documentation asks.
-pub unsafe fn run(function: &CStr, routine: Routine, calls: &[Call]) -> Result<()> {
-    let blas = driver::get()?.table.blas;
-    // SAFETY: the caller's promise.
-    let outcome = unsafe { blas(function.as_ptr(), routine, calls.as_ptr(), calls.len()) };
-    driver::check(outcome, Status::EXECUTION_FAILED)
+pub fn set_stride(batches: &mut Batches, stride: i64) {
+    *batches = Batches::Strided { first: *batches.start(), stride };
 }
 
 /// Makes `type_of!(name, integer)` and `store!(name, call, value)` from a table. A row has the
-/// name of an argument, its type, and the fields that it goes to.
+/// name of an argument, its type, and what stores it.
 macro_rules! table {
-    ($($name:ident: $type:tt => $([$($field:tt)+])+ $(lists $operand:ident)?;)*) => {
+    (|$call:ident, $value:ident| $($name:ident: $type:tt => $store:expr;)*) => {
         macro_rules! type_of {
             (@integer $integer:ty) => { $integer };
             (@address $integer:ty) => { u64 };
@@ -72,98 +49,116 @@ macro_rules! table {
             $(($name, $integer:ty) => { $crate::arguments::type_of!(@$type $integer) };)*
         }
         macro_rules! store {
-            $(($name, $call:ident, $value:expr) => {{
-                $($call.$($field)+ = $value as _;)+
-                $($call.$operand.listed = true;)?
+            $(($name, $to:expr, $given:expr) => {{
+                #[allow(unused_imports)]
+                use {anywarp_blas::Batches::Listed, anywarp_cublas_common::convert::*};
+                #[allow(unused_variables)]
+                let ($call, $value): (&mut anywarp_blas::Call, _) = ($to, $given);
+                $store
             }};)*
         }
         pub(crate) use {store, type_of};
     };
 }
 
-table! {
-    m: integer => [m];
-    n: integer => [n];
-    k: integer => [k];
-    nrhs: integer => [k];
-    count: integer => [batches];
+table! { |call, value|
+    m: integer => call.m = value as _;
+    n: integer => call.n = value as _;
+    k: integer => call.k = value as _;
+    nrhs: integer => call.k = value as _;
+    count: integer => call.batches = value as _;
 
-    side: choice => [side];
-    uplo: choice => [fill_mode];
-    diag: choice => [diagonal];
-    compute: choice => [compute_type];
-    algorithm: choice => [algorithm];
+    side: choice => call.right_side = is_right(value)?;
+    uplo: choice => call.upper = is_upper(value)?;
+    diag: choice => call.unit_diagonal = is_unit(value)?;
+    compute: choice => call.compute = compute_element(value)?;
+    algorithm: choice => check_algorithm(value)?;
 
-    A: address => [a.address];
-    B: address => [b.address];
-    C: address => [c.address];
-    x: address => [x.address];
-    y: address => [y.address];
-    Alist: address => [a.address] lists a;
-    Blist: address => [b.address] lists b;
-    Clist: address => [c.address] lists c;
-    xlist: address => [x.address] lists x;
-    ylist: address => [y.address] lists y;
-    lda: integer => [a.step];
-    ldb: integer => [b.step];
-    ldc: integer => [c.step];
-    incx: integer => [x.step];
-    incy: integer => [y.step];
-    Astride: stride => [a.stride];
-    Bstride: stride => [b.stride];
-    Cstride: stride => [c.stride];
-    xstride: stride => [x.stride];
-    ystride: stride => [y.stride];
-    transa: choice => [a.operation];
-    transb: choice => [b.operation];
-    Atype: choice => [a.data_type];
-    Btype: choice => [b.data_type];
-    Ctype: choice => [c.data_type];
-    xtype: choice => [x.data_type];
-    ytype: choice => [y.data_type];
+    A: address => *call.a.batches.start() = value;
+    B: address => *call.b.batches.start() = value;
+    C: address => *call.c.batches.start() = value;
+    x: address => *call.x.batches.start() = value;
+    y: address => *call.y.batches.start() = value;
+    Alist: address => call.a.batches = Listed(value);
+    Blist: address => call.b.batches = Listed(value);
+    Clist: address => call.c.batches = Listed(value);
+    xlist: address => call.x.batches = Listed(value);
+    ylist: address => call.y.batches = Listed(value);
+    lda: integer => call.a.step = value as _;
+    ldb: integer => call.b.step = value as _;
+    ldc: integer => call.c.step = value as _;
+    incx: integer => call.x.step = value as _;
+    incy: integer => call.y.step = value as _;
+    Astride: stride => crate::arguments::set_stride(&mut call.a.batches, value);
+    Bstride: stride => crate::arguments::set_stride(&mut call.b.batches, value);
+    Cstride: stride => crate::arguments::set_stride(&mut call.c.batches, value);
+    xstride: stride => crate::arguments::set_stride(&mut call.x.batches, value);
+    ystride: stride => crate::arguments::set_stride(&mut call.y.batches, value);
+    transa: choice => call.a = operated(call.a, value)?;
+    transb: choice => call.b = operated(call.b, value)?;
+    Atype: choice => call.a.element = element(value)?;
+    Btype: choice => call.b.element = element(value)?;
+    Ctype: choice => call.c.element = element(value)?;
+    xtype: choice => call.x.element = element(value)?;
+    ytype: choice => call.y.element = element(value)?;
 
-    alpha: address => [scalars[0].address];
-    beta: address => [scalars[1].address];
-    result: address => [scalars[0].address];
+    alpha: address => call.scalars[0].address = value;
+    beta: address => call.scalars[1].address = value;
+    result: address => call.scalars[0].address = value;
     // The scalars of rotations.
-    first: address => [scalars[0].address];
-    second: address => [scalars[1].address];
-    third: address => [scalars[2].address];
-    fourth: address => [scalars[3].address];
-    fifth: address => [scalars[4].address];
+    first: address => call.scalars[0].address = value;
+    second: address => call.scalars[1].address = value;
+    third: address => call.scalars[2].address = value;
+    fourth: address => call.scalars[3].address = value;
+    fifth: address => call.scalars[4].address = value;
     // The first and the third type also serve the next scalar, unless that has its own.
-    type1: choice => [scalars[0].data_type] [scalars[1].data_type];
-    type2: choice => [scalars[1].data_type];
-    type3: choice => [scalars[2].data_type] [scalars[3].data_type];
-    type4: choice => [scalars[3].data_type];
-    type5: choice => [scalars[4].data_type];
+    type1: choice => [call.scalars[0].element, call.scalars[1].element] = [element(value)?; 2];
+    type2: choice => call.scalars[1].element = element(value)?;
+    type3: choice => [call.scalars[2].element, call.scalars[3].element] = [element(value)?; 2];
+    type4: choice => call.scalars[3].element = element(value)?;
+    type5: choice => call.scalars[4].element = element(value)?;
 
-    pivots: address => [pivots];
-    infos: address => [infos];
-    info: address => [info];
+    pivots: address => call.pivots = value;
+    infos: address => call.infos = value;
+    info: address => call.info = value;
 }
 
-/// Each entry has a routine, its arguments after the handle, and its functions. A function has its
-/// [`types`], its name, and that of its twin with 64-bit integers, if any.
+/// Of the routines with an `info`, only the first argument can fail to convert.
+macro_rules! blame_first {
+    (info, $value:expr) => {
+        // SAFETY: the program vouches for its memory.
+        unsafe { ($value as *mut std::ffi::c_int).as_mut() }.into_iter().for_each(|it| *it = -1)
+    };
+    ($other:ident, $value:expr) => {};
+}
+
+/// Each entry has a method of `Job`, the functions' arguments after the handle, and the functions.
+/// One has its [`types`], its name, and that of its twin with 64-bit integers, if any.
 macro_rules! routines {
-    ($($routine:ident $arguments:tt { $($types:ident $narrow:ident $($wide:ident)?),* $(,)? })*) => {$($(
-        routines!(@function $narrow, std::ffi::c_int, $routine, $types, $arguments);
-        $(routines!(@function $wide, i64, $routine, $types, $arguments);)?
+    ($(
+        $method:ident $choices:tt: $arguments:tt { $($types:ident $narrow:ident $($wide:ident)?),* $(,)? }
+    )*) => {$($(
+        routines!(@function $narrow, std::ffi::c_int, $method $choices, $types, $arguments);
+        $(routines!(@function $wide, i64, $method $choices, $types, $arguments);)?
     )*)*};
-    (@function $name:ident, $integer:ty, $routine:ident, $types:ident, ($($argument:ident)*)) => {
+    (@function $name:ident, $integer:ty, $method:ident $choices:tt, $types:ident, ($($argument:ident)*)) => {
         anywarp_common::export! {
             fn $name(
-                handle: anywarp_common::blas::handles::Handle,
+                handle: anywarp_cublas_common::handles::Handle,
                 $($argument: $crate::arguments::type_of!($argument, $integer)),*
-            ) |function| {
-                use $crate::arguments::{begin, run, store, types};
-                let mut call = begin(handle, types::$types, size_of::<$integer>())?;
-                $(store!($argument, call, $argument);)*
+            ) {
+                use $crate::arguments::{begin, blame_first, store, types};
+                let (stream, mut call) = begin(handle, types::$types, size_of::<$integer>())?;
+                let mut convert = || -> anywarp_cublas_common::Result<()> {
+                    $(store!($argument, &mut call, $argument);)*
+                    Ok(())
+                };
+                convert().inspect_err(|_| { $(blame_first!($argument, $argument);)* })?;
                 // SAFETY: the program vouches for its memory.
-                unsafe { run(function, anywarp_abi::private::Routine::$routine, &[call]) }
+                unsafe { anywarp_cublas_common::run(stream, call, |job| job.$method $choices) }
             }
         }
     };
 }
 
-pub(crate) use routines;
+pub(crate) use {blame_first, routines};

@@ -7,3 +7,5 @@
 mod api;
 mod arguments;
 mod missing;
+
+use anywarp_abi::cublas as abi;

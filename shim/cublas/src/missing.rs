@@ -1,7 +1,7 @@
 //! The exports that are not implemented.
 
 use anywarp_abi::cublas::Status;
-use anywarp_common::stand_in;
+use anywarp_common::stub;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -22,7 +22,7 @@ fn failed<T>(result: T) -> T {
 
 macro_rules! missing {
     (status $name:ident) => {
-        stand_in!($name, Status, Status::NOT_SUPPORTED, "");
+        stub!($name, Status, Status::NOT_SUPPORTED, "");
     };
     // Indices start at 1.
     (index $name:ident) => {
@@ -32,7 +32,7 @@ macro_rules! missing {
         missing!(legacy $name, Number, Number(NAN, NAN));
     };
     (legacy $name:ident, $type:ty, $result:expr) => {
-        stand_in!(
+        stub!(
             $name,
             $type,
             failed($result),

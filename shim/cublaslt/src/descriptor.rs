@@ -1,13 +1,16 @@
 //! Descriptors are plain bytes, since a program may own their memory and copy it: a header, then
 //! the attributes without gaps.
 
-use anywarp_common::blas::entry::{Result, give};
+use anywarp_abi::cublas::cublasLtMatmulAlgo_t;
+use anywarp_common::entry::give;
 use anywarp_common::{Out, fail};
+use anywarp_core::lock;
+use anywarp_cublas_common::Result;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::ops::Range;
 use std::ptr::copy;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 /// # Safety
 /// The type has no padding, and any bytes are a value of it.
@@ -25,11 +28,11 @@ pub unsafe trait Attributes: Copy {
     fn find(attribute: c_int) -> Option<(&'static str, Range<usize>)>;
 }
 
-/// Defines [`Attributes`] from a table: each one's number, name in the headers, type and default.
+/// Defines [`Attributes`] from a table: each one's constant, field, type and default.
 macro_rules! attributes {
     ($(
         $(#[$meta:meta])* $type:ident($name:literal, $tag:literal, $fewest:literal..=$bytes:literal) {
-            $($number:literal $field:ident: $kind:ty = $default:expr,)*
+            $($number:tt $field:ident: $kind:ty = $default:expr,)*
         }
     )*) => {$(
         $(#[$meta])*
@@ -78,31 +81,22 @@ pub struct Stored<T>(Header, T);
 #[derive(Clone, Copy)]
 pub struct Descriptor<T>(*mut Stored<T>);
 
-/// A small descriptor as part of another structure.
-#[repr(transparent)]
-pub struct Opaque([u64; 8]);
-
-impl Opaque {
-    pub fn of<T: Attributes>(value: T) -> Result<Self> {
-        let mut words = [0; 8];
-        Descriptor(words.as_mut_ptr().cast()).initialise(size_of::<Self>(), value)?;
-        Ok(Self(words))
-    }
+/// An algorithm as part of another structure.
+pub fn opaque<T: Attributes>(value: T) -> Result<cublasLtMatmulAlgo_t> {
+    let mut opaque = cublasLtMatmulAlgo_t::default();
+    Descriptor((&raw mut opaque).cast()).initialise(size_of_val(&opaque), value)?;
+    Ok(opaque)
 }
 
 /// The memory of those that the library made, by address.
 static CREATED: Mutex<BTreeMap<usize, Vec<u64>>> = Mutex::new(BTreeMap::new());
-
-fn created() -> MutexGuard<'static, BTreeMap<usize, Vec<u64>>> {
-    CREATED.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub fn create<T: Attributes>(out: Out<Descriptor<T>>, value: T) -> Result<()> {
     let mut memory = vec![0; T::BYTES / size_of::<u64>()];
     let descriptor = Descriptor(memory.as_mut_ptr().cast());
     descriptor.initialise(T::BYTES, value)?;
     give(out, descriptor)?;
-    created().insert(descriptor.0 as usize, memory);
+    lock(&CREATED).insert(descriptor.0 as usize, memory);
     Ok(())
 }
 
@@ -142,7 +136,7 @@ impl<T: Attributes> Descriptor<T> {
 
     /// As with `free`, null is no mistake.
     pub fn destroy(self) -> Result<()> {
-        if !self.is_null() && created().remove(&(self.0 as usize)).is_none() {
+        if !self.is_null() && lock(&CREATED).remove(&(self.0 as usize)).is_none() {
             fail!(INVALID_VALUE, "{:p} is not a {} that the library created", self.0, T::NAME);
         }
         Ok(())

@@ -7,11 +7,14 @@
 mod api;
 mod attributes;
 mod descriptor;
+mod epilogue;
 mod problem;
+
+use anywarp_abi::cublas as abi;
 
 mod missing {
     use anywarp_abi::cublas::Status;
-    use anywarp_common::stand_in;
+    use anywarp_common::stub;
 
     include!(concat!(env!("OUT_DIR"), "/missing.rs"));
 }

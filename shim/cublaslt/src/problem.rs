@@ -1,28 +1,23 @@
-//! Turns descriptors into a call for libcuda, which checks the types and the memory.
+//! Turns descriptors into a call of `anywarp_blas`, which checks the types and the memory.
 
-use crate::attributes::{FILL_MODE_FULL, IMPLIED_TYPE, Layout, Matmul, pointer_mode};
+use crate::attributes::{IMPLIED_TYPE, Layout, Matmul};
 use crate::descriptor::Descriptor;
-use anywarp_abi::cublas::{GEMM_DEFAULT, Status, data, epilogue, operation};
-use anywarp_abi::private::{Call, Extras, Operand, Scalar};
-use anywarp_common::blas::entry::Result;
-use anywarp_common::blas::{driver, handles};
-use anywarp_common::fail;
-use std::ffi::{CStr, c_int};
+use crate::epilogue;
+use anywarp_abi::cublas::*;
+use anywarp_blas::{Batches, Bias, Call, Element, Extras, Operand};
+use anywarp_common::{driver, fail};
+use anywarp_cublas_common::{Result, convert, handles, run};
+use std::ffi::c_int;
 
 /// A zero of any type.
 static ZERO: [u64; 2] = [0; 2];
 
-/// A call in the current context. A handle has no state here, so one of libcublas serves too.
-pub fn begin(function: &CStr, handle: handles::Handle, scale_type: c_int) -> Result<Call> {
+/// The current context. A handle has no state here, so one of libcublas serves too.
+pub fn context(handle: handles::Handle) -> Result<usize> {
     if !handles::is_foreign(handle) {
         handles::get(handle)?;
     }
-    Ok(Call {
-        context: driver::attach(function)?,
-        algorithm: GEMM_DEFAULT,
-        scalars: [Scalar { address: 0, data_type: scale_type }; 5],
-        ..Call::default()
-    })
+    Ok(driver::attach()?)
 }
 
 /// A matrix after its operation.
@@ -36,27 +31,33 @@ pub struct Matrix {
 impl Matrix {
     pub fn new(name: &'static str, layout: Layout, operation: c_int) -> Result<Self> {
         let row_major = match layout.ORDER {
-            order @ 0..=1 => order == 1,
-            2..=4 => fail!(
+            CUBLASLT_ORDER_COL => false,
+            CUBLASLT_ORDER_ROW => true,
+            CUBLASLT_ORDER_COL32..=CUBLASLT_ORDER_COL32_2R_4R4 => fail!(
                 NOT_SUPPORTED,
                 "{name} is tiled: its order must be CUBLASLT_ORDER_COL or _ROW"
             ),
             order => fail!(INVALID_VALUE, "{order} is not an order for {name}"),
         };
-        let listed = match layout.BATCH_MODE {
-            mode @ 0..=1 => mode == 1,
+        let listed = match layout.BATCH_MODE as c_int {
+            CUBLASLT_BATCH_MODE_STRIDED => false,
+            CUBLASLT_BATCH_MODE_POINTER_ARRAY => true,
             mode => fail!(INVALID_VALUE, "{mode} is not a batch mode for {name}"),
         };
         if layout.PLANE_OFFSET != 0 {
             fail!(NOT_SUPPORTED, "{name} is planar: its PLANE_OFFSET must be 0");
         }
         let (count, mut shape) = (layout.BATCH_COUNT, [layout.ROWS as i64, layout.COLS as i64]);
-        if operation != operation::N {
+        if operation != CUBLAS_OP_N {
             shape.reverse();
         }
         let stride = if count > 1 { layout.STRIDED_BATCH_OFFSET } else { 0 };
-        let (step, data_type) = (layout.LD, layout.TYPE);
-        let operand = Operand { address: 0, listed, stride, step, data_type, operation, row_major };
+        let batches =
+            if listed { Batches::Listed(0) } else { Batches::Strided { first: 0, stride } };
+        let stored =
+            Operand { batches, step: layout.LD, ..Operand::of(convert::element(layout.TYPE)?) };
+        let mut operand = convert::operated(stored, operation)?;
+        operand.transposed ^= row_major;
         Ok(Self { name, operand, shape, count })
     }
 
@@ -75,7 +76,8 @@ impl Matrix {
 
 /// A product without the addresses of its matrices and factors.
 pub struct Problem {
-    pub call: Call,
+    context: usize,
+    call: Call,
     pub extras: Extras,
     has_beta: bool,
 }
@@ -93,7 +95,7 @@ fn refuse_unsupported(matmul: &Matmul) -> Result<()> {
         AMAX_D_POINTER EPILOGUE_AUX_SCALE_POINTER EPILOGUE_AUX_AMAX_POINTER
         ATOMIC_SYNC_IN_COUNTERS_POINTER ATOMIC_SYNC_OUT_COUNTERS_POINTER
     }
-    if matmul.FILL_MODE != FILL_MODE_FULL {
+    if matmul.FILL_MODE != CUBLAS_FILL_MODE_FULL {
         fail!(NOT_SUPPORTED, "CUBLASLT_MATMUL_DESC_FILL_MODE must be CUBLAS_FILL_MODE_FULL");
     }
     Ok(())
@@ -101,93 +103,95 @@ fn refuse_unsupported(matmul: &Matmul) -> Result<()> {
 
 impl Problem {
     pub fn read(
-        function: &CStr,
         handle: handles::Handle,
         matmul: Descriptor<Matmul>,
         [a, b, c, d]: [Descriptor<Layout>; 4],
     ) -> Result<Self> {
         let matmul = matmul.read()?;
-        let call = begin(function, handle, matmul.SCALE_TYPE)?;
-        Self::new(call, matmul, [a.read()?, b.read()?, c.read()?, d.read()?])
+        Self::new(context(handle)?, matmul, [a.read()?, b.read()?, c.read()?, d.read()?])
     }
 
-    /// `call` comes from [`begin`].
-    pub fn new(mut call: Call, matmul: Matmul, [a, b, c, d]: [Layout; 4]) -> Result<Self> {
+    pub fn new(context: usize, matmul: Matmul, [a, b, c, d]: [Layout; 4]) -> Result<Self> {
         refuse_unsupported(&matmul)?;
+        let scale = convert::element(matmul.SCALE_TYPE)?;
+        let mut call = Call::of([scale; 3]);
         let (a, b) = (Matrix::new("A", a, matmul.TRANSA)?, Matrix::new("B", b, matmul.TRANSB)?);
-        let (c, d) = (Matrix::new("C", c, operation::N)?, Matrix::new("D", d, operation::N)?);
+        let (c, d) = (Matrix::new("C", c, CUBLAS_OP_N)?, Matrix::new("D", d, CUBLAS_OP_N)?);
         let ([m, n], k, count) = (d.shape, a.shape[1], d.count);
         (call.m, call.n, call.k, call.batches) = (m, n, k, count.into());
         (call.a, call.b) = (a.fitted([m, k], count)?, b.fitted([k, n], count)?);
-        (call.c, call.compute_type) = (c.fitted([m, n], count)?, matmul.COMPUTE_TYPE);
+        (call.c, call.compute) =
+            (c.fitted([m, n], count)?, convert::compute_element(matmul.COMPUTE_TYPE)?);
 
-        let result_type = d.operand.data_type;
-        let extra = |address, step, stride, data_type, implied| Operand {
-            address,
-            step,
-            stride: if count > 1 { stride } else { 0 },
-            data_type: if data_type == IMPLIED_TYPE { implied } else { data_type },
-            ..Operand::default()
+        let result_type = d.operand.element;
+        let extra = |first, step, stride, data_type, implied| {
+            let batches = Batches::Strided { first, stride: if count > 1 { stride } else { 0 } };
+            let element =
+                if data_type == IMPLIED_TYPE { implied } else { convert::element(data_type)? };
+            Result::Ok(Operand { batches, step, ..Operand::of(element) })
         };
         let Matmul { BIAS_POINTER, BIAS_BATCH_STRIDE, BIAS_DATA_TYPE, .. } = matmul;
-        let bias_type = if result_type == data::R_8I { matmul.SCALE_TYPE } else { result_type };
-        call.x = extra(BIAS_POINTER, 1, BIAS_BATCH_STRIDE, BIAS_DATA_TYPE, bias_type);
+        let bias_type = if result_type == Element::I8 { scale } else { result_type };
+        call.x = extra(BIAS_POINTER, 1, BIAS_BATCH_STRIDE, BIAS_DATA_TYPE, bias_type)?;
         call.y = extra(
             matmul.EPILOGUE_AUX_POINTER,
             matmul.EPILOGUE_AUX_LD,
             matmul.EPILOGUE_AUX_BATCH_STRIDE,
             matmul.EPILOGUE_AUX_DATA_TYPE,
             result_type,
-        );
-        let writes_bias = matmul.EPILOGUE & (epilogue::BGRAD | epilogue::BGRADA | epilogue::BGRADB);
-        if writes_bias != 0 && count > 1 && BIAS_BATCH_STRIDE == 0 {
+        )?;
+        let (activation, bias, has_auxiliary) = epilogue::convert(matmul.EPILOGUE)?;
+        if !matches!(bias, Bias::None | Bias::Added) && count > 1 && BIAS_BATCH_STRIDE == 0 {
             fail!(INVALID_VALUE, "the bias gradients of a batch need a BIAS_BATCH_STRIDE");
         }
 
         let mode = matmul.POINTER_MODE;
         let vectors = match mode {
-            pointer_mode::HOST | pointer_mode::DEVICE => [false; 2],
-            pointer_mode::DEVICE_VECTOR => [true; 2],
-            pointer_mode::ALPHA_DEVICE_VECTOR_BETA_ZERO
-            | pointer_mode::ALPHA_DEVICE_VECTOR_BETA_HOST => [true, false],
+            CUBLASLT_POINTER_MODE_HOST | CUBLASLT_POINTER_MODE_DEVICE => [false; 2],
+            CUBLASLT_POINTER_MODE_DEVICE_VECTOR => [true; 2],
+            CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_ZERO
+            | CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST => [true, false],
             _ => fail!(INVALID_VALUE, "{mode} is not a pointer mode"),
         };
-        call.pointer_mode = if mode == pointer_mode::DEVICE { mode } else { pointer_mode::HOST };
+        call.scalars_on_device = mode == CUBLASLT_POINTER_MODE_DEVICE;
         let extras = Extras {
             d: d.operand,
-            epilogue: matmul.EPILOGUE,
+            activation,
+            bias,
+            has_auxiliary,
             vectors,
             alpha_stride: matmul.ALPHA_VECTOR_BATCH_STRIDE,
             workspace: 0,
             workspace_bytes: 0,
         };
-        Ok(Self { call, extras, has_beta: mode != pointer_mode::ALPHA_DEVICE_VECTOR_BETA_ZERO })
+        Ok(Self {
+            context,
+            call,
+            extras,
+            has_beta: mode != CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_ZERO,
+        })
     }
 
     /// Checks the problem, and returns the bytes of workspace that it could use.
-    pub fn check(&self, function: &CStr) -> Result<usize> {
-        let (matmul, mut bytes) = (driver::get()?.table.matmul, 0);
-        // SAFETY: the name is a C string, and no address is read.
-        let outcome =
-            unsafe { matmul(function.as_ptr(), &self.call, &self.extras, Some(&mut bytes)) };
-        driver::check(outcome, Status::EXECUTION_FAILED).map(|()| bytes)
+    pub fn check(&self) -> Result<usize> {
+        // SAFETY: no address is read.
+        unsafe { run([self.context, 0], self.call, |job| job.useful_workspace(&self.extras)) }
     }
 
     /// # Safety
     /// The memory that the problem and the arguments name is as cuBLAS's documentation asks.
     pub unsafe fn run(
         self,
-        function: &CStr,
+        stream: usize,
         [alpha, beta]: [u64; 2],
         matrices: [u64; 4],
     ) -> Result<()> {
-        let Self { mut call, mut extras, has_beta } = self;
+        let Self { context, mut call, mut extras, has_beta } = self;
         call.scalars[0].address = alpha;
         call.scalars[1].address = if has_beta { beta } else { &raw const ZERO as u64 };
-        [call.a.address, call.b.address, call.c.address, extras.d.address] = matrices;
-        let matmul = driver::get()?.table.matmul;
+        let operands = [&mut call.a, &mut call.b, &mut call.c, &mut extras.d];
+        operands.into_iter().zip(matrices).for_each(|(it, start)| *it.batches.start() = start);
         // SAFETY: the caller's promise.
-        let outcome = unsafe { matmul(function.as_ptr(), &call, &extras, None) };
-        driver::check(outcome, Status::EXECUTION_FAILED)
+        unsafe { run([context, stream], call, |job| job.matmul(&extras)) }
     }
 }

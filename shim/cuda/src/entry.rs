@@ -32,7 +32,8 @@ macro_rules! entry_points {
             const DEFAULT: anywarp_runtime::DefaultStream =
                 $crate::entry::default_stream(stringify!($name));
             static NOTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
-            let call = anywarp_runtime::trace::is_on().then(|| {
+            let is_traced = anywarp_runtime::trace::is_on() && !$crate::nested::is_inside();
+            let call = is_traced.then(|| {
                 // SAFETY: these are an entry point's arguments.
                 $crate::trace::Call::begin(&[$(unsafe { $crate::trace::argument(stringify!($parameter), &$parameter) }),*])
             });
@@ -78,6 +79,7 @@ fn conclude(symbol: &str, outcome: Result<()>) -> CUresult {
     }
     let error = fault_behind(&error).unwrap_or(error);
     match &error.message {
+        _ if crate::nested::is_inside() => _ = crate::nested::replace_cause(error.message),
         Some(message) => log::error(format_args!("{symbol}: {message}")),
         None => log::debug(format_args!("{symbol}: {error}")),
     }

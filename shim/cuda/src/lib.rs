@@ -9,6 +9,7 @@ mod entry;
 mod api;
 mod calls;
 mod exports;
+mod nested;
 mod quirks;
 mod sanitizer;
 mod tables;

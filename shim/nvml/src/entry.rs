@@ -10,6 +10,8 @@ pub type Result<T> = std::result::Result<T, Status>;
 /// Exports functions whose one body returns a [`Result`], and sees its own name as `$function`.
 macro_rules! export {
     (@one $name:ident ($($argument:ident: $type:ty),* $(,)?) |$function:pat_param| $body:block) => {
+        anywarp_common::check_parameters!($name($($type),*));
+
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> anywarp_abi::nvml::Status {
             $crate::entry::guard(anywarp_common::c_name!($name), |$function| $body)

@@ -8,9 +8,11 @@ mod api;
 mod entry;
 mod session;
 
+use anywarp_abi::nvml as abi;
+
 mod missing {
     use anywarp_abi::nvml::Status;
-    use anywarp_common::stand_in;
+    use anywarp_common::stub;
 
     include!(concat!(env!("OUT_DIR"), "/missing.rs"));
 }

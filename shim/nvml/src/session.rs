@@ -2,7 +2,7 @@
 
 use crate::entry::Result;
 use anywarp_abi::nvml::Status;
-use anywarp_abi::private::{Description, Outcome, Quantity, Table};
+use anywarp_abi::private::{self, Description, Services};
 use anywarp_common::driver;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -15,15 +15,11 @@ const FIRST_HANDLE: usize = 0x6e76_6d6c_0000;
 
 pub type Handle = usize;
 
-fn check(outcome: Outcome, failure: Status) -> Result<()> {
-    if outcome == 0 { Ok(()) } else { Err(failure) }
-}
-
-/// One call's way to libcuda, which logs its own failures under the call's name.
+/// One call's way to libcuda, whose failures are logged under the call's name.
 #[derive(Clone, Copy)]
 pub struct Session<'a> {
     function: &'a CStr,
-    pub table: &'static Table,
+    pub services: &'static dyn Services,
 }
 
 impl<'a> Session<'a> {
@@ -33,7 +29,7 @@ impl<'a> Session<'a> {
             driver::log(function, driver::ABSENT);
             return Err(Status::DRIVER_NOT_LOADED);
         };
-        Ok(Self { function, table: driver.table })
+        Ok(Self { function, services: driver.services })
     }
 
     pub fn start(function: &CStr) -> Result<()> {
@@ -51,23 +47,23 @@ impl<'a> Session<'a> {
         if USERS.load(Relaxed) == 0 { Err(Status::UNINITIALIZED) } else { Self::connect(function) }
     }
 
+    pub fn check<T>(self, outcome: private::Result<T>) -> Result<T> {
+        outcome.map_err(|failure| {
+            failure.cause.inspect(|cause| driver::log(self.function, cause));
+            Status::UNKNOWN
+        })
+    }
+
     pub fn count(self) -> Result<usize> {
-        let mut count = 0;
-        // SAFETY: the name is a C string.
-        let outcome = unsafe { (self.table.count_devices)(self.function.as_ptr(), &mut count) };
-        check(outcome, Status::DRIVER_NOT_LOADED).map(|()| count)
+        self.check(self.services.count_devices()).or(Err(Status::DRIVER_NOT_LOADED))
     }
 
     pub fn device(self, index: usize) -> Result<Device<'a>> {
         if index >= self.count()? {
             return Err(Status::INVALID_ARGUMENT);
         }
-        let mut description = Description::EMPTY;
-        // SAFETY: the name is a C string.
-        let outcome = unsafe {
-            (self.table.describe_device)(self.function.as_ptr(), index, &mut description)
-        };
-        check(outcome, Status::UNKNOWN).map(|()| Device { session: self, index, description })
+        let description = self.check(self.services.describe_device(index))?;
+        Ok(Device { session: self, index, description })
     }
 
     pub fn find(self, is_it: impl Fn(&Device) -> bool) -> Result<Device<'a>> {
@@ -91,12 +87,8 @@ impl<'a> Device<'a> {
         FIRST_HANDLE + self.index
     }
 
-    pub fn measure(&self, quantity: Quantity) -> Result<u64> {
-        let (Session { function, table }, mut value) = (self.session, 0);
-        // SAFETY: the name is a C string.
-        let outcome =
-            unsafe { (table.measure)(function.as_ptr(), self.index, quantity, &mut value) };
-        check(outcome, Status::UNKNOWN).map(|()| value)
+    pub fn ask<T>(&self, question: fn(&dyn Services, usize) -> private::Result<T>) -> Result<T> {
+        self.session.check(question(self.session.services, self.index))
     }
 
     pub fn uuid(&self) -> String {

@@ -1,11 +1,11 @@
 //! Copies of vectors and matrices between the host and the device.
 
-use anywarp_abi::cublas::Status;
 use anywarp_abi::cuda::{CU_MEMORYTYPE_UNIFIED, CUDA_MEMCPY2D};
-use anywarp_common::blas::driver;
-use anywarp_common::blas::entry::{Failure, Result};
-use anywarp_common::{export, fail};
-use std::ffi::{CStr, c_int};
+use anywarp_common::{driver, export, fail};
+use anywarp_core::{Error, Kind, Stream};
+use anywarp_cublas_common::Result;
+use anywarp_driver::call;
+use std::ffi::c_int;
 
 /// An address, and the elements from one column to the next. A vector is a single row.
 type Side = (u64, i64);
@@ -13,7 +13,6 @@ type Side = (u64, i64);
 /// # Safety
 /// Both sides hold such a matrix, until the copy has run.
 unsafe fn copy(
-    function: &CStr,
     [rows, columns, size]: [i64; 3],
     from: Side,
     to: Side,
@@ -50,15 +49,14 @@ unsafe fn copy(
         // SAFETY: the other fields are offsets and pointers, for which zero means none.
         ..unsafe { std::mem::zeroed() }
     };
-    driver::attach(function)?;
-    let driver = driver::get()?;
-    let outcome = match stream {
-        // SAFETY: the caller's promise.
-        Some(stream) => unsafe { (driver.copy_async)(&copy, stream) },
-        // SAFETY: as above.
-        None => unsafe { (driver.copy)(&copy) },
-    };
-    if outcome == 0 { Ok(()) } else { Err(Failure { status: Status::MAPPING_ERROR, cause: None }) }
+    // SAFETY: the caller's promise.
+    let copied = Stream::with(driver::attach()?, stream.unwrap_or(0), |on| unsafe {
+        Ok(match stream {
+            Some(_) => call!(on.link.public, cuMemcpy2DAsync_v2(&copy, on.handle)),
+            None => call!(on.link.public, cuMemcpy2DUnaligned_v2(&copy)),
+        }?)
+    });
+    Ok(copied.map_err(|error: Error| error.as_kind(Kind::MapFailed))?)
 }
 
 /// Setting and getting differ only in where the two sides are, which the driver finds out.
@@ -66,21 +64,21 @@ macro_rules! copies {
     ($($int:ty: $vector:ident, $matrix:ident $(, $stream:ident)?;)*) => {$(export! {
         fn $vector(
             n: $int, size: $int, x: u64, incx: $int, y: u64, incy: $int, $($stream: usize)?
-        ) |function| {
+        ) {
             let shape = [1, n, size].map(Into::into);
             let stream = None$(.or(Some($stream)))?;
             // SAFETY: the program vouches for its memory.
-            unsafe { copy(function, shape, (x, incx.into()), (y, incy.into()), stream) }
+            unsafe { copy(shape, (x, incx.into()), (y, incy.into()), stream) }
         }
 
         fn $matrix(
             rows: $int, columns: $int, size: $int, a: u64, lda: $int, b: u64, ldb: $int,
             $($stream: usize)?
-        ) |function| {
+        ) {
             let shape = [rows, columns, size].map(Into::into);
             let stream = None$(.or(Some($stream)))?;
             // SAFETY: the program vouches for its memory.
-            unsafe { copy(function, shape, (a, lda.into()), (b, ldb.into()), stream) }
+            unsafe { copy(shape, (a, lda.into()), (b, ldb.into()), stream) }
         }
     })*};
 }

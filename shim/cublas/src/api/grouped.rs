@@ -1,11 +1,12 @@
 //! Grouped products: each group is a batch with a shape and factors of its own.
 
-use crate::arguments::{begin, run, types};
-use anywarp_abi::cublas::POINTER_MODE_DEVICE;
-use anywarp_abi::private::{Call, Routine};
-use anywarp_common::blas::entry::Result;
-use anywarp_common::blas::handles::Handle;
+use crate::arguments::{begin, types};
+use anywarp_blas::{Batches, Call, Job};
 use anywarp_common::{export, fail};
+use anywarp_core::Stream;
+use anywarp_cublas_common::Result;
+use anywarp_cublas_common::convert::{compute_element, element, operated};
+use anywarp_cublas_common::handles::Handle;
 use std::ffi::c_int;
 
 /// Arrays on the host, with an entry for each group.
@@ -27,7 +28,7 @@ impl<Integer: Copy + Into<i64>> Groups<Integer> {
         let Ok(count) = usize::try_from(count.into()) else {
             fail!(INVALID_VALUE, "group_count is {}, and must not be negative", count.into());
         };
-        if common.pointer_mode == POINTER_MODE_DEVICE {
+        if common.scalars_on_device {
             fail!(NOT_SUPPORTED, "grouped products need CUBLAS_POINTER_MODE_HOST");
         }
         let has_null = sizes.iter().chain(&leading).any(|it| it.is_null())
@@ -39,17 +40,18 @@ impl<Integer: Copy + Into<i64>> Groups<Integer> {
             let mut call = common;
             // SAFETY: the caller's promise.
             unsafe {
-                [call.a.operation, call.b.operation] = operations.map(|it| *it.add(index));
+                call.a = operated(call.a, *operations[0].add(index))?;
+                call.b = operated(call.b, *operations[1].add(index))?;
                 [call.m, call.n, call.k, call.batches] = sizes.map(|it| (*it.add(index)).into());
                 [call.a.step, call.b.step, call.c.step] = leading.map(|it| (*it.add(index)).into());
             }
             let used = (call.batches as u64).wrapping_mul(size_of::<u64>() as u64);
-            for list in [&mut common.a.address, &mut common.b.address, &mut common.c.address] {
+            for list in [&mut common.a, &mut common.b, &mut common.c].map(|it| it.batches.start()) {
                 *list = if *list == 0 { 0 } else { list.wrapping_add(used) };
             }
-            call
+            Ok(call)
         };
-        Ok((0..count).map(group).collect())
+        (0..count).map(group).collect()
     }
 }
 
@@ -63,19 +65,24 @@ macro_rules! grouped {
                 b: u64, $($tb: c_int,)? ldb: *const $int, beta: u64,
                 c: u64, $($tc: c_int,)? ldc: *const $int,
                 count: $int, batches: *const $int, $($compute: c_int,)?
-            ) |function| {
-                let mut call = begin(handle, types::$types, size_of::<$int>())?;
+            ) {
+                let ([context, stream], mut call) = begin(handle, types::$types, size_of::<$int>())?;
                 [call.scalars[0].address, call.scalars[1].address] = [alpha, beta];
-                [call.a.address, call.b.address, call.c.address] = [a, b, c];
-                [call.a.listed, call.b.listed, call.c.listed] = [true; 3];
+                [call.a.batches, call.b.batches, call.c.batches] = [a, b, c].map(Batches::Listed);
                 $(
-                    [call.a.data_type, call.b.data_type, call.c.data_type] = [$ta, $tb, $tc];
-                    call.compute_type = $compute;
+                    [call.a.element, call.b.element] = [element($ta)?, element($tb)?];
+                    [call.c.element, call.compute] = [element($tc)?, compute_element($compute)?];
                 )?
                 let (operations, sizes) = ([transa, transb], [m, n, k, batches]);
                 let groups = Groups { count, operations, sizes, leading: [lda, ldb, ldc] };
                 // SAFETY: the program vouches for its memory.
-                unsafe { run(function, Routine::Gemm, &groups.calls(call)?) }
+                unsafe {
+                    let calls = groups.calls(call)?;
+                    Ok(Stream::with(context, stream, |stream| {
+                        let jobs = calls.into_iter().map(|call| Job::new(stream, call));
+                        Job::grouped_gemm(&Vec::from_iter(jobs))
+                    })?)
+                }
             }
         }
     )*};
@@ -86,6 +93,6 @@ grouped! {
     cublasSgemmGroupedBatched_64: i64, S;
     cublasDgemmGroupedBatched: c_int, D;
     cublasDgemmGroupedBatched_64: i64, D;
-    cublasGemmGroupedBatchedEx: c_int, S, ta tb tc compute;
-    cublasGemmGroupedBatchedEx_64: i64, S, ta tb tc compute;
+    cublasGemmGroupedBatchedEx: c_int, S, ta tb tc computed;
+    cublasGemmGroupedBatchedEx_64: i64, S, ta tb tc computed;
 }

@@ -2,10 +2,10 @@
 
 use crate::missing::LEGACY_CALL_FAILED;
 use anywarp_abi::cublas::Status;
-use anywarp_common::blas::entry::give;
-use anywarp_common::blas::handles::Handle;
-use anywarp_common::blas::release::{Release, describe};
+use anywarp_common::entry::give;
 use anywarp_common::{Out, export};
+use anywarp_cublas_common::handles::Handle;
+use anywarp_cublas_common::release::{Release, describe};
 use std::ffi::{c_char, c_int};
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,16 +15,16 @@ static RELEASE: LazyLock<Release> =
 
 export! {
     // The documentation allows a null handle here.
-    fn cublasGetVersion_v2(_handle: Handle, version: Out<c_int>) |_| {
+    fn cublasGetVersion_v2(_handle: Handle, version: Out<c_int>) {
         give(version, RELEASE.number())
     }
 
-    fn cublasGetVersion(version: Out<c_int>) |_| {
+    fn cublasGetVersion(version: Out<c_int>) {
         give(version, RELEASE.number())
     }
 
-    fn cublasGetProperty(property: c_int, value: Out<c_int>) |_| {
-        RELEASE.give_property(property, value)
+    fn cublasGetProperty(property: c_int, value: Out<c_int>) {
+        RELEASE.version.give_property(property, value)
     }
 }
 

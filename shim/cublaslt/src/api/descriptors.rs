@@ -8,15 +8,15 @@ use std::ffi::c_int;
 macro_rules! lifetimes {
     ($($type:ident($($field:ident: $kind:ty),*): $create:ident $init:ident $destroy:ident;)*) => {$(
         export! {
-            fn $create(out: Out<Descriptor<$type>>, $($field: $kind),*) |_| {
+            fn $create(out: Out<Descriptor<$type>>, $($field: $kind),*) {
                 create(out, $type { $($field,)* ..$type::DEFAULT })
             }
 
-            fn $init(descriptor: Descriptor<$type>, bytes: usize, $($field: $kind),*) |_| {
+            fn $init(descriptor: Descriptor<$type>, bytes: usize, $($field: $kind),*) {
                 descriptor.initialise(bytes, $type { $($field,)* ..$type::DEFAULT })
             }
 
-            fn $destroy(descriptor: Descriptor<$type>) |_| {
+            fn $destroy(descriptor: Descriptor<$type>) {
                 descriptor.destroy()
             }
         }
@@ -39,7 +39,7 @@ lifetimes! {
 macro_rules! accessors {
     ($($type:ident: $set:ident $get:ident;)*) => {$(
         export! {
-            fn $set(descriptor: Descriptor<$type>, attribute: c_int, from: *mut u8, bytes: usize) |_| {
+            fn $set(descriptor: Descriptor<$type>, attribute: c_int, from: *mut u8, bytes: usize) {
                 // SAFETY: the program vouches for its buffer.
                 descriptor.set(attribute, unsafe { Buffer::new(from, bytes) })
             }
@@ -47,7 +47,7 @@ macro_rules! accessors {
             fn $get(
                 descriptor: Descriptor<$type>, attribute: c_int, to: *mut u8, bytes: usize,
                 written: Out<usize>,
-            ) |_| {
+            ) {
                 // SAFETY: the program vouches for its buffer.
                 descriptor.get(attribute, unsafe { Buffer::new(to, bytes) }, written)
             }

@@ -1,10 +1,10 @@
 //! Handles, and what the library says of itself.
 
 use anywarp_abi::cublas::Status;
-use anywarp_common::blas::entry::give;
-use anywarp_common::blas::handles::{self, Handle};
-use anywarp_common::blas::release::{Release, describe};
+use anywarp_common::entry::give;
 use anywarp_common::{Out, export};
+use anywarp_cublas_common::handles::{self, Handle};
+use anywarp_cublas_common::release::{Release, describe};
 use std::ffi::{c_char, c_int};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -16,23 +16,23 @@ static RELEASE: LazyLock<Release> =
 static CACHE_CAPACITY: AtomicUsize = AtomicUsize::new(8192);
 
 export! {
-    fn cublasLtCreate(handle: Out<Handle>) |function| {
-        handles::create(function, handle)
+    fn cublasLtCreate(handle: Out<Handle>) {
+        handles::create(handle)
     }
 
-    fn cublasLtDestroy(handle: Handle) |_| {
+    fn cublasLtDestroy(handle: Handle) {
         handles::destroy(handle)
     }
 
-    fn cublasLtGetProperty(property: c_int, value: Out<c_int>) |_| {
-        RELEASE.give_property(property, value)
+    fn cublasLtGetProperty(property: c_int, value: Out<c_int>) {
+        RELEASE.version.give_property(property, value)
     }
 
-    fn cublasLtHeuristicsCacheGetCapacity(capacity: Out<usize>) |_| {
+    fn cublasLtHeuristicsCacheGetCapacity(capacity: Out<usize>) {
         give(capacity, CACHE_CAPACITY.load(Relaxed))
     }
 
-    fn cublasLtHeuristicsCacheSetCapacity(capacity: usize) |_| {
+    fn cublasLtHeuristicsCacheSetCapacity(capacity: usize) {
         CACHE_CAPACITY.store(capacity, Relaxed);
         Ok(())
     }

@@ -1,13 +1,13 @@
 //! The product and the transform.
 
-use crate::attributes::{Algorithm, Layout, Matmul, Transform, pointer_mode};
+use crate::attributes::{Algorithm, Layout, Matmul, Transform};
 use crate::descriptor::Descriptor;
-use crate::problem::{Matrix, Problem, begin};
-use anywarp_abi::cublas::{Status, operation};
-use anywarp_abi::private::{Operand, Routine};
-use anywarp_common::blas::driver;
-use anywarp_common::blas::handles::Handle;
+use crate::problem::{Matrix, Problem, context};
+use anywarp_abi::cublas::*;
+use anywarp_blas::Call;
 use anywarp_common::{export, fail};
+use anywarp_cublas_common::handles::Handle;
+use anywarp_cublas_common::{Result, convert, run};
 
 export! {
     // There is one algorithm, so the choice changes nothing.
@@ -16,13 +16,12 @@ export! {
         a: u64, a_layout: Descriptor<Layout>, b: u64, b_layout: Descriptor<Layout>, beta: u64,
         c: u64, c_layout: Descriptor<Layout>, d: u64, d_layout: Descriptor<Layout>,
         _algorithm: Descriptor<Algorithm>, workspace: u64, workspace_bytes: usize, stream: usize,
-    ) |function| {
+    ) {
         let layouts = [a_layout, b_layout, c_layout, d_layout];
-        let mut problem = Problem::read(function, handle, matmul, layouts)?;
-        problem.call.stream = stream;
+        let mut problem = Problem::read(handle, matmul, layouts)?;
         (problem.extras.workspace, problem.extras.workspace_bytes) = (workspace, workspace_bytes);
         // SAFETY: the program vouches for its memory.
-        unsafe { problem.run(function, [alpha, beta], [a, b, c, d]) }
+        unsafe { problem.run(stream, [alpha, beta], [a, b, c, d]) }
     }
 
     fn cublasLtMatrixTransform(
@@ -30,28 +29,28 @@ export! {
         alpha: u64, a: u64, a_layout: Descriptor<Layout>,
         beta: u64, b: u64, b_layout: Descriptor<Layout>,
         c: u64, c_layout: Descriptor<Layout>, stream: usize,
-    ) |function| {
+    ) {
         let Transform { SCALE_TYPE, POINTER_MODE, TRANSA, TRANSB } = transform.read()?;
-        let mut call = begin(function, handle, SCALE_TYPE)?;
-        if !matches!(POINTER_MODE, pointer_mode::HOST | pointer_mode::DEVICE) {
+        let context = context(handle)?;
+        let mut call = Call::of([convert::element(SCALE_TYPE)?; 3]);
+        if !matches!(POINTER_MODE, CUBLASLT_POINTER_MODE_HOST | CUBLASLT_POINTER_MODE_DEVICE) {
             fail!(NOT_SUPPORTED, "a transform needs CUBLASLT_POINTER_MODE_HOST or _DEVICE");
         }
-        let result = Matrix::new("C", c_layout.read()?, operation::N)?;
-        (call.stream, call.pointer_mode, call.batches) = (stream, POINTER_MODE, result.count.into());
-        ([call.m, call.n], call.c) = (result.shape, Operand { address: c, ..result.operand });
+        let result = Matrix::new("C", c_layout.read()?, CUBLAS_OP_N)?;
+        call.scalars_on_device = POINTER_MODE == CUBLASLT_POINTER_MODE_DEVICE;
+        ([call.m, call.n], call.batches) = (result.shape, result.count.into());
         // An absent operand needs no layout, and its factor must be zero.
-        let term = |name, address, layout: Descriptor<Layout>, operation| {
+        let term = |name, address, layout: Descriptor<Layout>, operation| -> Result<_> {
             if address == 0 && layout.is_null() {
-                return Ok(Operand { address, ..result.operand });
+                return Ok(result.operand);
             }
-            let operand = Matrix::new(name, layout.read()?, operation)?.fitted(result.shape, result.count);
-            operand.map(|operand| Operand { address, ..operand })
+            Matrix::new(name, layout.read()?, operation)?.fitted(result.shape, result.count)
         };
         (call.a, call.b) = (term("A", a, a_layout, TRANSA)?, term("B", b, b_layout, TRANSB)?);
+        call.c = result.operand;
+        [*call.a.batches.start(), *call.b.batches.start(), *call.c.batches.start()] = [a, b, c];
         [call.scalars[0].address, call.scalars[1].address] = [alpha, beta];
-        let blas = driver::get()?.table.blas;
         // SAFETY: the program vouches for its memory.
-        let outcome = unsafe { blas(function.as_ptr(), Routine::Transform, &call, 1) };
-        driver::check(outcome, Status::EXECUTION_FAILED)
+        unsafe { run([context, stream], call, |job| job.transform()) }
     }
 }

@@ -1,6 +1,5 @@
 //! The undocumented tables of `cuGetExportTable`.
 
-mod blas;
 mod cudart;
 mod handshake;
 mod private;

@@ -1,126 +1,157 @@
 //! The table for anywarp's other libraries.
 
-use super::blas;
-use anywarp_abi::private::{Call, Extras, Outcome, Routine, TABLE_ID, Table, VERSION};
-use anywarp_abi::private::{Description, NOT_STARTED, Quantity};
-use anywarp_runtime::blas::{attach as attach_context, open};
-use anywarp_runtime::{Result, survey};
-use std::ffi::{CStr, c_char};
+use crate::nested;
+use anywarp_abi::private::{Description, Entered, Failure, Result, Services};
+use anywarp_abi::private::{TABLE_ID, Table, VERSION};
+use anywarp_interop::{Native, Outside};
+use anywarp_runtime::{Context, DefaultStream, Error, Status, Stream};
+use anywarp_runtime::{client, current, log, memory, survey, trace};
+use std::collections::BTreeMap;
+use std::fmt::Arguments;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 pub const ID: u128 = u128::from_be_bytes(TABLE_ID);
 
-pub static TABLE: Table = Table {
-    version: VERSION,
-    log,
-    trace,
-    attach,
-    open_blas,
-    blas: run_blas,
-    matmul,
-    driver_version: crate::DRIVER_VERSION,
-    count_devices,
-    describe_device,
-    measure,
-};
+pub static TABLE: Table = Table { version: VERSION, services: &Runtime };
 
-/// # Safety
-/// `function` is a C string, here and in the table's functions.
-unsafe fn guard(function: *const c_char, body: impl FnOnce() -> Result<()>) -> Outcome {
-    // SAFETY: the caller's promise.
-    crate::guard(&unsafe { CStr::from_ptr(function) }.to_string_lossy(), body)
+struct Runtime;
+
+fn guard<T>(body: impl FnOnce() -> anywarp_runtime::Result<T>) -> Result<T> {
+    let outcome = catch_unwind(AssertUnwindSafe(body));
+    let outcome = outcome.unwrap_or_else(|_| Err(Error::new(Status::Unknown, "internal error")));
+    outcome.map_err(|error| Failure { code: error.status as _, cause: error.message })
 }
 
-unsafe extern "C" fn log(function: *const c_char, cause: *const c_char) {
-    // SAFETY: both are C strings.
-    let [function, cause] =
-        [function, cause].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
-    anywarp_runtime::log::error(format_args!("{function}: {cause}"));
+fn on<T>(stream: usize, body: impl FnOnce(&Stream) -> anywarp_runtime::Result<T>) -> Result<T> {
+    guard(|| body(&Stream::resolve(stream, DefaultStream::Legacy)?))
 }
 
-unsafe extern "C" fn trace(
-    function: *const c_char,
-    arguments: *const c_char,
-    result: *const c_char,
-    nanoseconds: u64,
-) {
-    // SAFETY: all three are C strings.
-    let [function, arguments, result] =
-        [function, arguments, result].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
-    if anywarp_runtime::trace::is_on() {
-        anywarp_runtime::trace::call(
-            &function,
-            &arguments,
-            &result,
-            Duration::from_nanos(nanoseconds),
-        );
+impl Services for Runtime {
+    fn log_error(&self, line: Arguments) {
+        log::error(line);
     }
-}
 
-unsafe extern "C" fn attach(function: *const c_char, context: &mut usize) -> Outcome {
-    // SAFETY: the caller's promise.
-    unsafe { guard(function, || attach_context().map(|handle| *context = handle)) }
-}
+    fn log_info(&self, line: Arguments) {
+        log::info(line);
+    }
 
-unsafe extern "C" fn open_blas(function: *const c_char) -> Outcome {
-    // SAFETY: the caller's promise.
-    unsafe { guard(function, open) }
-}
+    fn trace(&self, function: &str, arguments: &str, result: &str, duration: Duration) {
+        if trace::is_on() {
+            trace::call(function, arguments, result, duration);
+        }
+    }
 
-unsafe extern "C" fn run_blas(
-    function: *const c_char,
-    routine: Routine,
-    calls: *const Call,
-    count: usize,
-) -> Outcome {
-    // SAFETY: the caller's promise, and the program vouches for its memory.
-    unsafe { guard(function, || blas::run(routine, std::slice::from_raw_parts(calls, count))) }
-}
+    fn own_file(&self) -> std::path::PathBuf {
+        client::own_file()
+    }
 
-unsafe extern "C" fn matmul(
-    function: *const c_char,
-    call: &Call,
-    extras: &Extras,
-    useful_workspace: Option<&mut usize>,
-) -> Outcome {
-    // SAFETY: the caller's promise, and the program vouches for its memory.
-    unsafe { guard(function, || blas::matmul(call, extras, useful_workspace)) }
-}
+    fn share(&self, name: &str, make: fn() -> usize) -> usize {
+        static SHARED: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
+        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        *shared.entry(name.into()).or_insert_with(make)
+    }
 
-unsafe extern "C" fn count_devices(function: *const c_char, count: &mut usize) -> Outcome {
-    // SAFETY: the caller's promise.
-    unsafe { guard(function, || survey::devices().map(|devices| *count = devices.len())) }
-}
+    fn watch_for_exit(&self) {
+        client::watch_for_exit();
+    }
 
-unsafe extern "C" fn describe_device(
-    function: *const c_char,
-    index: usize,
-    to: &mut Description,
-) -> Outcome {
-    let describe = || {
-        let &survey::Entry { ref name, uuid, pci_address, memory_bytes, .. } =
-            survey::device(index)?;
-        *to = Description { name: anywarp_abi::padded(name), uuid, pci_address, memory_bytes };
-        Ok(())
-    };
-    // SAFETY: the caller's promise.
-    unsafe { guard(function, describe) }
-}
+    fn attach(&self) -> Result<usize> {
+        guard(client::attach)
+    }
 
-unsafe extern "C" fn measure(
-    function: *const c_char,
-    index: usize,
-    quantity: Quantity,
-    value: &mut u64,
-) -> Outcome {
-    let measure = || {
-        *value = match quantity {
-            Quantity::Capability => survey::capability()?.into(),
-            Quantity::FreeBytes => survey::device(index)?.free_bytes()?,
-            Quantity::OwnBytes => survey::device(index)?.own_bytes().unwrap_or(NOT_STARTED),
+    fn enter(&self, context: usize, stream: usize) -> Result<Entered> {
+        let context = guard(|| client::enter(context, stream))?.context;
+        nested::enter();
+        let ordinal = context.device.ordinal;
+        Ok(Entered { ordinal, context: context.handle, context_id: context.id })
+    }
+
+    fn leave(&self) {
+        nested::leave();
+        let _ = current::pop();
+    }
+
+    fn take_cause(&self) -> Option<String> {
+        nested::replace_cause(None)
+    }
+
+    fn check_context(&self) -> Result<()> {
+        guard(|| Context::current()?.check())
+    }
+
+    fn native(&self, ordinal: usize) -> Result<Native> {
+        guard(|| client::native(ordinal))
+    }
+
+    fn reach(&self, address: u64, bytes: usize) -> Result<u64> {
+        guard(|| Ok(memory::containing(address, bytes)?.on_device(address)))
+    }
+
+    fn is_device_memory(&self, address: u64) -> bool {
+        memory::find(address).is_some_and(|allocation| allocation.kind == memory::Kind::Device)
+    }
+
+    fn allocate_temporary(&self, stream: usize, bytes: usize, kept_bytes: usize) -> Result<u64> {
+        on(stream, |stream| client::allocate_temporary(stream, bytes, kept_bytes))
+    }
+
+    fn lend_scratch(
+        &self,
+        stream: usize,
+        bytes: usize,
+        result: u64,
+        action: &mut dyn FnMut(u64),
+    ) -> Result<()> {
+        on(stream, |stream| memory::scratch::with(stream, bytes, result, action))
+    }
+
+    fn load(&self, ptx: &str) -> Result<usize> {
+        guard(|| client::load(ptx))
+    }
+
+    unsafe fn submit(&self, stream: usize, work: Outside) -> Result<()> {
+        // SAFETY: the caller's promise.
+        on(stream, |stream| unsafe { client::submit(stream, work) })
+    }
+
+    fn call(&self, stream: usize, function: Box<dyn Fn() + Send + Sync>) -> Result<()> {
+        let unless_faulted = move |fault: Option<Status>| {
+            if fault.is_none() {
+                function();
+            }
         };
-        Ok(())
-    };
-    // SAFETY: the caller's promise.
-    unsafe { guard(function, measure) }
+        on(stream, |stream| stream.call(unless_faulted))
+    }
+
+    fn forbid_capture(&self, stream: usize, action: &str) -> Result<()> {
+        on(stream, |stream| stream.forbid_capture(action))
+    }
+
+    fn driver_version(&self) -> i32 {
+        crate::DRIVER_VERSION
+    }
+
+    fn count_devices(&self) -> Result<usize> {
+        guard(|| Ok(survey::devices()?.len()))
+    }
+
+    fn describe_device(&self, index: usize) -> Result<Description> {
+        let &survey::Entry { ref name, uuid, pci_address, memory_bytes, .. } =
+            guard(|| survey::device(index))?;
+        Ok(Description { name: name.clone(), uuid, pci_address, memory_bytes })
+    }
+
+    fn capability(&self) -> Result<u32> {
+        guard(survey::capability)
+    }
+
+    fn free_bytes(&self, index: usize) -> Result<u64> {
+        guard(|| survey::device(index)?.free_bytes())
+    }
+
+    fn own_bytes(&self, index: usize) -> Result<Option<u64>> {
+        guard(|| Ok(survey::device(index)?.own_bytes()))
+    }
 }

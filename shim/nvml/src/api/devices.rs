@@ -2,20 +2,25 @@
 
 use crate::entry::{TextIn, TextOut, export, give};
 use crate::session::{Device, Handle, Session};
-use anywarp_abi::nvml::{Fabric, Pci, Pci3, Status};
-use anywarp_abi::private::Quantity;
+use anywarp_abi::nvml::*;
 use anywarp_abi::{padded, parse_pci_address};
 use anywarp_common::Out;
 use std::ffi::{c_int, c_uint};
 
-/// `NVML_COMPUTEMODE_DEFAULT`: any number of processes may use the device.
-const SHARED: c_int = 0;
+type Fabric = nvmlGpuFabricInfo_v2_t;
 
-fn pci(device: &Device) -> Pci3 {
-    let address @ [domain, bus, slot] = device.description.pci_address;
-    let text = |digits: usize| format!("{domain:0digits$X}:{bus:02X}:{slot:02X}.0");
-    let start = Pci { short_text: padded(&text(4)), address, device_id: 0, subsystem_id: 0 };
-    Pci3 { start, text: padded(&text(8)) }
+/// Before version 3 the structure ended here.
+type OlderPci = [u8; std::mem::offset_of!(nvmlPciInfo_t, busId)];
+
+fn pci(device: &Device) -> nvmlPciInfo_t {
+    let [domain, bus, device] = device.description.pci_address;
+    let text = |digits: usize| format!("{domain:0digits$X}:{bus:02X}:{device:02X}.0");
+    let (busIdLegacy, busId) = (padded(&text(4)), padded(&text(8)));
+    nvmlPciInfo_t { busIdLegacy, busId, domain, bus, device, ..Default::default() }
+}
+
+fn lacks(function: &std::ffi::CStr, handle: Handle) -> crate::entry::Result<()> {
+    Device::get(function, handle).and(Err(Status::NOT_SUPPORTED))
 }
 
 export! {
@@ -48,32 +53,34 @@ export! {
 
     fn nvmlDeviceGetName(handle: Handle, text: TextOut, room: c_uint) |function| {
         let name = Device::get(function, handle)?.description.name;
-        text.set(room, name.split(|&byte| byte == 0).next().unwrap_or_default())
+        text.set(room, &name.as_bytes()[..name.len().min(NVML_DEVICE_NAME_V2_BUFFER_SIZE as usize - 1)])
     }
 
     fn nvmlDeviceGetUUID(handle: Handle, text: TextOut, room: c_uint) |function| {
         text.set(room, Device::get(function, handle)?.uuid().as_bytes())
     }
 
-    fn nvmlDeviceGetPciInfo | nvmlDeviceGetPciInfo_v2(handle: Handle, info: Out<Pci>) |function| {
-        give(info, pci(&Device::get(function, handle)?).start)
+    fn nvmlDeviceGetPciInfo | nvmlDeviceGetPciInfo_v2(handle: Handle, info: Out<OlderPci>) |function| {
+        let newest = pci(&Device::get(function, handle)?);
+        // SAFETY: the start of the structure has no padding.
+        give(info, unsafe { std::mem::transmute_copy(&newest) })
     }
 
-    fn nvmlDeviceGetPciInfo_v3(handle: Handle, info: Out<Pci3>) |function| {
+    fn nvmlDeviceGetPciInfo_v3(handle: Handle, info: Out<nvmlPciInfo_t>) |function| {
         give(info, pci(&Device::get(function, handle)?))
     }
 
     fn nvmlDeviceGetCudaComputeCapability(
         handle: Handle, major: Out<c_int>, minor: Out<c_int>,
     ) |function| {
-        let capability = Device::get(function, handle)?.measure(Quantity::Capability)? as c_int;
+        let capability = Device::get(function, handle)?.ask(|it, _| it.capability())? as c_int;
         give(major, capability / 10)?;
         give(minor, capability % 10)
     }
 
     fn nvmlDeviceGetComputeMode(handle: Handle, mode: Out<c_int>) |function| {
         Device::get(function, handle)?;
-        give(mode, SHARED)
+        give(mode, NVML_COMPUTEMODE_DEFAULT)
     }
 
     fn nvmlDeviceIsMigDeviceHandle(handle: Handle, answer: Out<c_uint>) |function| {
@@ -94,11 +101,19 @@ export! {
         Ok(())
     }
 
-    // This is the answer of any GPU without MIG or NVLink, so it is not logged.
-    fn nvmlDeviceGetMigMode | nvmlDeviceGetNvLinkState | nvmlDeviceGetNvLinkCapability
-        | nvmlDeviceGetNvLinkRemoteDeviceType | nvmlDeviceGetNvLinkRemotePciInfo_v2(
-        handle: Handle,
+    // These are the answers of any GPU without MIG or NVLink, so they are not logged.
+    fn nvmlDeviceGetMigMode(handle: Handle, _current: usize, _pending: usize) |function| {
+        lacks(function, handle)
+    }
+
+    fn nvmlDeviceGetNvLinkState | nvmlDeviceGetNvLinkRemoteDeviceType
+        | nvmlDeviceGetNvLinkRemotePciInfo_v2(handle: Handle, _link: c_uint, _to: usize) |function| {
+        lacks(function, handle)
+    }
+
+    fn nvmlDeviceGetNvLinkCapability(
+        handle: Handle, _link: c_uint, _capability: c_int, _to: usize,
     ) |function| {
-        Device::get(function, handle).and(Err(Status::NOT_SUPPORTED))
+        lacks(function, handle)
     }
 }

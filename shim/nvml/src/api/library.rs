@@ -29,16 +29,29 @@ export! {
     }
 
     fn nvmlSystemGetNVMLVersion(text: TextOut, room: c_uint) |function| {
-        let major = Session::connect(function)?.table.driver_version / 1000;
+        let major = Session::connect(function)?.services.driver_version() / 1000;
         text.set(room, format!("{major}.{DRIVER_RELEASE}").as_bytes())
     }
 
     fn nvmlSystemGetCudaDriverVersion | nvmlSystemGetCudaDriverVersion_v2(version: Out<c_int>) |function| {
-        give(version, Session::connect(function)?.table.driver_version)
+        give(version, Session::connect(function)?.services.driver_version())
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlErrorString(status: Status) -> *const c_char {
-    status.meaning().unwrap_or(c"Unknown Error").as_ptr()
+    // Those that anywarp returns, and the one that bindings raise for a missing symbol.
+    let meaning = match status {
+        Status::SUCCESS => c"Success",
+        Status::UNINITIALIZED => c"Uninitialized",
+        Status::INVALID_ARGUMENT => c"Invalid Argument",
+        Status::NOT_SUPPORTED => c"Not Supported",
+        Status::NOT_FOUND => c"Not Found",
+        Status::INSUFFICIENT_SIZE => c"Insufficient Size",
+        Status::DRIVER_NOT_LOADED => c"Driver Not Loaded",
+        Status::FUNCTION_NOT_FOUND => c"Function Not Found",
+        Status::ARGUMENT_VERSION_MISMATCH => c"Argument Version Mismatch",
+        _ => c"Unknown Error",
+    };
+    meaning.as_ptr()
 }

@@ -2,29 +2,30 @@
 
 use crate::entry::{Result, export, give};
 use crate::session::{Device, Handle};
-use anywarp_abi::nvml::{Memory, Memory2, Process, Status, version_of};
-use anywarp_abi::private::{NOT_STARTED, Quantity};
+use anywarp_abi::nvml::{Status, nvmlMemory_t as Memory, nvmlMemory_v2_t as Memory2};
+use anywarp_abi::nvml::{nvmlProcessInfo_v1_t, nvmlProcessInfo_v2_t};
 use anywarp_common::Out;
 use std::ffi::c_uint;
 
 fn memory(device: &Device) -> Result<Memory> {
     let total = device.description.memory_bytes;
-    let free = device.measure(Quantity::FreeBytes)?.min(total);
+    let free = device.ask(|it, index| it.free_bytes(index))?.min(total);
     Ok(Memory { total, free, used: total - free })
 }
 
 /// Only this process is known. `count` comes with the length of the program's array.
-fn list_processes<const IDS: usize>(
+fn list_processes<Process>(
     device: &Device,
     count: Option<&mut c_uint>,
-    first: Out<Process<IDS>>,
+    first: Out<Process>,
+    describe: fn(c_uint, u64) -> Process,
 ) -> Result<()> {
     let count = count.ok_or(Status::INVALID_ARGUMENT)?;
-    let used_bytes = device.measure(Quantity::OwnBytes)?;
-    match (std::mem::replace(count, (used_bytes != NOT_STARTED).into()), used_bytes) {
-        (_, NOT_STARTED) => Ok(()),
+    let used_bytes = device.ask(|it, index| it.own_bytes(index))?;
+    match (std::mem::replace(count, used_bytes.is_some().into()), used_bytes) {
+        (_, None) => Ok(()),
         (0, _) => Err(Status::INSUFFICIENT_SIZE),
-        _ => give(first, Process { id: std::process::id(), used_bytes, instance_ids: [!0; IDS] }),
+        (_, Some(bytes)) => give(first, describe(std::process::id(), bytes)),
     }
 }
 
@@ -35,9 +36,9 @@ export! {
 
     fn nvmlDeviceGetMemoryInfo_v2(handle: Handle, info: *mut Memory2) |function| {
         let device = Device::get(function, handle)?;
-        // SAFETY: the program has set the first field.
+        // SAFETY: the program has set the first field, to the structure's size and version.
         let version = *unsafe { info.cast::<c_uint>().as_ref() }.ok_or(Status::INVALID_ARGUMENT)?;
-        if version != version_of::<Memory2>(2) {
+        if version != size_of::<Memory2>() as c_uint | 2 << 24 {
             return Err(Status::ARGUMENT_VERSION_MISMATCH);
         }
         let Memory { total, free, used } = memory(&device)?;
@@ -47,14 +48,18 @@ export! {
     }
 
     fn nvmlDeviceGetComputeRunningProcesses(
-        handle: Handle, count: Option<&mut c_uint>, first: Out<Process<0>>,
+        handle: Handle, count: Option<&mut c_uint>, first: Out<nvmlProcessInfo_v1_t>,
     ) |function| {
-        list_processes(&Device::get(function, handle)?, count, first)
+        let describe = |pid, usedGpuMemory| nvmlProcessInfo_v1_t { pid, usedGpuMemory };
+        list_processes(&Device::get(function, handle)?, count, first, describe)
     }
 
     fn nvmlDeviceGetComputeRunningProcesses_v2 | nvmlDeviceGetComputeRunningProcesses_v3(
-        handle: Handle, count: Option<&mut c_uint>, first: Out<Process<2>>,
+        handle: Handle, count: Option<&mut c_uint>, first: Out<nvmlProcessInfo_v2_t>,
     ) |function| {
-        list_processes(&Device::get(function, handle)?, count, first)
+        let describe = |pid, usedGpuMemory| nvmlProcessInfo_v2_t {
+            pid, usedGpuMemory, gpuInstanceId: !0, computeInstanceId: !0,
+        };
+        list_processes(&Device::get(function, handle)?, count, first, describe)
     }
 }

@@ -1726,3 +1726,123 @@ pub type CUlogsCallback = ::std::option::Option<
     ),
 >;
 pub type CUlogIterator = ffi::c_uint;
+pub type PFN_cuInit_v2000 =
+    ::std::option::Option<unsafe extern "C" fn(Flags: ffi::c_uint) -> CUresult>;
+pub type PFN_cuDeviceGetAttribute_v2000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        pi: *mut ffi::c_int,
+        attrib: CUdevice_attribute,
+        dev: CUdevice_v1,
+    ) -> CUresult,
+>;
+pub type PFN_cuDevicePrimaryCtxRetain_v7000 =
+    ::std::option::Option<unsafe extern "C" fn(pctx: *mut CUcontext, dev: CUdevice_v1) -> CUresult>;
+pub type PFN_cuCtxSetCurrent_v4000 =
+    ::std::option::Option<unsafe extern "C" fn(ctx: CUcontext) -> CUresult>;
+pub type PFN_cuCtxSynchronize_v2000 = ::std::option::Option<unsafe extern "C" fn() -> CUresult>;
+pub type PFN_cuModuleLoadData_v2000 = ::std::option::Option<
+    unsafe extern "C" fn(module: *mut CUmodule, image: *const ffi::c_void) -> CUresult,
+>;
+pub type PFN_cuModuleGetFunction_v2000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        hfunc: *mut CUfunction,
+        hmod: CUmodule,
+        name: *const ffi::c_char,
+    ) -> CUresult,
+>;
+pub type PFN_cuModuleGetGlobal_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(
+        dptr: *mut CUdeviceptr_v2,
+        bytes: *mut usize,
+        hmod: CUmodule,
+        name: *const ffi::c_char,
+    ) -> CUresult,
+>;
+pub type PFN_cuMemAlloc_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(dptr: *mut CUdeviceptr_v2, bytesize: usize) -> CUresult,
+>;
+pub type PFN_cuMemFree_v3020 =
+    ::std::option::Option<unsafe extern "C" fn(dptr: CUdeviceptr_v2) -> CUresult>;
+pub type PFN_cuStreamCreate_v2000 = ::std::option::Option<
+    unsafe extern "C" fn(phStream: *mut CUstream, Flags: ffi::c_uint) -> CUresult,
+>;
+pub type PFN_cuStreamDestroy_v4000 =
+    ::std::option::Option<unsafe extern "C" fn(hStream: CUstream) -> CUresult>;
+pub type PFN_cuFuncSetAttribute_v9000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        hfunc: CUfunction,
+        attrib: CUfunction_attribute,
+        value: ffi::c_int,
+    ) -> CUresult,
+>;
+pub type PFN_cuGetExportTable_v3000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        ppExportTable: *mut *const ffi::c_void,
+        pExportTableId: *const CUuuid,
+    ) -> CUresult,
+>;
+pub type PFN_cuMemcpyHtoD_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(
+        dstDevice: CUdeviceptr_v2,
+        srcHost: *const ffi::c_void,
+        ByteCount: usize,
+    ) -> CUresult,
+>;
+pub type PFN_cuMemcpyDtoH_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(
+        dstHost: *mut ffi::c_void,
+        srcDevice: CUdeviceptr_v2,
+        ByteCount: usize,
+    ) -> CUresult,
+>;
+pub type PFN_cuMemcpy2DUnaligned_v3020 =
+    ::std::option::Option<unsafe extern "C" fn(pCopy: *const CUDA_MEMCPY2D_v2) -> CUresult>;
+pub type PFN_cuMemcpyHtoDAsync_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(
+        dstDevice: CUdeviceptr_v2,
+        srcHost: *const ffi::c_void,
+        ByteCount: usize,
+        hStream: CUstream,
+    ) -> CUresult,
+>;
+pub type PFN_cuMemcpy2DAsync_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(pCopy: *const CUDA_MEMCPY2D_v2, hStream: CUstream) -> CUresult,
+>;
+pub type PFN_cuMemsetD8_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(dstDevice: CUdeviceptr_v2, uc: ffi::c_uchar, N: usize) -> CUresult,
+>;
+pub type PFN_cuMemsetD8Async_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(
+        dstDevice: CUdeviceptr_v2,
+        uc: ffi::c_uchar,
+        N: usize,
+        hStream: CUstream,
+    ) -> CUresult,
+>;
+pub type PFN_cuStreamSynchronize_v2000 =
+    ::std::option::Option<unsafe extern "C" fn(hStream: CUstream) -> CUresult>;
+pub type PFN_cuLaunchKernel_v4000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        f: CUfunction,
+        gridDimX: ffi::c_uint,
+        gridDimY: ffi::c_uint,
+        gridDimZ: ffi::c_uint,
+        blockDimX: ffi::c_uint,
+        blockDimY: ffi::c_uint,
+        blockDimZ: ffi::c_uint,
+        sharedMemBytes: ffi::c_uint,
+        hStream: CUstream,
+        kernelParams: *mut *mut ffi::c_void,
+        extra: *mut *mut ffi::c_void,
+    ) -> CUresult,
+>;
+pub type PFN_cuMemFreeAsync_v11020 = ::std::option::Option<
+    unsafe extern "C" fn(dptr: CUdeviceptr_v2, hStream: CUstream) -> CUresult,
+>;
+pub type PFN_cuLibraryGetKernel_v12000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        pKernel: *mut CUkernel,
+        library: CUlibrary,
+        name: *const ffi::c_char,
+    ) -> CUresult,
+>;

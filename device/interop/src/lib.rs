@@ -1,0 +1,75 @@
+//! How code from outside, such as a vendor's library, works on a device's queues. The device and
+//! the libraries share these types, and the runtime only passes them on.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+/// What a device runs on.
+#[derive(Clone, Debug)]
+pub enum Native {
+    /// The CPU device's threads.
+    Host { workers: u32 },
+    Hip {
+        /// ROCm's major version.
+        release: u32,
+        /// Such as `gfx1100`.
+        processor: String,
+        /// Where ROCm's libraries may be, in order. An empty path makes the dynamic loader search.
+        folders: Vec<PathBuf>,
+    },
+    /// The `cl_context` and the `cl_device_id` are never released.
+    OpenCl { context: usize, device: usize, has_f64: bool },
+}
+
+/// Outside work, as one command of a queue. A graph may run it any number of times, and it is
+/// dropped only when every run is over.
+///
+/// | Native | `run` is called | It must |
+/// |---|---|---|
+/// | `Hip` | As the command is submitted, with the GPU current | Queue the work on the stream |
+/// | The others | On the queue's thread, when all earlier commands have run | Do the work |
+///
+/// A failure that comes too late for the submitter is a fault, as a kernel's would be.
+pub struct Outside {
+    /// For traces and messages.
+    pub name: &'static str,
+    pub run: Box<dyn Fn(Site) -> Result<(), Failure> + Send + Sync>,
+}
+
+/// A worker's share of some items. It gets the worker's number, and must not panic.
+pub type Share<'a> = &'a (dyn Fn(u32, Range<u64>) + Sync);
+
+/// Where outside work runs.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    /// The `hipStream_t`, or another number that stands for the native stream. Streams are never
+    /// destroyed, and each takes one piece of work at a time.
+    pub stream: usize,
+    pub workers: u32,
+    /// Calls a [`Share`] on ranges that cover so many items, and waits for all.
+    pub spread: &'a (dyn Fn(u64, Share) + Sync),
+}
+
+impl Site<'static> {
+    /// A site whose only worker is the calling thread.
+    pub fn alone(stream: usize) -> Self {
+        Self { stream, workers: 1, spread: &|items, share| share(0, 0..items) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    OutOfMemory(String),
+    Other(String),
+    /// The vendor's library has shut down, which is no fault.
+    Exiting,
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::OutOfMemory(cause) | Self::Other(cause) => f.write_str(cause),
+            Self::Exiting => f.write_str("the process is exiting"),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! BLAS: each routine's checks, once for all devices, and its work in stream order.
+//!
+//! A routine is a method of [`Job`]. What reduces to a GEMM goes to the device's provider if that
+//! has the form, and all else to the kernels in `kernels/blas`.
+
+mod call;
+mod element;
+mod gemm;
+mod host;
+mod kernel;
+mod onemkl;
+mod provider;
+mod rocblas;
+mod routines;
+mod strided;
+mod view;
+
+pub use call::{Call, Job, Operand, Scalar};
+pub use element::Element;
+pub use gemm::Batches;
+pub use kernel::epilogue::Activation;
+pub use kernel::reduce::Reduction;
+pub use provider::open;
+pub use routines::matmul::{Bias, Extras};
+pub use routines::symmetric::Update;
+pub use strided::Symmetry;
+
+use element::Complex64;
+use gemm::{Factor, Gemm, Matrix};

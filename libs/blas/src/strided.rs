@@ -1,0 +1,90 @@
+//! A GEMM of views, whose strides may be anything, and the choice of what computes it.
+
+use crate::kernel;
+use crate::provider::{Blas, PROVIDERS};
+use crate::view::View;
+use crate::{Factor, Gemm};
+use anywarp_core::provider::Chosen;
+use anywarp_core::{Result, Stream};
+
+/// Routines on triangles leave blocks of this side, along the diagonal, to the portable kernels.
+/// The rest is made of plain products.
+pub const DIAGONAL_BLOCK: usize = 64;
+
+/// Where to cut a triangle that is larger than a [`DIAGONAL_BLOCK`].
+pub fn middle(side: usize) -> usize {
+    (side / 2).next_multiple_of(DIAGONAL_BLOCK)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Symmetry {
+    Symmetric,
+    Hermitian,
+}
+
+impl Symmetry {
+    /// The transpose, or the conjugate transpose.
+    pub(crate) fn mirror(self, view: View) -> View {
+        view.transposed().conjugated_if(self == Self::Hermitian)
+    }
+}
+
+/// `c = alpha * a * b + beta * c`.
+#[derive(Clone, Copy)]
+pub struct StridedGemm {
+    pub alpha: Factor,
+    pub beta: Factor,
+    pub a: View,
+    pub b: View,
+    pub c: View,
+}
+
+impl StridedGemm {
+    /// Locates the views that are needed. `None` if there is nothing to do.
+    pub fn located(mut self) -> Result<Option<Self>> {
+        if self.alpha == Factor::ZERO {
+            (self.a, self.b) = (self.a.columns(0..0), self.b.rows(0..0));
+        }
+        if self.a.is_empty() && self.beta == Factor::ONE {
+            return Ok(None);
+        }
+        Ok(Some(Self { a: self.a.located()?, b: self.b.located()?, c: self.c.located()?, ..self }))
+    }
+
+    /// The same work, seen from the other side.
+    pub fn transposed(self) -> Self {
+        Self { a: self.b.transposed(), b: self.a.transposed(), c: self.c.transposed(), ..self }
+    }
+
+    fn as_gemm(self) -> Option<Gemm> {
+        let Self { alpha, beta, a, b, c } = self;
+        Some(Gemm {
+            m: c.shape[0],
+            n: c.shape[1],
+            k: a.shape[1],
+            batches: c.count,
+            input: a.element,
+            output: c.element,
+            alpha,
+            beta,
+            a: a.as_matrix()?,
+            b: b.as_matrix()?,
+            c: c.as_matrix().filter(|c| !c.transposed)?,
+        })
+    }
+
+    /// The device's provider and the GEMM as that takes it, if it does.
+    pub fn for_device(self, stream: &Stream) -> Option<(Chosen<dyn Blas>, Gemm)> {
+        let gemm = self.as_gemm().or_else(|| self.transposed().as_gemm())?;
+        PROVIDERS.offer(stream, |provider| provider.accept(&gemm).map(|()| gemm))
+    }
+
+    pub fn submit(self, stream: &Stream) -> Result<()> {
+        let Some((chosen, gemm)) = self.for_device(stream) else {
+            return kernel::gemm::launch(stream, self, None);
+        };
+        let provider = chosen.provider;
+        // SAFETY: the memory of a located view was vouched for.
+        unsafe { chosen.submit(stream, move |site| provider.run(&gemm, site)) }
+    }
+}

@@ -1,0 +1,135 @@
+//! Finds and calls a bridge: a C library of ours in front of a part of oneMKL, which is C++ and
+//! needs SYCL. `onemkl.h` has what all bridges export.
+
+use crate::provider::Absence;
+use crate::{Failure, PerStream, Shared, Site, driver};
+use libloading::Library;
+use std::ffi::{CStr, c_void};
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Once, PoisonError, RwLock};
+use std::{process, ptr};
+
+/// Raise it here and in `onemkl.h` with any change to what Rust and a bridge share.
+const VERSION: u32 = 1;
+
+/// Why a call failed, as a C string.
+pub type Message = [u8; 512];
+
+/// A SYCL queue. It is never destroyed.
+pub type Queue = *mut c_void;
+
+type Open = unsafe extern "C" fn(usize, usize, &mut Queue, &mut Message) -> bool;
+type Sibling = unsafe extern "C" fn(usize, &mut Queue, &mut Message) -> bool;
+
+#[derive(Default)]
+struct Gate {
+    /// Whether the process is exiting. Threads share the lock while they are inside oneMKL.
+    is_closed: RwLock<bool>,
+    process: AtomicU32,
+}
+
+static GATE: Shared<Gate> = Shared::new();
+
+/// A bridge on one device, with the `Functions` that are its own.
+pub struct Bridge<Functions> {
+    pub path: PathBuf,
+    pub functions: Functions,
+    sibling: Sibling,
+    /// The queue that the streams' queues are modelled on.
+    first: usize,
+    queues: PerStream,
+    first_work: Once,
+}
+
+impl<Functions> Bridge<Functions> {
+    /// Opens the bridge that is `named`, or else `file` beside libcuda.
+    ///
+    /// # Safety
+    /// The handles are those of a [`crate::Native::OpenCl`], and `declare` gives the functions
+    /// their types.
+    pub unsafe fn open(
+        file: &str,
+        named: Option<&Path>,
+        [context, device]: [usize; 2],
+        declare: unsafe fn(&Library) -> Result<Functions, libloading::Error>,
+    ) -> Result<Self, Absence> {
+        let beside = || Some(driver::find()?.services.own_file().with_file_name(file));
+        let Some(path) = named.map(Path::to_owned).or_else(|| beside().filter(|it| it.exists()))
+        else {
+            let cause = format!("this build of anywarp has no {file}, its bridge to oneMKL");
+            return Err(Absence::Unloadable(cause));
+        };
+        // SAFETY: this runs the initialisers of the user's oneMKL, which is never unloaded. The
+        // version vouches for the types.
+        let load = || unsafe {
+            let library = ManuallyDrop::new(Library::new(&path)?);
+            if **library.get::<*const u32>(b"anywarp_onemkl_version")? != VERSION {
+                return Ok(None);
+            }
+            let open: Open = *library.get(b"anywarp_onemkl_open")?;
+            Ok(Some((open, *library.get(b"anywarp_onemkl_sibling")?, declare(&library)?)))
+        };
+        let loaded = load().map_err(|error: libloading::Error| match named {
+            Some(_) => error.to_string(),
+            None => format!("oneMKL 2026 cannot be loaded from the library path ({error})"),
+        });
+        let other = || format!("{} is from another release of anywarp", path.display());
+        let (open, sibling, functions) =
+            loaded.and_then(|it| it.ok_or_else(other)).map_err(Absence::Unloadable)?;
+        let mut first = ptr::null_mut();
+        // SAFETY: the caller's promise.
+        match call("start", |why| unsafe { open(context, device, &mut first, why) }) {
+            Ok(()) => watch_for_exit(),
+            Err(failure) => return Err(Absence::Unloadable(failure.to_string())),
+        }
+        let (first, queues, first_work) = (first as usize, PerStream::default(), Once::new());
+        Ok(Self { path, functions, sibling, first, queues, first_work })
+    }
+
+    /// Runs `work` with the queue of the site's stream, which runs apart from the other streams'.
+    pub fn on<T>(
+        &self,
+        site: Site,
+        work: impl FnOnce(Queue) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let queue = self.queues.get_or_make(site, || {
+            let mut queue = ptr::null_mut();
+            // SAFETY: queues stay alive.
+            call("make a queue", |why| unsafe { (self.sibling)(self.first, &mut queue, why) })?;
+            Ok(queue)
+        })?;
+        // oneMKL sets much of itself up only now.
+        work(queue).inspect(|_| self.first_work.call_once(watch_for_exit))
+    }
+}
+
+/// Makes a call into a bridge, unless the process is exiting.
+pub fn call(action: &str, function: impl FnOnce(&mut Message) -> bool) -> Result<(), Failure> {
+    let is_closed = GATE.is_closed.read().unwrap_or_else(PoisonError::into_inner);
+    if *is_closed {
+        return Err(Failure::Exiting);
+    }
+    let mut why = [0; _];
+    if function(&mut why) {
+        return Ok(());
+    }
+    let why = CStr::from_bytes_until_nul(&why).unwrap_or_default().to_string_lossy();
+    Err(Failure::Other(format!("oneMKL cannot {action}: {}", why.trim().replace('\n', " "))))
+}
+
+/// Lets running work end before the destructors that oneMKL and SYCL have registered so far.
+fn watch_for_exit() {
+    extern "C" fn at_exit() {
+        // A forked child has none of the threads that may hold the lock.
+        if GATE.process.load(Relaxed) == process::id() {
+            *GATE.is_closed.write().unwrap_or_else(PoisonError::into_inner) = true;
+        }
+    }
+    GATE.process.store(process::id(), Relaxed);
+    // SAFETY: this code is never unloaded.
+    unsafe { libc::atexit(at_exit) };
+    // Work may be queued behind a kernel that waits in a loop, so those are ended first.
+    driver::watch_for_exit();
+}

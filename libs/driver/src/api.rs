@@ -1,0 +1,61 @@
+//! The functions that are called. After adding one, run `cargo xtask bindings cuda` for its type.
+
+use anywarp_abi::cuda::*;
+use libloading::Library;
+
+macro_rules! api {
+    ($($symbol:ident: $type:ty,)*) => {
+        /// A function that the library lacks is `None`.
+        #[allow(non_snake_case)]
+        pub struct Api {
+            $(pub $symbol: $type,)*
+        }
+
+        impl Api {
+            /// # Safety
+            /// Each name that `rename` gives has the type of the function that it is given for, and
+            /// the library is never unloaded.
+            pub(crate) unsafe fn find(library: &Library, rename: impl Fn(&str) -> &str) -> Self {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    Self {
+                        $($symbol: library
+                            .get::<$type>(rename(stringify!($symbol)).as_bytes())
+                            .map_or(None, |found| *found),)*
+                    }
+                }
+            }
+        }
+    };
+}
+
+api! {
+    cuInit: PFN_cuInit_v2000,
+    cuGetExportTable: PFN_cuGetExportTable_v3000,
+    cuDeviceGetAttribute: PFN_cuDeviceGetAttribute_v2000,
+    cuDevicePrimaryCtxRetain: PFN_cuDevicePrimaryCtxRetain_v7000,
+    cuCtxSetCurrent: PFN_cuCtxSetCurrent_v4000,
+    cuCtxSynchronize: PFN_cuCtxSynchronize_v2000,
+
+    cuMemAlloc_v2: PFN_cuMemAlloc_v3020,
+    cuMemFree_v2: PFN_cuMemFree_v3020,
+    cuMemFreeAsync: PFN_cuMemFreeAsync_v11020,
+    cuMemcpyHtoD_v2: PFN_cuMemcpyHtoD_v3020,
+    cuMemcpyHtoDAsync_v2: PFN_cuMemcpyHtoDAsync_v3020,
+    cuMemcpyDtoH_v2: PFN_cuMemcpyDtoH_v3020,
+    cuMemcpy2DUnaligned_v2: PFN_cuMemcpy2DUnaligned_v3020,
+    cuMemcpy2DAsync_v2: PFN_cuMemcpy2DAsync_v3020,
+    cuMemsetD8_v2: PFN_cuMemsetD8_v3020,
+    cuMemsetD8Async: PFN_cuMemsetD8Async_v3020,
+
+    cuModuleLoadData: PFN_cuModuleLoadData_v2000,
+    cuModuleGetFunction: PFN_cuModuleGetFunction_v2000,
+    cuModuleGetGlobal_v2: PFN_cuModuleGetGlobal_v3020,
+    cuLibraryGetKernel: PFN_cuLibraryGetKernel_v12000,
+    cuFuncSetAttribute: PFN_cuFuncSetAttribute_v9000,
+    cuLaunchKernel: PFN_cuLaunchKernel_v4000,
+
+    cuStreamCreate: PFN_cuStreamCreate_v2000,
+    cuStreamDestroy_v2: PFN_cuStreamDestroy_v4000,
+    cuStreamSynchronize: PFN_cuStreamSynchronize_v2000,
+}

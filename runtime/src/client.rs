@@ -1,0 +1,53 @@
+//! What anywarp's own libraries need beyond the public driver API.
+
+use crate::memory::{self, Home, Pool};
+use crate::module::Library;
+use crate::{Context, DefaultStream, Handle, Primary, Result, Stream, current, driver};
+use anywarp_device::{Command, Native, Outside};
+use std::sync::Arc;
+
+pub use anywarp_device::{own_file, watch_for_exit};
+
+/// The current context. As under the CUDA runtime, a thread that has none gets the first device's
+/// primary context, and one that was reset starts again. Either stays retained.
+pub fn attach() -> Result<Handle> {
+    driver::init()?;
+    match current::handle() {
+        0 => current::set(driver::device(0)?.primary.retain()?)?,
+        handle if Context::find(handle).is_none() => {
+            Primary::owner(handle)?.map(|device| device.primary.retain()).transpose()?;
+        }
+        _ => {}
+    }
+    Ok(Context::current()?.handle)
+}
+
+/// Finds a stream, which if it is a default one is that of `context`, and pushes its context.
+pub fn enter(context: Handle, stream: Handle) -> Result<Stream> {
+    current::push(context)?;
+    let stream = Stream::resolve(stream, DefaultStream::Legacy);
+    let entered = stream.and_then(|it| current::set(it.context.handle).map(|()| it));
+    entered.inspect_err(|_| _ = current::pop())
+}
+
+pub fn native(ordinal: usize) -> Result<Native> {
+    Ok(driver::device(ordinal as _)?.backend.native())
+}
+
+/// Loads PTX for good.
+pub fn load(ptx: &str) -> Result<Handle> {
+    Ok(Library::permanent(ptx.into())?.handle)
+}
+
+/// # Safety
+/// The memory that the work uses stays valid until it has run.
+pub unsafe fn submit(stream: &Stream, work: Outside) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { stream.submit(Command::Outside(Arc::new(work))) }
+}
+
+/// Allocates in stream order, from a pool that keeps up to `kept_bytes` for the next call.
+pub fn allocate_temporary(stream: &Stream, bytes: usize, kept_bytes: usize) -> Result<u64> {
+    let pool = Pool::for_library(Home::of(stream.context.device), kept_bytes);
+    memory::allocate_in_order(stream, &pool, bytes)
+}

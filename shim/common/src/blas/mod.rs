@@ -1,7 +1,0 @@
-//! What libcublas and libcublasLt share.
-
-pub mod driver;
-pub mod entry;
-pub mod handles;
-pub mod release;
-pub mod trace;

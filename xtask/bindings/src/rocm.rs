@@ -1,0 +1,97 @@
+//! The parts of ROCm's libraries that anywarp calls, which all supported versions must share.
+
+use anyhow::{Context, Result, bail};
+use regex::Regex;
+use std::path::{Path, PathBuf};
+
+/// A library that is opened at run time, as `Api`. The lists are regular expressions.
+pub struct Library {
+    source: &'static str,
+    functions: &'static str,
+    constants: &'static str,
+    /// Those that no function leads to, and those whose fields differ between versions.
+    types: &'static [&'static str],
+    opaque_types: &'static [&'static str],
+}
+
+pub const HIP: Library = Library {
+    // bindgen skips macros that are casts.
+    source: "#include <stdbool.h>
+        #include <hip/hip_runtime_api.h>
+        enum LaunchParam {
+            LAUNCH_PARAM_BUFFER_POINTER = (size_t)HIP_LAUNCH_PARAM_BUFFER_POINTER,
+            LAUNCH_PARAM_BUFFER_SIZE = (size_t)HIP_LAUNCH_PARAM_BUFFER_SIZE,
+            LAUNCH_PARAM_END = (size_t)HIP_LAUNCH_PARAM_END,
+        };",
+    functions: "hipInit|hipRuntimeGetVersion|hipGetErrorName|hipGetLastError\
+        |hipGetDeviceCount|hipGetDevicePropertiesR0600|hip[GS]etDevice|hipDeviceCanAccessPeer\
+        |hipMemGetInfo|hipMalloc|hipFree|hipHost(Malloc|Free|Register|Unregister|GetDevicePointer)\
+        |hipMemcpy(2D)?Async|hipMemsetD(8|16|32)Async\
+        |hipStream(CreateWithFlags|CreateWithPriority|Query|Synchronize|WaitEvent)\
+        |hipLaunchHostFunc|hipEvent(CreateWithFlags|Destroy|Record|Query|ElapsedTime)\
+        |hipModule(LoadData|Unload|GetFunction|LaunchKernel)",
+    constants: "hipSuccess|hipError(OutOfMemory|NotReady|NoDevice|InvalidDevice)\
+        |hipMemcpyDefault|hipStreamNonBlocking|hipEventDefault\
+        |hipHostMalloc(Portable|Mapped|Coherent)|hipHostRegister(Portable|Mapped)|LAUNCH_PARAM_.*",
+    types: &["LaunchParam", "hipDeviceArch_t"],
+    opaque_types: &["hipDeviceArch_t"],
+};
+
+pub const ROCBLAS: Library = Library {
+    source: "#include <rocblas/rocblas.h>",
+    functions: "rocblas_(create_handle|status_to_string|set_(stream|(pointer|atomics)_mode)\
+        |gemm_(strided_)?batched_ex)",
+    constants: "rocblas_(status_(success|memory_error)|operation_(none|transpose)\
+        |operation_conjugate_transpose|datatype_((f16|bf16|f32|f64|i8|i32)_r|(f32|f64)_c)\
+        |pointer_mode_(host|device)|atomics_not_allowed|gemm_algo_standard)",
+    types: &[],
+    opaque_types: &[],
+};
+
+impl Library {
+    /// What each include folder declares, which must be the same.
+    pub fn declarations(&self, folders: &[PathBuf]) -> Result<String> {
+        let (newest, older) = folders.split_last().context("no include folder was given")?;
+        let text = self.generate(newest)?;
+        for folder in older {
+            let other = self.generate(folder)?;
+            if other != text {
+                let lines = other.lines().zip(text.lines()).find(|(old, new)| old != new);
+                bail!("{} and {} differ: {lines:?}", folder.display(), newest.display());
+            }
+        }
+        Ok(text)
+    }
+
+    fn generate(&self, folder: &Path) -> Result<String> {
+        let builder = bindgen::builder()
+            .header_contents("source.h", self.source)
+            .clang_args(["-D__HIP_PLATFORM_AMD__", &format!("-I{}", folder.display())])
+            .dynamic_library_name("Api")
+            .dynamic_link_require_all(true)
+            .wrap_unsafe_ops(true)
+            .sort_semantically(true)
+            .generate_comments(false)
+            .disable_header_comment()
+            .prepend_enum_name(false)
+            .derive_debug(false)
+            .ctypes_prefix("ffi")
+            .raw_line("use core::ffi;")
+            .allowlist_function(self.functions)
+            .allowlist_var(self.constants);
+        let builder = self.types.iter().fold(builder, bindgen::Builder::allowlist_type);
+        let builder = self.opaque_types.iter().fold(builder, bindgen::Builder::opaque_type);
+        self.without_other_constants(&builder.generate()?.to_string())
+    }
+
+    /// An enum comes with all its values, and each version adds some.
+    fn without_other_constants(&self, text: &str) -> Result<String> {
+        let constant = Regex::new(r"(?m)^pub const (\w+):[^;]*;\n")?;
+        let used = Regex::new(&format!("^({})$", self.constants))?;
+        let keep = |found: &regex::Captures| match used.is_match(&found[1]) {
+            true => found[0].to_owned(),
+            false => String::new(),
+        };
+        Ok(constant.replace_all(text, keep).into_owned())
+    }
+}

@@ -1,0 +1,46 @@
+//! Regenerates the declarations of C interfaces. The generator is outside the workspace, so that
+//! nothing else needs libclang.
+
+use crate::process::{Run, cargo, target_folder};
+use crate::setup::{debian, hip_headers, packages, system};
+use anyhow::Result;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// Its name, where its declarations go, and what the generator reads.
+type Interface = (&'static str, &'static str, fn() -> Result<Vec<PathBuf>>);
+
+const INTERFACES: &[Interface] = &[
+    ("cuda", "shim/abi/src/cuda/generated", || {
+        Ok(vec![packages::cuda_12()?, packages::cuda_13()?])
+    }),
+    ("cublas", "shim/abi/src/generated/cublas.rs", || Ok(vec![toolkit_headers()?])),
+    ("nvml", "shim/abi/src/generated/nvml.rs", || Ok(vec![packages::nvml()?.join("include")])),
+    ("hip", "device/src/amd/hip/generated.rs", || Ok(hip_headers::folders()?.into())),
+    ("rocblas", "libs/blas/src/rocblas/generated.rs", || {
+        Ok(vec![debian::rocblas_headers()?, debian::unstable_rocblas_headers()?])
+    }),
+];
+
+fn toolkit_headers() -> Result<PathBuf> {
+    Ok(packages::cuda_13()?.join("targets/x86_64-linux/include"))
+}
+
+/// With no `names`, all of them.
+pub fn generate(names: &[OsString]) -> Result<()> {
+    let is_known = |name: &OsString| INTERFACES.iter().any(|(known, ..)| name == known);
+    if let Some(name) = names.iter().find(|name| !is_known(name)) {
+        anyhow::bail!("there is no interface `{}`", name.display());
+    }
+    system::require("libclang", &["libclang-22-dev"], true)?;
+    for (name, output, folders) in INTERFACES {
+        if names.is_empty() || names.iter().any(|wanted| wanted == name) {
+            cargo(&["run", "--manifest-path", "xtask/bindings/Cargo.toml", "--target-dir"])?
+                .arg(target_folder()?.join("bindings"))
+                .args(["--", name, output])
+                .args(folders()?)
+                .run()?;
+        }
+    }
+    Ok(())
+}
