@@ -4,6 +4,9 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <sycl/sycl.hpp>
+
+// It needs the one above.
 #include <sycl/backend/opencl.hpp>
 
 namespace {
