@@ -15,4 +15,4 @@ mod verify;
 pub use error::{Error, ErrorKind};
 pub use module::{Global, Library, LinkedKernel, Module, Relocation, Variable};
 pub use parser::catalogue::instructions;
-pub use verify::verify;
+pub use verify::{exists, verify};

@@ -116,7 +116,7 @@ fn check_instruction(program: &Program, function: &Function, it: &Instruction) -
 }
 
 /// Whether an operation's types and modifiers go together.
-pub(crate) fn exists(op: Op) -> bool {
+pub fn exists(op: Op) -> bool {
     match op {
         Op::Integer(op, ty) => integer_exists(op, ty),
         Op::Float(op, mode) => float_exists(op, mode),
@@ -246,7 +246,6 @@ fn matrix_exists(op: MatrixOp) -> bool {
         MatrixOp::Multiply(product) => product,
         MatrixOp::Load(tiles) | MatrixOp::Store(tiles) => return matches!(tiles.count, 1 | 2 | 4),
         MatrixOp::Transpose => return true,
-        MatrixOp::Unit(_) => return false,
     };
     let typed = match (a, b, mode) {
         (F16, F16, QuadPairs { .. }) => {

@@ -3,7 +3,7 @@
 use anywarp_contract::amd::{Dispatch, Image, Packing};
 use anywarp_contract::{CompileError, CompiledKernel, Variant, launch};
 use anywarp_ptx::{Module, ir::Program};
-use anywarp_translate::{amd, gpu::plan::Form, passes, ssa};
+use anywarp_translate::{amd, gpu::plan::Form, ir::Body, passes};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, elf};
 
@@ -30,10 +30,10 @@ const KERNEL: &str = "\
   ret;
 }";
 
-fn prepare(body: &str, threads: u32) -> (Program, ssa::Kernel) {
+fn prepare(body: &str, threads: u32) -> (Program, Body) {
     let module = Module::parse(vec![KERNEL.replace("BODY", body)]).unwrap();
     let program = module.kernel("every_space").unwrap().program;
-    let kernel = passes::prepare(&program, Some([threads, 1, 1]), Default::default()).unwrap();
+    let kernel = passes::prepare(&program, [threads, 1, 1], Default::default()).unwrap();
     (program, kernel)
 }
 
@@ -128,7 +128,7 @@ fn two_warps_share_a_wave_unless_their_barriers_may_differ() {
         (String::new(), 128, Packing::FullWaves),
         (barrier_below(64), 128, Packing::FullWaves),
         (barrier_below(32), 128, Packing::HalfWaves),
-        // Too many for half waves, so the lanes take turns.
+        // Too many for half waves, so the lanes yield.
         (barrier_below(32), 1024, Packing::FullWaves),
     ] {
         for processor in ["gfx90a", "gfx942"] {
@@ -138,7 +138,7 @@ fn two_warps_share_a_wave_unless_their_barriers_may_differ() {
 }
 
 #[test]
-fn lanes_take_turns_only_where_lock_step_could_be_wrong() {
+fn lanes_yield_only_where_lock_step_could_be_wrong() {
     let shuffle = "@%p shfl.sync.bfly.b32 %r1, %r1, 1, 31, -1;";
     for (body, yields) in [
         ("@%p ret;".to_owned(), false),
@@ -155,7 +155,7 @@ fn lanes_take_turns_only_where_lock_step_could_be_wrong() {
         ),
     ] {
         assert_eq!(
-            amd::plan(&mut prepare(&body, 128).1, 128, 32).0.form == Form::Turns,
+            amd::plan(&mut prepare(&body, 128).1, 128, 32).0.form == Form::Yielding,
             yields,
             "{body}"
         );
@@ -163,14 +163,14 @@ fn lanes_take_turns_only_where_lock_step_could_be_wrong() {
 }
 
 #[test]
-fn only_a_great_many_values_wait_in_memory() {
-    let frame_bytes = |values: u32, pauses| {
+fn only_a_great_many_values_are_spilled() {
+    let frame_bytes = |values: u32, waits| {
         let each = |line: fn(u32) -> String| String::from_iter((0..values).map(line));
         let body = [
-            // What is made before the first pause needs no saving.
+            // What is made before the first wait needs no saving.
             format!(".reg .b32 %v<{values}>; nanosleep.u32 1;"),
             each(|i| format!("ld.global.u32 %v{i}, [%d0 + {}];", 4 * i)),
-            "nanosleep.u32 1;".repeat(pauses),
+            "nanosleep.u32 1;".repeat(waits),
             each(|i| format!("st.global.u32 [%d0 + {}], %v{i};", 8 * i)),
         ];
         let mut kernel = prepare(&body.concat(), 128).1;

@@ -11,16 +11,16 @@ const KERNEL: &str = "\
 .visible .entry tile(.param .u64 base, .param .u32 depth) {
   .reg .b32 a<8>, b<8>, k, n; .reg .f32 c<8>; .reg .b64 p, q; .reg .pred more;
   ld.param.u64 q, [base]; ld.param.u32 n, [depth]; mov.u64 p, q; mov.u32 k, 0;
-  wmma.load.c.sync.aligned.row.m16n16k16.global.f32 SUMS, [q], n;
+  wmma.load.c.sync.aligned.row.m16n16k16.global.f32 ACCUMULATOR, [q], n;
 again:
   wmma.load.a.sync.aligned.row.m16n16k16.global.f16 {a0,a1,a2,a3,a4,a5,a6,a7}, [p], n;
   wmma.load.b.sync.aligned.col.m16n16k16.global.f16 {b0,b1,b2,b3,b4,b5,b6,b7}, [p+4096], n;
-  wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32 SUMS, {a0,a1,a2,a3,a4,a5,a6,a7},
-    {b0,b1,b2,b3,b4,b5,b6,b7}, SUMS;
+  wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32 ACCUMULATOR, {a0,a1,a2,a3,a4,a5,a6,a7},
+    {b0,b1,b2,b3,b4,b5,b6,b7}, ACCUMULATOR;
   add.u64 p, p, 32; add.u32 k, k, 16; setp.lt.u32 more, k, n;
   @more bra again;
   AFTER
-  wmma.store.d.sync.aligned.row.m16n16k16.global.f32 [q], SUMS, n;
+  wmma.store.d.sync.aligned.row.m16n16k16.global.f32 [q], ACCUMULATOR, n;
 }";
 
 /// Each processor, and the top halves of its f16 product and of `ds_bpermute_b32`.
@@ -29,7 +29,7 @@ const OPCODES: [(&str, u32, u32); 3] =
 
 /// How many words of the code start with each opcode.
 fn count(after: &str, processor: &str, opcodes: [u32; 2]) -> [usize; 2] {
-    let text = KERNEL.replace("AFTER", after).replace("SUMS", "{c0,c1,c2,c3,c4,c5,c6,c7}");
+    let text = KERNEL.replace("AFTER", after).replace("ACCUMULATOR", "{c0,c1,c2,c3,c4,c5,c6,c7}");
     let program = Module::parse(vec![text]).unwrap().kernel("tile").unwrap().program.to_bytes();
     let target = Target::Amd(processor.into());
     let request = Request {
@@ -54,7 +54,7 @@ fn a_product_from_memory_to_memory_trades_nothing() {
 }
 
 #[test]
-fn sums_change_layout_once_where_a_lane_works_on_one() {
+fn an_accumulator_changes_layout_once_where_a_lane_works_on_one() {
     for (processor, product, trade) in OPCODES {
         let [products, trades] = count("add.f32 c0, c0, c7;", processor, [product, trade]);
         assert!(products == 1 && (1..=16).contains(&trades), "{processor}: {products}, {trades}");

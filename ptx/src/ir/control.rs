@@ -47,17 +47,9 @@ pub enum ControlOp {
         space: Space,
         bytes: u8,
     },
-    /// Says why the trap that ends its block is reached.
-    Cause(TrapCause),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum TrapCause {
-    StackOverflow,
-    /// An indirect call of something that is not one of the module's functions.
-    ForeignFunction,
-    /// The thread polls memory while blocks that it may be waiting for cannot start.
-    Starvation,
+    /// Stands before the trap for an indirect call of something that is not one of the module's
+    /// functions.
+    ForeignCall,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -88,10 +80,6 @@ pub enum Special {
     Timer,
     /// `%gridid`.
     LaunchId,
-    /// Only the compiler makes these two: how often a thread may poll in vain before it looks at
-    /// the other, which is how many of the grid's blocks have yet to start.
-    PollLimit,
-    UnstartedBlocks,
 }
 
 impl Special {
@@ -117,7 +105,7 @@ impl ControlOp {
             }
             Self::Sleep => Signature::new(&[], &[B32]),
             Self::Check { space, .. } => Signature::new(&[], &[space.address_width()]),
-            Self::Cause(_) => Signature::new(&[], &[]),
+            Self::ForeignCall => Signature::new(&[], &[]),
             Self::Printf => Signature::new(&[B32], &[B64, B64]),
             Self::AssertFail => Signature::new(&[], &[B64, B64, B32, B64]),
         }

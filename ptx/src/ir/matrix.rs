@@ -19,19 +19,6 @@ pub enum MatrixOp {
     Store(Tiles),
     /// `movmatrix`, on one tile of 16-bit elements.
     Transpose,
-    /// Only the compiler makes these, and [`crate::verify`] refuses them.
-    Unit(UnitOp),
-}
-
-/// A step on a GPU's own matrix unit, whose wave may have more lanes than a warp.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum UnitOp {
-    /// The lane's number in its wave.
-    Lane,
-    /// `read(value, lane)`, from any lane of the wave.
-    Read,
-    /// `sums... = multiply(a..., b..., sums...)`, with so many registers of each.
-    Multiply { a: MatrixType, b: MatrixType, factors: u8, sums: u8 },
 }
 
 /// Tiles of 16-bit elements in shared memory. Lane `8 * n + r` has the address of row `r` of tile
@@ -142,12 +129,6 @@ impl MatrixOp {
                 Signature { dst: smallvec![], src: smallvec![B32; 1 + usize::from(tiles.count)] }
             }
             Self::Transpose => Signature::new(&[B32], &[B32]),
-            Self::Unit(UnitOp::Lane) => Signature::new(&[B32], &[]),
-            Self::Unit(UnitOp::Read) => Signature::new(&[B32], &[B32, B32]),
-            Self::Unit(UnitOp::Multiply { factors, sums, .. }) => Signature {
-                dst: smallvec![B32; sums.into()],
-                src: smallvec![B32; usize::from(2 * factors + sums)],
-            },
         }
     }
 }

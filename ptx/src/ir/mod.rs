@@ -227,7 +227,7 @@ pub struct Signature {
 
 impl Signature {
     #[inline(always)]
-    fn new(dst: &[Width], src: &[Width]) -> Self {
+    pub fn new(dst: &[Width], src: &[Width]) -> Self {
         Self { dst: SmallVec::from_slice(dst), src: SmallVec::from_slice(src) }
     }
 }

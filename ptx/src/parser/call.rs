@@ -340,7 +340,7 @@ impl<'a> Parser<'a, '_> {
                 self.code.land(otherwise);
             }
         }
-        self.code.emit(ControlOp::Cause(TrapCause::ForeignFunction), &[], &[])?;
+        self.code.emit(ControlOp::ForeignCall, &[], &[])?;
         self.code.terminate(Terminator::Trap);
         exits.into_iter().for_each(|exit| self.code.land(exit));
         Ok(())

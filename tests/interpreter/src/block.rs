@@ -149,7 +149,7 @@ impl<'a> Block<'a> {
             }
             Op::Control(ControlOp::Sleep) => smallvec![],
             // The interpreter makes its own checks.
-            Op::Control(ControlOp::Check { .. } | ControlOp::Cause(_)) => smallvec![],
+            Op::Control(ControlOp::Check { .. } | ControlOp::ForeignCall) => smallvec![],
             Op::Control(ControlOp::Printf) => {
                 let count = printf::print(&mut spaces, src[0], src[1], &mut interpreter.printed)?;
                 smallvec![count as u64]

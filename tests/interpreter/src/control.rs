@@ -29,8 +29,6 @@ impl Identity<'_> {
             Special::MultiprocessorId => 0,
             Special::MultiprocessorCount => 1,
             Special::DynamicSharedBytes => self.launch.dynamic_shared_bytes,
-            // The compiler's own, for which 0 means that there is nothing to watch.
-            Special::PollLimit | Special::UnstartedBlocks => 0,
             Special::Clock | Special::Timer => return self.steps,
             Special::LaunchId => return self.launch_id,
         })

@@ -41,7 +41,6 @@ pub fn resolve(warp: &mut [Thread], shared: &mut [u8], origin: u32) -> Result<()
         MatrixOp::Multiply(product) => multiply(product, &src),
         MatrixOp::Load(tiles) => load(tiles, &src, shared)?,
         MatrixOp::Store(tiles) => store(tiles, &src, shared)?,
-        MatrixOp::Unit(_) => return Err(Fault::Undefined("an operation of the compiler's own")),
         MatrixOp::Transpose => {
             let tile = |transposed| move |lane, i| tile_place(transposed, lane, i);
             let matrix = collect(src.iter().map(|it| &it[..]), MatrixType::F16, tile(false));

@@ -1,7 +1,7 @@
 //! The interface between compiled CPU code and the device that runs it.
 //!
 //! A kernel is one function, `extern "C" fn(*mut Block)`. Each warp has a frame, a [`Warp`] followed
-//! by the registers that outlive a pause, and can stop at numbered points and resume there.
+//! by the registers that outlive a wait, and can stop at numbered points and resume there.
 
 use serde::{Deserialize, Serialize};
 use std::ffi::c_char;
@@ -31,7 +31,7 @@ pub struct Image {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Schedule {
-    /// One call runs the whole block: the warps take turns, each up to the next barrier.
+    /// One call runs the whole block: the warps run one after another, each up to the next barrier.
     Rounds,
     /// One call runs the lanes `Warp::resume_lanes` of `Block::warp` from `Warp::resume_point`,
     /// until each has exited or parked. The device decides who runs next.

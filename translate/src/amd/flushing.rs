@@ -1,10 +1,9 @@
 //! Finds kernels that can run with the hardware flushing f32 subnormals, as `.ftz` asks.
 
-use crate::ssa::Kernel;
-use anywarp_ptx::ir::FloatType::{BF16, F16, F32, F64};
-use anywarp_ptx::ir::{Atomic, AtomicOp, Clamp, ConvertOp, FloatOp, MemoryOp, Op, Rounding, Space};
+use crate::ir::FloatType::{BF16, F16, F32, F64};
+use crate::ir::{Atomic, AtomicOp, Body, Clamp, ConvertOp, FloatOp, MemoryOp, Op, Rounding, Space};
 
-pub fn is_wanted(kernel: &Kernel) -> bool {
+pub fn is_wanted(kernel: &Body) -> bool {
     let ops = || kernel.instructions().map(|instruction| instruction.op);
     ops().any(|op| matches!(op, Op::Float(_, mode) if mode.ty == F32 && mode.ftz))
         && ops().all(is_indifferent)

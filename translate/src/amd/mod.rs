@@ -4,26 +4,31 @@
 
 mod flushing;
 mod multiply;
+mod native;
 mod permutes;
 mod units;
 mod wave;
 
-use crate::gpu::plan::{Barrier, Form, Plan};
-use crate::gpu::{self, Planned, divergence};
+use crate::analysis::lock_step;
+use crate::gpu::plan::{Barrier, Form, Limits, Plan};
+use crate::gpu::{self, Planned};
+use crate::instrument::timers;
+use crate::ir::{Body, Program, WARP_SIZE};
+use crate::link;
 use crate::llvm::{Builder, Element, Machine, SUBNORMAL_MODE, Type};
-use crate::lower::Native;
 use crate::passes::matrix::{self, Style};
-use crate::{link, ssa};
 use anywarp_contract::amd::{self, Dispatch, Image, Packing};
 use anywarp_contract::{CompileError, CompiledKernel, Response, Variant, launch};
-use anywarp_ptx::ir::{Program, WARP_SIZE};
 use units::Unit;
 use wave::Wave;
+
+/// The threshold is some seconds' worth for LLVM, which CUB's usual kernels stay under.
+const LIMITS: Limits = Limits { barrier: Barrier::Waves, spill_threshold: 2_000_000 };
 
 /// Compiles a kernel that `passes::prepare` made for blocks of `threads` to a code object.
 pub fn compile(
     program: &Program,
-    mut kernel: ssa::Kernel,
+    mut kernel: Body,
     processor: &str,
     threads: u32,
     variant: Variant,
@@ -49,11 +54,11 @@ pub fn compile(
     let machine = Machine::new("amdgcn-amd-amdhsa", processor, &features)?;
     let object = Builder::scope(&machine, |b| {
         b.module_flag("amdhsa_code_object_version", 500);
-        emit(b, &planned, packing, wave_lanes, unit);
+        timers::time("emit", || emit(b, &planned, packing, wave_lanes, unit));
         machine.compile(b, "default<O2>")
     })?;
     Ok(CompiledKernel::Amd(Image {
-        code: link::code_object(&object)?,
+        code: timers::time("link", || link::code_object(&object))?,
         symbol: program.kernel().name.clone(),
         variant: planned.variant,
         packing,
@@ -63,14 +68,14 @@ pub fn compile(
 }
 
 /// Also chooses how the threads share waves.
-pub fn plan(kernel: &mut ssa::Kernel, threads: u32, wave_lanes: u32) -> (Plan, Packing) {
-    // Lanes that take turns hold up nobody, so their warps can always share a wave.
+pub fn plan(kernel: &mut Body, threads: u32, wave_lanes: u32) -> (Plan, Packing) {
+    // Lanes that yield hold up nobody, so their warps can always share a wave.
     let mut packing = Packing::FullWaves;
-    let plan = Plan::make(kernel, threads, Barrier::Waves, |kernel| {
-        if wave_lanes.min(threads) > WARP_SIZE && !divergence::analyse(kernel, wave_lanes).barriers
+    let plan = Plan::make(kernel, threads, LIMITS, |kernel| {
+        if wave_lanes.min(threads) > WARP_SIZE && !lock_step::meetings(kernel, wave_lanes).barriers
         {
             if Packing::HalfWaves.work_items(threads) > amd::MAX_WORK_ITEMS {
-                return Form::Turns;
+                return Form::Yielding;
             }
             packing = Packing::HalfWaves;
         }
@@ -110,5 +115,5 @@ fn emit(b: &Builder, planned: &Planned, packing: Packing, lanes: u32, unit: Opti
     if packing == Packing::HalfWaves && unit.is_none() {
         wave.dismiss_spare_lanes();
     }
-    planned.emit(b, &wave, Native::amd(flushes), frame);
+    planned.emit(b, &wave, native::native(flushes), frame);
 }

@@ -2,11 +2,11 @@
 
 use super::units::Unit;
 use super::wave::Wave;
+use crate::ir::MatrixType::{self, BF16, F16, S8};
 use crate::llvm::{Element, Type, Value};
-use anywarp_ptx::ir::MatrixType::{self, BF16, F16, S8};
 
 impl Wave<'_, '_> {
-    /// The sums that a 16 by 16 product adds up to, from the registers of A, of B and of the sums.
+    /// A 16 by 16 product, from the registers of A, of B and of the accumulator.
     pub(super) fn multiply(
         &self,
         unit: Unit,
@@ -24,7 +24,7 @@ impl Wave<'_, '_> {
             let scalar = Type::scalar(element);
             b.bitcast(b.vector(words), scalar.with_lanes(32 * words.len() as u32 / scalar.bits()))
         };
-        let ([x, y], sums) =
+        let ([x, y], accumulator) =
             ([0, 1].map(|it| as_vector(operands[it], factor)), as_vector(operands[2], sum));
         let result = if unit == Unit::Cdna3 {
             let name = match types[0] {
@@ -33,17 +33,22 @@ impl Wave<'_, '_> {
                 _ => "mfma.i32.16x16x32.i8",
             };
             // No lanes are broadcast or swapped.
-            self.builtin(name, sums.ty, &[x, y, sums, b.i32(0), b.i32(0), b.i32(0)])
+            self.builtin(name, accumulator.ty, &[x, y, accumulator, b.i32(0), b.i32(0), b.i32(0)])
         } else {
             let wmma = |name: &str, arguments: &[Value]| {
-                b.intrinsic(&format!("amdgcn.wmma.{name}"), &[sums.ty, x.ty], sums.ty, arguments)
+                b.intrinsic(
+                    &format!("amdgcn.wmma.{name}"),
+                    &[accumulator.ty, x.ty],
+                    accumulator.ty,
+                    arguments,
+                )
             };
             let [x_signed, y_signed, clamps] =
                 [types[0] == S8, types[1] == S8, false].map(|it| b.int(Type::I1, it.into()));
             match types[0] {
-                F16 => wmma("f32.16x16x16.f16", &[x, y, sums]),
-                BF16 => wmma("f32.16x16x16.bf16", &[x, y, sums]),
-                _ => wmma("i32.16x16x16.iu8", &[x_signed, x, y_signed, y, sums, clamps]),
+                F16 => wmma("f32.16x16x16.f16", &[x, y, accumulator]),
+                BF16 => wmma("f32.16x16x16.bf16", &[x, y, accumulator]),
+                _ => wmma("i32.16x16x16.iu8", &[x_signed, x, y_signed, y, accumulator, clamps]),
             }
         };
         let words = b.bitcast(result, Type::I32.with_lanes(result.ty.lanes));

@@ -1,9 +1,9 @@
 //! Shuffles of a fixed pattern, which need no trip through the LDS's crossbar.
 
 use super::wave::Wave;
-use crate::gpu::Pattern;
+use crate::analysis::patterns::Pattern;
+use crate::ir::WARP_SIZE;
 use crate::llvm::{Type, Value};
-use anywarp_ptx::ir::WARP_SIZE;
 
 // The controls of a data-parallel primitive. Those below 0x100 permute each four lanes.
 const ROW_XOR_MASK: u32 = 0x160;

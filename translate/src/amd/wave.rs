@@ -1,11 +1,13 @@
 //! The instructions and address spaces of AMD's GPUs.
 
 use super::units::Unit;
-use crate::gpu::Pattern;
-use crate::gpu::hardware::{BLOCK_SCOPE, Hardware, WARP_SCOPE};
-use crate::llvm::{AtomicOrdering, Builder, Element, IntPredicate, Synchronisation, Type, Value};
+use crate::analysis::patterns::Pattern;
+use crate::gpu::hardware::Hardware;
+use crate::ir::{Space, UnitOp, WARP_SIZE};
+use crate::llvm::{
+    AtomicOrdering, Builder, Element, IntPredicate, SyncScope, Synchronisation, Type, Value,
+};
 use anywarp_contract::amd::Packing;
-use anywarp_ptx::ir::{Space, UnitOp, WARP_SIZE};
 
 // LLVM's address spaces.
 const FLAT: u32 = 0;
@@ -64,7 +66,7 @@ impl Wave<'_, '_> {
     }
 
     /// The hardware's barriers order no memory accesses by themselves.
-    fn meet(&self, barrier: &str, scope: &'static str) {
+    fn meet(&self, barrier: &str, scope: SyncScope) {
         self.b.fence(Synchronisation { ordering: AtomicOrdering::Release, scope });
         self.builtin(barrier, Type::VOID, &[]);
         self.b.fence(Synchronisation { ordering: AtomicOrdering::Acquire, scope });
@@ -148,8 +150,12 @@ impl Hardware for Wave<'_, '_> {
             }
             UnitOp::Multiply { a, b, factors, .. } => {
                 let (first, rest) = src.split_at(factors.into());
-                let (second, sums) = rest.split_at(factors.into());
-                self.multiply(self.unit.expect("the unit made this"), [a, b], [first, second, sums])
+                let (second, accumulator) = rest.split_at(factors.into());
+                self.multiply(
+                    self.unit.expect("the unit made this"),
+                    [a, b],
+                    [first, second, accumulator],
+                )
             }
         }
     }
@@ -164,11 +170,11 @@ impl Hardware for Wave<'_, '_> {
     }
 
     fn meet_warp(&self) {
-        self.meet("wave.barrier", WARP_SCOPE);
+        self.meet("wave.barrier", SyncScope::Warp);
     }
 
     /// The hardware does not wait for waves that have ended.
     fn meet_block(&self) {
-        self.meet("s.barrier", BLOCK_SCOPE);
+        self.meet("s.barrier", SyncScope::Block);
     }
 }

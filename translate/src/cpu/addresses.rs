@@ -1,21 +1,20 @@
 //! Spells address computations as plain arithmetic, so that shape analysis can follow them.
 //!
-//! Afterwards a local address is an offset into the whole warp's local memory, `ToGeneric` only
-//! ever takes 0 and gives the space's base, and `FromGeneric` is gone.
+//! Afterwards a local address is an offset into the whole warp's local memory, and generic addresses
+//! are computed from `SpaceBase`.
 
-use crate::ssa::{Editor, Kernel};
-use anywarp_contract::launch::MAX_VARIABLE_ALIGNMENT;
-use anywarp_ptx::ir::IntegerOp::{Add, And, MulLo, MulWide, Sub};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    Access, Atomic, ControlOp, ConvertOp, Instruction, IntType, LocalVariable, MemoryOp, Op, Space,
-    Special, WARP_SIZE, Width,
+use crate::ir::IntegerOp::{Add, And, MulLo, MulWide, Sub};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Access, Atomic, Body, ControlOp, ConvertOp, Editor, Instruction, IntType, LocalVariable,
+    MemoryOp, Op, Space, Special, WARP_SIZE, Width,
 };
+use anywarp_contract::launch::MAX_VARIABLE_ALIGNMENT;
 
 const WORD: u64 = 4;
 
 /// Returns the local memory that each lane has.
-pub fn flatten(kernel: &mut Kernel) -> LocalVariable {
+pub fn flatten(kernel: &mut Body) -> LocalVariable {
     let frame = kernel.locals.first().copied().unwrap_or(LocalVariable { size: 0, align: 1 });
     // No more is promised of a generic address, and an offset has its alignment anyway.
     let align = frame.align.clamp(16, MAX_VARIABLE_ALIGNMENT);
@@ -36,9 +35,7 @@ pub fn flatten(kernel: &mut Kernel) -> LocalVariable {
             Space::Local => lane_times(editor, bytes.into()),
             _ => Imm(0),
         };
-        let base = |editor: &mut Editor<'_>, space| {
-            editor.value(Op::Memory(MemoryOp::ToGeneric(space)), &[Imm(0)])
-        };
+        let base = |editor: &mut Editor<'_>, space| editor.value(Op::SpaceBase(space), &[]);
         let result = match &mut instruction.op {
             &mut Op::Integer(MulWide, ty) => {
                 let wide = ty.width.times(2);

@@ -1,13 +1,13 @@
-//! Lays out a warp's frame: the registers that outlive a pause, then local memory.
+//! Lays out a warp's frame: the registers that outlive a wait, then local memory.
 //!
-//! Such a register is stored where it is defined and loaded where it is used. A pause then needs no
+//! Such a register is stored where it is defined and loaded where it is used. A wait then needs no
 //! code of its own to save anything, and a loop's invariants are stored once.
 
-use super::analysis::Analysis;
-use super::flow::Pause;
-use crate::ssa::{Kernel, cfg};
+use super::Analysis;
+use crate::analysis::liveness::{Liveness, Reader};
+use crate::analysis::waiting::{Request, Wait};
+use crate::ir::{BlockId, Body, LocalVariable, Reg};
 use anywarp_contract::cpu::{LANES, Schedule, Warp};
-use anywarp_ptx::ir::{BarrierKind, BlockId, ControlOp, LocalVariable, Op, Operand, Reg, WarpOp};
 
 pub const SCALAR_BYTES: u32 = 8;
 pub const ALIGNMENT: u32 = 64;
@@ -26,15 +26,18 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub fn new(kernel: &Kernel, analysis: &Analysis, local: LocalVariable) -> Self {
+    pub fn new(kernel: &Body, analysis: &Analysis, local: LocalVariable) -> Self {
         let points: Vec<BlockId> = kernel
             .ids()
-            .filter(|id| id.0 == 0 || analysis.flow[id.index()].pause.is_some())
+            .filter(|id| id.0 == 0 || analysis.flow[id.index()].wait.is_some())
             .collect();
-        let (live, escapes_block) = liveness(kernel, analysis, &points);
+        let liveness = Liveness::new(kernel, &points[1..], Reader::Thread);
+        let live = [vec![Vec::new()], liveness.live_into(&points[1..], |_| true)].concat();
+        let registers = (0..kernel.registers.len() as u32).map(Reg);
+        let escapes_block = registers.map(|reg| liveness.escapes_block(reg)).collect();
         let scalar_count = |reg: Reg| {
             analysis
-                .shape(reg.into(), kernel.width(reg))
+                .fact(reg.into(), kernel.width(reg))
                 .affine()
                 .map(|affine| affine.scalars() as u32)
         };
@@ -83,56 +86,12 @@ impl Frame {
     }
 }
 
-/// Whether every pause is a turn or `__syncthreads()`, met by whole warps.
-fn runs_in_rounds(kernel: &Kernel, analysis: &Analysis, points: &[BlockId]) -> bool {
+/// Whether every point is a yield to the other warps or `__syncthreads()`, met by whole warps.
+fn runs_in_rounds(kernel: &Body, analysis: &Analysis, points: &[BlockId]) -> bool {
     points.iter().all(|id| {
         let (first, flow) =
             (&kernel.blocks[id.index()].instructions[0], &analysis.flow[id.index()]);
-        let whole_block = first.op == Op::Control(ControlOp::Barrier(BarrierKind::Sync))
-            && first.src[..] == [Operand::Imm(0); 2];
-        (whole_block || flow.pause == Some(Pause::Turn)) && flow.others.converged()
+        let whole_block = Request::of(first) == Some(Request::SYNC_BLOCK);
+        (whole_block || flow.wait == Some(Wait::YieldToWarps)) && flow.others.converged()
     })
-}
-
-/// The registers in use at each point, and those that are read outside their own block.
-fn liveness(
-    kernel: &Kernel,
-    analysis: &Analysis,
-    points: &[BlockId],
-) -> (Vec<Vec<Reg>>, Vec<bool>) {
-    let mut homes = vec![BlockId(0); kernel.registers.len()];
-    let mut readers = vec![Vec::new(); kernel.registers.len()];
-    for (id, block) in kernel.ids().zip(&kernel.blocks) {
-        block.definitions().for_each(|reg| homes[reg.index()] = id);
-        // Lanes hand over a pausing instruction's operands before they stop, but for a shuffle's lane.
-        let early = match (analysis.flow[id.index()].pause, block.instructions.first()) {
-            (Some(Pause::Barrier | Pause::Members), Some(first)) => first.src.len(),
-            _ => 0,
-        };
-        let is_lane =
-            |index| index == 1 && matches!(block.instructions[0].op, Op::Warp(WarpOp::Shuffle(_)));
-        let direct = block.operands().enumerate().map(|(index, operand)| {
-            (if index < early && !is_lane(index) { BlockId(id.0 - 1) } else { id }, operand)
-        });
-        for (reader, operand) in
-            direct.chain(block.phis.iter().flat_map(|phi| phi.incoming.iter().copied()))
-        {
-            operand.reg().into_iter().for_each(|reg| readers[reg.index()].push(reader));
-        }
-    }
-
-    let predecessors = cfg::predecessors(kernel);
-    let mut live = vec![Vec::new(); points.len()];
-    let mut escapes = vec![false; kernel.registers.len()];
-    let mut visited_for = vec![None; kernel.blocks.len()];
-    for (reg, mut work) in (0..).map(Reg).zip(readers) {
-        escapes[reg.index()] = work.iter().any(|&id| id != homes[reg.index()]);
-        while let Some(id) = work.pop().filter(|_| points.len() > 1) {
-            if id != homes[reg.index()] && visited_for[id.index()].replace(reg) != Some(reg) {
-                points.binary_search(&id).into_iter().for_each(|point| live[point].push(reg));
-                work.extend(&predecessors[id.index()]);
-            }
-        }
-    }
-    (live, escapes)
 }

@@ -1,44 +1,54 @@
-//! The CPU target: a warp is one set of 32-lane vectors, and a state machine that can pause.
+//! The CPU target: a warp is one set of 32-lane vectors, and a coroutine that can be suspended.
 
 mod addresses;
-mod analysis;
 mod emit;
-mod flow;
 mod frame;
-mod lock_step;
-mod shape;
-mod shape_rules;
+mod native;
+mod slice_order;
 mod slices;
 mod window;
 
+pub use native::native;
+
+use crate::analysis::divergence::{Divergence, Group, Shapes};
+use crate::instrument::{dump, timers};
+use crate::ir::{BlockId, Body, Instruction, MatrixOp, Op, Program, SchedulingOp, WARP_SIZE};
+use crate::link;
 use crate::llvm::{Builder, Machine};
 use crate::passes::pacing::{self, Pace};
-use crate::passes::structure;
-use crate::ssa::Kernel;
-use crate::{link, passes};
-use analysis::Analysis;
+use crate::passes::{self, Pass, matrix, structure};
 use anywarp_contract::cpu::Image;
 use anywarp_contract::{CompiledKernel, CpuLevel, Response, launch};
-use anywarp_ptx::ir::{ControlOp, Op, Program, WARP_SIZE};
 use frame::Frame;
 
 /// Far shorter than `-O2`: the input is optimised already, and vectors make every pass dear.
 const PASSES: &str = "always-inline,function(lower-expect,sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
     loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce";
 
-pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: u32) -> Response {
-    let local = addresses::flatten(&mut kernel);
+type Analysis = Divergence<Shapes>;
+
+/// For a block of `threads`, of which `lanes` run together: a warp, or one of its [`slices`].
+fn analyse(kernel: &Body, threads: u32, lanes: u32) -> Analysis {
+    let is_left_at = &|id: BlockId| kernel.blocks[id.index()].is_exit();
+    let group = Group { lanes, is_full: threads.is_multiple_of(lanes), suspends: true, is_left_at };
+    Divergence::new(kernel, Shapes, &group)
+}
+
+pub fn compile(program: &Program, mut kernel: Body, level: CpuLevel, threads: u32) -> Response {
+    // The emitter has routines of its own for the others.
+    matrix::expand(&mut kernel, Default::default(), |op| !matches!(op, MatrixOp::Store(_)));
+    let local = kernel.run(Pass::FlatAddresses, addresses::flatten);
     passes::optimise(&mut kernel);
     structure::arrange(&mut kernel);
-    let mut analysis = Analysis::new(&kernel, threads, WARP_SIZE);
+    let mut analysis = analyse(&kernel, threads, WARP_SIZE);
     let pace = Pace {
-        turn: (Op::Control(ControlOp::Sleep), &[flow::TURN]),
+        yields: Instruction::effect(Op::Scheduling(SchedulingOp::YieldToWarps), &[]),
         in_step: &|id| analysis.flow[id.index()].others.waiting.is_empty(),
         loads_delay: true,
     };
-    if threads > WARP_SIZE && pacing::add_turns(&mut kernel, &pace) {
-        structure::split_at_pauses(&mut kernel);
-        analysis = Analysis::new(&kernel, threads, WARP_SIZE);
+    if threads > WARP_SIZE && kernel.run_if(Pass::Pacing, |it| pacing::add_yields(it, &pace)) {
+        structure::arrange_waits(&mut kernel);
+        analysis = analyse(&kernel, threads, WARP_SIZE);
     }
     let mut frame = Frame::new(&kernel, &analysis, local);
     let has_few_registers = level != CpuLevel::Avx512;
@@ -46,13 +56,13 @@ pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: 
         && frame.can_be_sliced()
         && let Some(ordered) = slices::if_better(&kernel, &analysis)
     {
-        let sliced = Analysis::new(&ordered, threads, slices::LANES);
+        let sliced = analyse(&ordered, threads, slices::LANES);
         let sliced_frame = Frame::new(&ordered, &sliced, local);
         if sliced_frame.can_be_sliced() {
             (kernel, analysis, frame) = (ordered, sliced, sliced_frame);
         }
     }
-    crate::dump("shapes.txt", || analysis.to_text(&kernel));
+    dump("shapes.txt", || analysis.to_text(&kernel));
 
     let (processor, features) = match level {
         CpuLevel::Sse2 => ("x86-64", ""),
@@ -61,21 +71,12 @@ pub fn compile(program: &Program, mut kernel: Kernel, level: CpuLevel, threads: 
     };
     let machine = Machine::new("x86_64-unknown-linux-gnu", processor, features)?;
     let object = Builder::scope(&machine, |builder| {
-        emit::kernel(
-            builder,
-            &emit::Input {
-                program,
-                kernel: &kernel,
-                analysis: &analysis,
-                frame: &frame,
-                level,
-                threads,
-                lanes: analysis.lanes,
-            },
-        );
+        let (kernel, analysis, frame, lanes) = (&kernel, &analysis, &frame, analysis.lanes);
+        let input = emit::Input { program, kernel, analysis, frame, level, threads, lanes };
+        timers::time("emit", || emit::kernel(builder, &input));
         machine.compile(builder, PASSES)
     })?;
-    let (code, entry) = link::cpu_image(&object, emit::ENTRY)?;
+    let (code, entry) = timers::time("link", || link::cpu_image(&object, emit::ENTRY))?;
     Ok(CompiledKernel::Cpu(Image {
         code,
         entry,

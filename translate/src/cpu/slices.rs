@@ -3,11 +3,10 @@
 //! A whole warp's value fills four of AVX2's sixteen registers, so a kernel that keeps many values
 //! spends its time spilling them. Slices are only for kernels that cannot tell the difference.
 
-use super::analysis::Analysis;
-use super::lock_step;
-use crate::ssa::Kernel;
-use crate::ssa::cfg::{self, Loops};
-use anywarp_ptx::ir::{ControlOp, Instruction, MemoryOp, Op, Operand, Reg, Width};
+use super::{Analysis, slice_order};
+use crate::analysis::divergence::shape::Shape;
+use crate::ir::cfg::{self, Loops};
+use crate::ir::{Body, ControlOp, Instruction, MemoryOp, Op, Operand, Reg, Width};
 
 pub const LANES: u32 = 8;
 
@@ -18,16 +17,16 @@ const MAX_PRESSURE: f64 = 8.0;
 const TRIPS: f64 = 8.0;
 
 /// The kernel to run in slices, if that is faster.
-pub fn if_better(kernel: &Kernel, analysis: &Analysis) -> Option<Kernel> {
+pub fn if_better(kernel: &Body, analysis: &Analysis) -> Option<Body> {
     let gains = !kernel.instructions().any(needs_whole_warp)
         && (pressure(kernel, analysis) > MAX_PRESSURE || has_uneven_loop(kernel, analysis));
-    gains.then(|| lock_step::keep_order(kernel, analysis))?
+    gains.then(|| slice_order::keep_order(kernel, analysis))?
 }
 
 fn needs_whole_warp(instruction: &Instruction) -> bool {
     match instruction.op {
-        Op::Warp(_) | Op::Matrix(_) | Op::Control(ControlOp::Sleep | ControlOp::Printf) => true,
-        Op::Memory(MemoryOp::Fence(..)) => true,
+        Op::Lanes(_) | Op::Matrix(_) | Op::Scheduling(_) => true,
+        Op::Control(ControlOp::Printf) | Op::Memory(MemoryOp::Fence(..)) => true,
         Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
             access.consistency.is_strong()
         }
@@ -36,13 +35,12 @@ fn needs_whole_warp(instruction: &Instruction) -> bool {
 }
 
 /// Whether lanes leave a loop of pure arithmetic apart. Fewer of a slice's then wait for the last.
-fn has_uneven_loop(kernel: &Kernel, analysis: &Analysis) -> bool {
+fn has_uneven_loop(kernel: &Body, analysis: &Analysis) -> bool {
     let loops = Loops::new(&cfg::predecessors(kernel));
     let (mut uneven, mut pure) =
         (vec![false; kernel.blocks.len()], vec![true; kernel.blocks.len()]);
     for (id, block) in kernel.ids().zip(&kernel.blocks) {
-        let diverges =
-            block.condition().is_some_and(|it| !analysis.shape(it, Width::Pred).is_uniform());
+        let diverges = analysis.diverges(block);
         let leaves = block.terminator.successors().iter().any(|&next| loops.leaves(id, next));
         for header in loops.around(id) {
             uneven[header.index()] |= diverges && leaves && loops.innermost(id) == Some(header);
@@ -53,8 +51,10 @@ fn has_uneven_loop(kernel: &Kernel, analysis: &Analysis) -> bool {
 }
 
 /// The 32-bit words of vectors that are in use at the average vector instruction.
-fn pressure(kernel: &Kernel, analysis: &Analysis) -> f64 {
-    let is_vector = |reg: Reg| analysis.is_vector(reg) && kernel.width(reg) != Width::Pred;
+fn pressure(kernel: &Body, analysis: &Analysis) -> f64 {
+    let is_vector = |reg: Reg| {
+        analysis.fact_of(reg) == Some(&Shape::Varying) && kernel.width(reg) != Width::Pred
+    };
     let loops = Loops::new(&cfg::predecessors(kernel));
     let mut spans: Vec<Option<(usize, usize)>> = vec![None; kernel.registers.len()];
     let mut weights = Vec::new();
@@ -87,8 +87,8 @@ mod tests {
     use crate::passes::{self, structure};
 
     /// `body` follows a loop that lanes leave apart, and has `a` and `b`, two addresses for each lane.
-    /// Returns how many turns its slices take, if it has any slices.
-    fn turns(body: &str) -> Option<usize> {
+    /// Returns how often its slices yield, if it has any slices.
+    fn yields(body: &str) -> Option<usize> {
         let text = format!(
             ".version 8.0\n.target sm_86\n.address_size 64\n\
              .entry k(.param .u64 p_a, .param .u64 p_b) {{\n\
@@ -99,10 +99,10 @@ mod tests {
              {body} st.global.u32 [a], v; ret; }}"
         );
         let program = anywarp_ptx::Module::parse(vec![text]).unwrap().kernel("k").unwrap().program;
-        let mut kernel = passes::prepare(&program, Some([64, 1, 1]), Default::default()).unwrap();
+        let mut kernel = passes::prepare(&program, [64, 1, 1], Default::default()).unwrap();
         structure::arrange(&mut kernel);
-        let sliced = if_better(&kernel, &Analysis::new(&kernel, 64, 32))?;
-        Some(sliced.instructions().filter(|it| it.op == Op::Control(ControlOp::Sleep)).count())
+        let sliced = if_better(&kernel, &crate::cpu::analyse(&kernel, 64, 32))?;
+        Some(sliced.instructions().filter(|it| matches!(it.op, Op::Scheduling(_))).count())
     }
 
     #[test]
@@ -112,18 +112,18 @@ mod tests {
             "ld.global.nc.u32 t, [b+32]; add.u32 v, v, t;",
             "st.shared.u32 [tile], v; bar.sync 0; ld.shared.u32 v, [tile];",
         ] {
-            assert_eq!(turns(body), Some(0), "{body}");
+            assert_eq!(yields(body), Some(0), "{body}");
         }
     }
 
     #[test]
-    fn slices_take_turns_between_a_load_and_a_store_through_any_pointers() {
+    fn slices_yield_between_a_load_and_a_store_through_any_pointers() {
         for body in [
             "ld.global.u32 t, [a+32]; add.u32 v, v, t;",
             "ld.global.u32 t, [b+32]; add.u32 v, v, t;",
             "ld.global.u64 b, [b]; ld.global.u32 t, [b]; add.u32 v, v, t;",
         ] {
-            assert_eq!(turns(body), Some(1), "{body}");
+            assert_eq!(yields(body), Some(1), "{body}");
         }
     }
 
@@ -135,7 +135,7 @@ mod tests {
             "ld.volatile.global.u32 t, [b]; add.u32 v, v, t;",
             "st.shared.u32 [tile], v; ld.shared.u32 v, [tile+4];",
         ] {
-            assert_eq!(turns(body), None, "{body}");
+            assert_eq!(yields(body), None, "{body}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Plans an access whose lanes lie close together as whole-vector loads or stores and a shuffle.
 
-use super::shape::Affine;
+use crate::analysis::divergence::shape::Affine;
 use std::ops::Range;
 
 const VECTOR_BYTES: i64 = 64;
@@ -75,7 +75,7 @@ pub fn plan(address: &Affine, size: u32, count: u32, lanes: u32) -> Option<Vec<W
 #[cfg(test)]
 mod tests {
     use super::*;
-    use anywarp_ptx::ir::Width;
+    use crate::ir::Width;
 
     fn plan_for(offset: impl Fn(u64) -> u64, count: u32) -> Option<Vec<Window>> {
         plan(&Affine::new(Width::B64, 1, 0, |lane| offset(lane as u64)), 4, count, 32)

@@ -2,11 +2,11 @@
 
 use super::Emitter;
 use super::scheduler::RELAXED;
-use crate::llvm::{AtomicOrdering, AtomicRMWBinOp, Synchronisation, Type, Value};
+use crate::ir::{BarrierKind, ControlOp, FaultOp, Special};
+use crate::llvm::{AtomicOrdering, AtomicRMWBinOp, SyncScope, Synchronisation, Type, Value};
 use anywarp_contract::Variant;
 use anywarp_contract::gpu::Dispatch;
 use anywarp_contract::launch::Header;
-use anywarp_ptx::ir::{BarrierKind, ControlOp, Special};
 use smallvec::{SmallVec, smallvec};
 use std::mem::offset_of;
 
@@ -16,13 +16,28 @@ impl Emitter<'_, '_> {
             ControlOp::Special(special) => smallvec![self.special(special)],
             ControlOp::Barrier(kind) => self.barrier(kind, src),
             ControlOp::Check { .. } => unreachable!("only the CPU gets {op:?}"),
-            ControlOp::Cause(_) => unreachable!("a trap has become a report"),
             ControlOp::Printf => smallvec![self.print(src[0], src[1])],
             ControlOp::AssertFail => {
-                self.fail(src);
+                self.fail_assertion(src);
                 smallvec![]
             }
-            ControlOp::Sleep => unreachable!("a kernel that sleeps yields instead"),
+            ControlOp::Sleep | ControlOp::ForeignCall => {
+                unreachable!("the inliner replaces {op:?}")
+            }
+        }
+    }
+
+    pub(super) fn fault(&self, op: FaultOp, src: &[Value]) -> SmallVec<[Value; 2]> {
+        match op {
+            FaultOp::Cause(_) => unreachable!("a trap has become a report"),
+            FaultOp::Report => {
+                self.stop(src[0]);
+                smallvec![]
+            }
+            FaultOp::PollLimit => {
+                smallvec![self.dispatch(Type::I32, offset_of!(Dispatch, poll_limit))]
+            }
+            FaultOp::UnstartedBlocks => smallvec![self.unstarted_blocks()],
         }
     }
 
@@ -43,7 +58,7 @@ impl Emitter<'_, '_> {
             Special::GridSize(axis) => header(along(offset_of!(Header, grid), axis)),
             Special::LaneId => self.hardware.lane(),
             Special::WarpId => self.hardware.warp_index(),
-            // The hardware's numbers have gaps, so blocks are dealt to multiprocessors in turn.
+            // The hardware's numbers have gaps, so blocks are dealt to multiprocessors in order.
             Special::MultiprocessorId => {
                 let block = [2, 1, 0].into_iter().fold(b.i32(0), |outer, axis| {
                     let outer = b.mul(outer, self.special(Special::GridSize(axis)));
@@ -54,8 +69,6 @@ impl Emitter<'_, '_> {
             Special::MultiprocessorCount => header(offset_of!(Header, multiprocessor_count)),
             Special::DynamicSharedBytes => header(offset_of!(Header, dynamic_shared_bytes)),
             Special::Clock | Special::Timer => self.hardware.time(),
-            Special::PollLimit => self.dispatch(Type::I32, offset_of!(Dispatch, poll_limit)),
-            Special::UnstartedBlocks => self.unstarted_blocks(),
             Special::LaunchId => header(offset_of!(Header, launch_id)),
         }
     }
@@ -87,7 +100,7 @@ impl Emitter<'_, '_> {
         b.load(Type::I32, total, 4)
     }
 
-    pub(super) fn fence(&self, ordering: AtomicOrdering, scope: &'static str) {
+    pub(super) fn fence(&self, ordering: AtomicOrdering, scope: SyncScope) {
         self.b.fence(Synchronisation { ordering, scope });
     }
 }

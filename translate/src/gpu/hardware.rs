@@ -1,17 +1,11 @@
 //! What differs from one maker's GPUs to another's.
 
-use super::patterns::Pattern;
+use crate::analysis::patterns::Pattern;
+use crate::ir::{Reduction, Space, UnitOp};
 use crate::llvm::Value;
-use anywarp_ptx::ir::{Reduction, Space, UnitOp};
 
 /// LLVM's address space for global memory, on every GPU.
 pub const GLOBAL: u32 = 1;
-
-// The scopes of atomic operations and fences, as LLVM names them for AMD's GPUs.
-pub const WARP_SCOPE: &str = "wavefront";
-pub const BLOCK_SCOPE: &str = "workgroup";
-pub const DEVICE_SCOPE: &str = "agent";
-pub const SYSTEM_SCOPE: &str = "";
 
 /// A wave is the lanes that move in lock step: one warp, or on some GPUs two.
 pub trait Hardware {

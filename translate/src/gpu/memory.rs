@@ -1,22 +1,22 @@
 //! Addresses, loads, stores, atomics and fences.
 
 use super::Emitter;
-use super::hardware::{BLOCK_SCOPE, DEVICE_SCOPE, GLOBAL, SYSTEM_SCOPE};
-use crate::llvm::{Element, IntPredicate, Merge, Synchronisation, Type, Value};
+use super::hardware::GLOBAL;
+use crate::ir::{Access, Atomic, Consistency, MemoryOp, Op, Ordering, Scope, Space, Special};
+use crate::llvm::{Element, IntPredicate, Merge, SyncScope, Synchronisation, Type, Value};
 use crate::lower;
 use anywarp_contract::Variant;
 use anywarp_contract::gpu::Dispatch;
 use anywarp_contract::launch::{self, Header};
-use anywarp_ptx::ir::{Access, Atomic, Consistency, MemoryOp, Op, Ordering, Scope, Space, Special};
 use smallvec::{SmallVec, smallvec};
 use std::mem::offset_of;
 
 fn synchronisation(ordering: Ordering, scope: Scope, space: Space) -> Synchronisation {
     let scope = match scope {
-        Scope::Block => BLOCK_SCOPE,
-        _ if space == Space::Shared && ordering == Ordering::Relaxed => BLOCK_SCOPE,
-        Scope::Device => DEVICE_SCOPE,
-        Scope::System => SYSTEM_SCOPE,
+        Scope::Block => SyncScope::Block,
+        _ if space == Space::Shared && ordering == Ordering::Relaxed => SyncScope::Block,
+        Scope::Device => SyncScope::Device,
+        Scope::System => SyncScope::System,
     };
     Synchronisation { ordering: lower::ordering(ordering), scope }
 }

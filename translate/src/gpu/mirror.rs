@@ -1,8 +1,8 @@
 //! Lanes that mirror a thread do all that it does, but for what must happen once.
 
 use super::Emitter;
+use crate::ir::{Consistency, ControlOp, MemoryOp, Op};
 use crate::llvm::{Type, Value};
-use anywarp_ptx::ir::{Consistency, ControlOp, MemoryOp, Op};
 use smallvec::SmallVec;
 
 /// A second store of one value to one place does no harm, as both are the same instruction.
@@ -11,9 +11,8 @@ fn may_be_repeated(op: Op) -> bool {
         Op::Memory(MemoryOp::Load(access)) => {
             matches!(access.consistency, Consistency::Weak | Consistency::ReadOnly)
         }
-        Op::Memory(MemoryOp::Atomic(_))
-        | Op::Control(ControlOp::Printf | ControlOp::AssertFail) => false,
-        _ => true,
+        Op::Memory(MemoryOp::Atomic(_)) | Op::Control(ControlOp::Printf) => false,
+        _ => !op.reports_failure(),
     }
 }
 
@@ -28,7 +27,7 @@ impl Emitter<'_, '_> {
         else {
             return emit();
         };
-        let widths = op.signature().map(|it| it.dst).unwrap_or_default();
+        let widths = op.signature().dst;
         let nothing = || widths.iter().map(|&width| b.int(Type::of(width), 0)).collect();
         let copy = |value: Value| {
             let wide = b.resize(value, 64, false);

@@ -1,32 +1,30 @@
 //! What the GPU targets share: a thread is a lane of a wave. The hardware handles divergence where
-//! that is provably exact, and otherwise lanes take turns; see [`plan`].
+//! that is provably exact, and otherwise lanes yield to a scheduler; see [`plan`].
 
 mod control;
-pub mod divergence;
+mod failures;
 pub mod hardware;
 mod memory;
 mod mirror;
-mod patterns;
 pub mod plan;
 mod products;
 mod reports;
 mod rounds;
 mod scheduler;
 mod starvation;
-mod stowing;
-pub mod varying;
 mod warp;
 mod yielding;
 
-pub use patterns::{Pattern, Patterns};
+pub use scheduler::COUNTED_BARRIER_BYTES;
 
+use crate::analysis::patterns::Patterns;
+use crate::ir::{
+    Body, Instruction, LaneOp, MatrixOp, MemoryOp, Op, Operand, Program, SchedulingOp, Space,
+    Terminator, Width,
+};
 use crate::llvm::{Builder, Label, Type, Value};
 use crate::lower::{self, Native};
-use crate::ssa;
 use anywarp_contract::{Variant, gpu};
-use anywarp_ptx::ir::{
-    Instruction, MatrixOp, MemoryOp, Op, Operand, Program, Space, Terminator, Width,
-};
 use hardware::Hardware;
 use plan::Plan;
 use smallvec::SmallVec;
@@ -38,7 +36,7 @@ pub fn dispatch_offset(program: &Program) -> usize {
 /// A kernel with its plan, and where its shared memory lies.
 pub struct Planned<'a> {
     pub program: &'a Program,
-    pub kernel: ssa::Kernel,
+    pub kernel: Body,
     pub plan: Plan,
     pub variant: Variant,
 }
@@ -47,7 +45,7 @@ impl<'a> Planned<'a> {
     /// Falls back on a slab if shared memory cannot fit into `on_chip_bytes`.
     pub fn new(
         program: &'a Program,
-        kernel: ssa::Kernel,
+        kernel: Body,
         plan: Plan,
         variant: Variant,
         on_chip_bytes: u32,
@@ -124,7 +122,7 @@ struct Emitter<'a, 'ctx> {
 }
 
 impl Emitter<'_, '_> {
-    fn body(mut self, kernel: &ssa::Kernel) {
+    fn body(mut self, kernel: &Body) {
         let b = self.b;
         if self.plan.watches {
             self.note_start();
@@ -158,17 +156,19 @@ impl Emitter<'_, '_> {
 
     fn instruction(&mut self, instruction: &Instruction) {
         let op = instruction.op;
-        let widths = op.signature().map_or_else(|| [Width::B32; 4][..].into(), |it| it.src);
+        let widths = op.signature().src;
         let operands = instruction.src.iter().zip(widths);
         let src: SmallVec<[Value; 4]> =
             operands.map(|(&operand, width)| self.operand(operand, width)).collect();
         let results = self.once_for_each_thread(op, || match op {
             Op::Memory(op) => self.memory(op, &src),
-            Op::Warp(op) => self.warp(op, &src, &instruction.src),
+            Op::Lanes(op) => self.warp(op, &src, &instruction.src),
             Op::Control(op) => self.control(op, &src),
-            yielding::SCHEDULE => self.schedule(&src),
+            Op::Fault(op) => self.fault(op, &src),
+            Op::Scheduling(SchedulingOp::Schedule) => self.schedule(&src),
+            Op::Scheduling(SchedulingOp::Reconverge) => self.warp(LaneOp::SyncConverged, &[], &[]),
             Op::Matrix(MatrixOp::Multiply(product)) => self.product(product, &src),
-            Op::Matrix(MatrixOp::Unit(op)) => self.hardware.matrix_unit(op, &src).into(),
+            Op::Unit(op) => self.hardware.matrix_unit(op, &src).into(),
             _ => lower::arithmetic(self.b, &self.native, op, &src),
         });
         for (reg, value) in instruction.dst.iter().zip(results) {

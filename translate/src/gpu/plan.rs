@@ -1,20 +1,20 @@
 //! Chooses whether a kernel's threads can run in plain lock step.
 
 use super::scheduler::COUNTED_BARRIER_BYTES;
-use super::{divergence, starvation, yielding};
-use crate::passes::{self, structure};
-use crate::ssa::{Block, Kernel, construct};
-use anywarp_contract::fault;
-use anywarp_ptx::ir::{BarrierKind, ControlOp, Op, Operand, Terminator, WARP_SIZE, Width};
+use super::{failures, starvation, yielding};
+use crate::analysis::lock_step;
+use crate::analysis::waiting::{Request, Wait};
+use crate::ir::{Body, ControlOp, Op, WARP_SIZE};
+use crate::passes::{self, Pass, ssa, structure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     /// The hardware's own handling of branches is exact.
     LockStep,
-    /// It is exact from one barrier to the next, and lanes pause at each.
-    BarrierTurns,
-    /// Lanes pause wherever they may have to wait for others.
-    Turns,
+    /// It is exact from one barrier to the next, and lanes yield at each.
+    YieldingAtBarriers,
+    /// Lanes yield wherever they may have to wait for others.
+    Yielding,
 }
 
 /// What the hardware's barrier needs.
@@ -26,11 +26,20 @@ pub enum Barrier {
     Threads,
 }
 
+/// What the plan must know of a kind of GPU.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub barrier: Barrier,
+    /// Values are spilled if the waits times the square of the slots, which compile time follows,
+    /// are more than this.
+    pub spill_threshold: usize,
+}
+
 pub struct Plan {
     pub threads: u32,
     pub form: Form,
     pub barriers: bool,
-    /// The whole block takes each turn together.
+    /// The whole block makes each trip of the yield loop together.
     pub rounds: bool,
     /// Some barrier has a thread count, so all of them are kept in memory.
     pub counted_barriers: bool,
@@ -45,45 +54,42 @@ pub struct Plan {
 
 impl Plan {
     /// Also brings the kernel into the form that the plan needs. If warps can run in lock step,
-    /// `choose` is asked for the form, with the kernel as [`divergence`] wants it.
+    /// `choose` is asked for the form, with the kernel as [`lock_step`] wants it.
     pub fn make(
-        kernel: &mut Kernel,
+        kernel: &mut Body,
         threads: u32,
-        barrier: Barrier,
-        choose: impl FnOnce(&Kernel) -> Form,
+        Limits { barrier, spill_threshold }: Limits,
+        choose: impl FnOnce(&Body) -> Form,
     ) -> Self {
-        let watches = starvation::watch(kernel);
-        let fails = merge_failures(kernel);
+        let watches = kernel.run_if(Pass::Starvation, starvation::watch);
+        if watches {
+            kernel.run(Pass::Ssa, ssa::construct);
+        }
+        let fails = kernel.run_if(Pass::MergeFailures, failures::merge);
+        if fails {
+            kernel.run(Pass::Ssa, ssa::construct);
+            passes::optimise(kernel);
+        }
         let mut arranged = kernel.clone();
         structure::arrange(&mut arranged);
-        let barriers = || {
-            kernel.instructions().filter_map(|instruction| match instruction.op {
-                Op::Control(ControlOp::Barrier(kind)) => Some((kind, instruction.src[1])),
-                _ => None,
-            })
-        };
-        let counted_barriers =
-            barriers().any(|(kind, count)| kind == BarrierKind::Arrive || count != Operand::Imm(0));
+        let requests = || arranged.instructions().filter_map(Request::of);
+        let barriers = requests().any(|it| matches!(it, Request::Barrier { .. }));
+        let counted_barriers = requests().any(Request::is_counted_barrier);
         let barrier_votes =
-            barriers().any(|(kind, _)| !matches!(kind, BarrierKind::Sync | BarrierKind::Arrive));
-        let uses = |op| arranged.instructions().any(|it| it.op == Op::Control(op));
-        let waits = counted_barriers || uses(ControlOp::Sleep);
-        let reports = fails || waits || uses(ControlOp::Printf);
-
-        let barriers = barriers().next().is_some();
+            requests().any(|it| matches!(it, Request::Barrier { vote: Some(_), .. }));
+        let waits = counted_barriers || requests().any(|it| it == Request::Yield);
+        let prints = arranged.instructions().any(|it| it.op == Op::Control(ControlOp::Printf));
+        let reports = fails || waits || prints;
 
         let warps_meet = || {
-            let warps = divergence::analyse(&arranged, WARP_SIZE);
+            let warps = lock_step::meetings(&arranged, WARP_SIZE);
             threads == 1 || warps.barriers && warps.warp_operations
         };
-        let form = if !waits && warps_meet() { choose(&arranged) } else { Form::Turns };
+        let form = if !waits && warps_meet() { choose(&arranged) } else { Form::Yielding };
         if form != Form::LockStep {
             *kernel = arranged;
-            let turns = form == Form::Turns;
-            let pause = if turns { structure::may_pause } else { divergence::is_barrier };
-            // Some seconds' worth for LLVM, which CUB's usual kernels stay under. Intel's compiler is slower.
-            let budget = if barrier == Barrier::Threads { 500_000 } else { 2_000_000 };
-            yielding::rebuild(kernel, pause, budget);
+            let yields = |wait| form == Form::Yielding || wait == Wait::Barrier;
+            yielding::rebuild(kernel, yields, spill_threshold);
         }
         let rounds = barrier == Barrier::Threads
             && form != Form::LockStep
@@ -111,48 +117,4 @@ impl Plan {
             16 * u32::from(self.barrier_votes || self.rounds)
         }
     }
-}
-
-/// Sends all failed assertions to one block, as the code for a record is long, and spells a trap as
-/// an `AssertFail` of its cause alone. Both then exit. Returns whether there is either.
-fn merge_failures(kernel: &mut Kernel) -> bool {
-    const FAIL: Op = Op::Control(ControlOp::AssertFail);
-    let fails = |block: &Block| {
-        block.terminator == Terminator::Trap || block.instructions.iter().any(|it| it.op == FAIL)
-    };
-    let failing: Vec<_> = kernel.ids().filter(|id| fails(&kernel.blocks[id.index()])).collect();
-    if failing.is_empty() {
-        return false;
-    }
-    let operands =
-        [Width::B64, Width::B64, Width::B32, Width::B64].map(|it| kernel.new_register(it));
-    let bits = kernel.new_register(Width::B64);
-    let [trap, assertion] = [&[bits.into()][..], &operands.map(Operand::Reg)].map(|operands| {
-        let id = kernel.add_block(Block::new(Vec::new(), Terminator::Exit));
-        kernel.append_to(id).emit(FAIL, &[], operands);
-        id
-    });
-    for id in failing {
-        let instructions = &kernel.blocks[id.index()].instructions;
-        let mut target = trap;
-        if let Some(index) = instructions.iter().position(|it| it.op == FAIL) {
-            let sources = instructions[index].src.clone();
-            kernel.split_block(id, index);
-            let mut editor = kernel.append_to(id);
-            operands.into_iter().zip(sources).for_each(|(reg, value)| editor.assign(reg, value));
-            target = assertion;
-        } else {
-            let mut causes = fault::TRAP;
-            kernel.blocks[id.index()].instructions.retain(|instruction| {
-                let Op::Control(ControlOp::Cause(cause)) = instruction.op else { return true };
-                causes |= crate::fault_bit(cause);
-                false
-            });
-            kernel.append_to(id).assign(bits, Operand::Imm(causes.into()));
-        }
-        kernel.blocks[id.index()].terminator = Terminator::Jump(target);
-    }
-    construct::construct(kernel);
-    passes::optimise(kernel);
-    true
 }

@@ -2,10 +2,10 @@
 //! take a driver's compiler many minutes.
 
 use super::Emitter;
+use crate::ir::{ControlOp, MatrixOp, Op, Operand, Product, Special};
 use crate::llvm::{Type, Value};
 use crate::lower;
 use crate::passes::matrix::{self, Style};
-use anywarp_ptx::ir::{ControlOp, MatrixOp, Op, Operand, Product, Special};
 use smallvec::SmallVec;
 
 impl Emitter<'_, '_> {
@@ -39,12 +39,12 @@ impl Emitter<'_, '_> {
             Operand::Imm(bits) => b.int(Type::of(width), bits),
         };
         for instruction in kernel.instructions() {
-            let widths = instruction.op.signature().expect("not a call").src;
+            let widths = instruction.op.signature().src;
             let src =
                 Vec::from_iter(instruction.src.iter().zip(widths).map(|it| read(&values, it)));
             values[instruction.dst[0].index()] = Some(match instruction.op {
                 Op::Control(ControlOp::Special(Special::LaneId)) => lane,
-                Op::Warp(_) => self.hardware.read_lane(src[0], src[1]),
+                Op::Lanes(_) => self.hardware.read_lane(src[0], src[1]),
                 op => lower::arithmetic(b, &self.native, op, &src)[0],
             });
         }

@@ -1,18 +1,20 @@
 //! `printf`, failed assertions and traps, as [`anywarp_contract::gpu::Reports`] describes them.
 
 use super::Emitter;
-use super::hardware::{DEVICE_SCOPE, GLOBAL, SYSTEM_SCOPE};
+use super::hardware::GLOBAL;
+use crate::ir::{Space, Special};
 use crate::llvm::IntPredicate::{ULE, ULT};
-use crate::llvm::{AtomicOrdering, AtomicRMWBinOp, Builder, Element, Synchronisation, Type, Value};
+use crate::llvm::{
+    AtomicOrdering, AtomicRMWBinOp, Builder, Element, SyncScope, Synchronisation, Type, Value,
+};
 use anywarp_contract::fault;
 use anywarp_contract::gpu::{Counters, Dispatch, RecordKind, Reports};
-use anywarp_ptx::ir::{Space, Special};
 use std::mem::offset_of;
 
 pub(super) const DEVICE: Synchronisation =
-    Synchronisation { ordering: AtomicOrdering::Monotonic, scope: DEVICE_SCOPE };
+    Synchronisation { ordering: AtomicOrdering::Monotonic, scope: SyncScope::Device };
 const HOST: Synchronisation =
-    Synchronisation { ordering: AtomicOrdering::Monotonic, scope: SYSTEM_SCOPE };
+    Synchronisation { ordering: AtomicOrdering::Monotonic, scope: SyncScope::System };
 const TO_HOST: Synchronisation = Synchronisation { ordering: AtomicOrdering::Release, ..HOST };
 const FROM_HOST: Synchronisation = Synchronisation { ordering: AtomicOrdering::Acquire, ..HOST };
 
@@ -36,21 +38,24 @@ impl Emitter<'_, '_> {
         b.ne(b.make_atomic(b.load(Type::I32, flag, 4), DEVICE), 0)
     }
 
-    /// Reports an assertion, or with one operand a trap that has those bits of [`fault`].
-    pub(super) fn fail(&self, operands: &[Value]) {
-        let (b, mut bits) = (self.b, operands[0]);
-        if let &[message, file, line, function] = operands {
-            bits = b.int(Type::I64, fault::ASSERTION.into());
-            let [x, y, z] = [0, 1, 2].map(|axis| self.special(Special::BlockId(axis)));
-            let [width, height] = [0, 1].map(|axis| self.special(Special::BlockSize(axis)));
-            self.record(RecordKind::Assert, |writer| {
-                for word in [x, y, z, self.thread(), width, height, line] {
-                    writer.number(b.resize(word, 64, false), b.int(Type::I64, 4));
-                }
-                [message, file, function].into_iter().for_each(|text| writer.string(text, ""));
-                b.i32(0)
-            });
-        }
+    pub(super) fn fail_assertion(&self, operands: &[Value]) {
+        let b = self.b;
+        let &[message, file, line, function] = operands else { unreachable!("the IR is verified") };
+        let [x, y, z] = [0, 1, 2].map(|axis| self.special(Special::BlockId(axis)));
+        let [width, height] = [0, 1].map(|axis| self.special(Special::BlockSize(axis)));
+        self.record(RecordKind::Assert, |writer| {
+            for word in [x, y, z, self.thread(), width, height, line] {
+                writer.number(b.resize(word, 64, false), b.int(Type::I64, 4));
+            }
+            [message, file, function].into_iter().for_each(|text| writer.string(text, ""));
+            b.i32(0)
+        });
+        self.stop(b.int(Type::I64, fault::ASSERTION.into()));
+    }
+
+    /// Fails the launch with these bits of [`fault`], unless it has failed already.
+    pub(super) fn stop(&self, bits: Value) {
+        let b = self.b;
         let stopped = self.counters(offset_of!(Counters, stopped));
         let before = b.read_modify_write(AtomicRMWBinOp::Xchg, stopped, b.i32(1), DEVICE);
         b.when(b.eq(before, 0), || {

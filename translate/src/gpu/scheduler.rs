@@ -3,12 +3,11 @@
 //! Every lane of the wave that has not left is active here, and each branch is taken by whole warps.
 
 use super::Emitter;
-use super::hardware::BLOCK_SCOPE;
 use super::plan::Form;
-use super::yielding::Wait;
+use super::yielding::State;
+use crate::ir::WARP_SIZE;
 use crate::llvm::IntPredicate::UGE;
-use crate::llvm::{AtomicOrdering, AtomicRMWBinOp, Synchronisation, Type, Value};
-use anywarp_ptx::ir::WARP_SIZE;
+use crate::llvm::{AtomicOrdering, AtomicRMWBinOp, SyncScope, Synchronisation, Type, Value};
 use smallvec::{SmallVec, smallvec};
 
 // The hardware has one barrier, for the whole block, so barriers with a thread count live in
@@ -21,13 +20,12 @@ const BARRIERS: u32 = 16;
 /// For each warp a `u32`: 0, or the low half of the barrier that has just released it.
 const MAILBOXES: u32 = BARRIERS + 16 * 8;
 pub const COUNTED_BARRIER_BYTES: u32 = MAILBOXES + 32 * 4;
-const _: () = assert!(COUNTED_BARRIER_BYTES <= anywarp_contract::intel::BARRIER_BYTES);
 
 pub(super) const RELAXED: Synchronisation =
-    Synchronisation { ordering: AtomicOrdering::Monotonic, scope: BLOCK_SCOPE };
+    Synchronisation { ordering: AtomicOrdering::Monotonic, scope: SyncScope::Block };
 
 #[derive(Clone, Copy)]
-struct Request {
+struct Lane {
     wait: Value,
     offer: Value,
     selector: Value,
@@ -49,52 +47,52 @@ impl Emitter<'_, '_> {
 
     pub(super) fn schedule(&self, src: &[Value]) -> SmallVec<[Value; 2]> {
         let b = self.b;
-        let request = Request { wait: src[0], offer: src[1], selector: src[2], group: src[3] };
-        let is = |wait: Wait| b.eq(request.wait, wait as u64);
+        let request = Lane { wait: src[0], offer: src[1], selector: src[2], group: src[3] };
+        let is = |wait: State| b.eq(request.wait, wait as u64);
         let alive = self.hardware.ballot(b.not(self.has_exited(request)));
-        let ready = b.or(is(Wait::Nothing), is(Wait::Yield));
+        let ready = b.or(is(State::Nothing), is(State::Yield));
         let [ready, received, votes] = match self.plan.form {
-            Form::Turns => self.trade(request, ready, alive),
+            Form::Yielding => self.trade(request, ready, alive),
             _ => [ready, b.i32(0), b.i32(0)],
         };
-        let wait = b.select(ready, b.i32(Wait::Nothing as u32), request.wait);
+        let wait = b.select(ready, b.i32(State::Nothing as u32), request.wait);
 
         let unchanged = || vec![wait, votes];
         let after = if self.plan.counted_barriers {
             self.count_exit(request, alive);
-            let at_barrier = b.or(b.or(is(Wait::Barrier), is(Wait::Arrive)), is(Wait::Counted));
+            let at_barrier = b.or(b.or(is(State::Barrier), is(State::Arrive)), is(State::Counted));
             let gathered = b.and(at_barrier, b.eq(self.hardware.ballot(at_barrier), alive));
             b.if_else(gathered, || self.counted_barrier(request, alive), unchanged)
         } else if self.plan.rounds || !self.plan.barriers {
             unchanged()
         } else {
-            let elsewhere = self.hardware.any_in_wave(b.not(is(Wait::Barrier)));
+            let elsewhere = self.hardware.any_in_wave(b.not(is(State::Barrier)));
             b.if_else(elsewhere, unchanged, || {
-                vec![b.i32(Wait::Nothing as u32), self.hardware_barrier(request.offer)]
+                vec![b.i32(State::Nothing as u32), self.hardware_barrier(request.offer)]
             })
         };
         let mut wait = after[0];
         if self.plan.waits {
-            let polls = self.hardware.any_in_wave(b.or(is(Wait::Yield), is(Wait::Counted)));
-            let unless_stopped = || vec![b.select(self.stopped(), b.i32(Wait::Exit as u32), wait)];
+            let polls = self.hardware.any_in_wave(b.or(is(State::Yield), is(State::Counted)));
+            let unless_stopped = || vec![b.select(self.stopped(), b.i32(State::Exit as u32), wait)];
             wait = b.if_else(polls, unless_stopped, || vec![wait])[0];
         }
         let [wait, votes, leaves] = match self.plan.rounds {
             true => self.end_round(wait, request.offer, after[1]),
-            false => [wait, after[1], b.eq(wait, Wait::Exit as u64)],
+            false => [wait, after[1], b.eq(wait, State::Exit as u64)],
         };
         smallvec![wait, received, votes, leaves]
     }
 
-    fn has_exited(&self, request: Request) -> Value {
-        self.b.icmp(UGE, request.wait, Wait::Exit as u64)
+    fn has_exited(&self, request: Lane) -> Value {
+        self.b.icmp(UGE, request.wait, State::Exit as u64)
     }
 
     /// Adds the lanes whose members are here to the `ready` ones. Also returns what each lane
     /// receives, and its votes.
-    fn trade(&self, request: Request, ready: Value, alive: Value) -> [Value; 3] {
+    fn trade(&self, request: Lane, ready: Value, alive: Value) -> [Value; 3] {
         let b = self.b;
-        let waits = b.eq(request.wait, Wait::Members as u64);
+        let waits = b.eq(request.wait, State::Members as u64);
         let received = self.hardware.read_lane(request.offer, request.selector);
         let votes = self.hardware.ballot(b.and(waits, b.ne(request.offer, 0)));
         let ready = b.or(ready, self.members_are_here(request, alive));
@@ -104,9 +102,9 @@ impl Emitter<'_, '_> {
     }
 
     /// Whether the lane waits for members, and all that are alive wait for the same ones.
-    fn members_are_here(&self, request: Request, alive: Value) -> Value {
+    fn members_are_here(&self, request: Lane, alive: Value) -> Value {
         let b = self.b;
-        let waits = b.eq(request.wait, Wait::Members as u64);
+        let waits = b.eq(request.wait, State::Members as u64);
         b.repeat(&[self.hardware.ballot(waits), b.int(Type::I1, 0)], |state| {
             let members = self.hardware.read_lane(request.group, self.first_lane(state[0]));
             let among = b.and(waits, b.eq(request.group, members));
@@ -135,15 +133,15 @@ impl Emitter<'_, '_> {
         b.i32(0)
     }
 
-    fn count_exit(&self, request: Request, alive: Value) {
+    fn count_exit(&self, request: Lane, alive: Value) {
         let b = self.b;
-        let leaving = b.eq(request.wait, Wait::Exit as u64);
+        let leaving = b.eq(request.wait, State::Exit as u64);
         let first = b.and(
             leaving,
             b.eq(self.hardware.lane(), self.first_lane(self.hardware.ballot(leaving))),
         );
         b.when(b.and(b.eq(alive, 0), first), || {
-            self.fence(AtomicOrdering::Release, BLOCK_SCOPE);
+            self.fence(AtomicOrdering::Release, SyncScope::Block);
             b.read_modify_write(
                 AtomicRMWBinOp::Add,
                 self.on_chip(b.i32(EXITED)),
@@ -154,36 +152,36 @@ impl Emitter<'_, '_> {
     }
 
     /// One step of a warp whose lanes are all at a barrier. Returns their waits and their votes.
-    fn counted_barrier(&self, request: Request, alive: Value) -> Vec<Value> {
+    fn counted_barrier(&self, request: Lane, alive: Value) -> Vec<Value> {
         let b = self.b;
         let count = |lanes| b.lanewise("ctpop", &[lanes]);
         let yes = count(self.hardware.ballot(b.ne(request.offer, 0)));
         let votes = b.or(yes, b.shl(b.sub(count(alive), yes), 12));
         let leader = self.first_lane(alive);
-        self.fence(AtomicOrdering::Release, BLOCK_SCOPE);
+        self.fence(AtomicOrdering::Release, SyncScope::Block);
         let outcome = b.if_else(
             b.eq(self.hardware.lane(), leader),
             || vec![self.try_arrival(request, votes), self.take_mail()],
             || vec![b.i32(0), b.i32(0)],
         );
         let [wait, mail] = [0, 1].map(|index| self.hardware.read_lane(outcome[index], leader));
-        self.fence(AtomicOrdering::Acquire, BLOCK_SCOPE);
+        self.fence(AtomicOrdering::Acquire, SyncScope::Block);
         let votes = b.or(b.and(mail, 0xfff), b.and(b.shl(mail, 4), 0xfff_0000));
-        vec![b.select(b.ne(mail, 0), b.i32(Wait::Nothing as u32), wait), votes]
+        vec![b.select(b.ne(mail, 0), b.i32(State::Nothing as u32), wait), votes]
     }
 
     /// Tries once to count the warp, if it has not been, and to complete the barrier, which the exit
     /// of another warp can also make possible. Returns what the warp then waits for.
-    fn try_arrival(&self, request: Request, votes: Value) -> Value {
+    fn try_arrival(&self, request: Lane, votes: Value) -> Value {
         let b = self.b;
         let wide = |value| b.resize(value, 64, false);
-        let is = |wait: Wait| b.eq(request.wait, wait as u64);
+        let is = |wait: State| b.eq(request.wait, wait as u64);
         let barrier =
             self.on_chip(b.add(b.mul(b.and(request.selector, 15), 8), u64::from(BARRIERS)));
         let old = b.make_atomic(b.load(Type::I64, barrier, 8), RELAXED);
         let own_bit = b.shl(b.int(Type::I64, 1 << 32), wide(self.hardware.warp_index()));
-        let arrival = b.or(wide(b.or(votes, 1 << 24)), b.select(is(Wait::Barrier), own_bit, 0));
-        let new = b.select(is(Wait::Counted), old, b.add(old, arrival));
+        let arrival = b.or(wide(b.or(votes, 1 << 24)), b.select(is(State::Barrier), own_bit, 0));
+        let new = b.select(is(State::Counted), old, b.add(old, arrival));
 
         let exited = b.make_atomic(b.load(Type::I32, self.on_chip(b.i32(EXITED)), 4), RELAXED);
         let live = b.sub(b.i32(self.plan.threads.div_ceil(WARP_SIZE)), exited);
@@ -191,7 +189,7 @@ impl Emitter<'_, '_> {
         let tally = b.resize(new, 32, false);
         let complete = b.icmp(UGE, b.lshr(tally, 24), needed);
         // A warp that has been released must leave the barrier's next use alone.
-        let involved = b.or(b.not(is(Wait::Counted)), b.ne(b.and(old, own_bit), 0));
+        let involved = b.or(b.not(is(State::Counted)), b.ne(b.and(old, own_bit), 0));
         let next = b.select(b.and(involved, complete), b.int(Type::I64, 0), new);
         let ordered = Synchronisation { ordering: AtomicOrdering::AcquireRelease, ..RELAXED };
         let done = b.eq(b.compare_exchange(barrier, old, next, ordered), old);
@@ -207,7 +205,8 @@ impl Emitter<'_, '_> {
                 (vec![left], b.ne(left, 0))
             });
         });
-        let counted = b.select(is(Wait::Arrive), b.i32(Wait::Nothing as u32), Wait::Counted as u64);
+        let counted =
+            b.select(is(State::Arrive), b.i32(State::Nothing as u32), State::Counted as u64);
         b.select(done, counted, request.wait)
     }
 

@@ -3,21 +3,20 @@
 //! A GPU keeps a block until it ends. If it holds fewer blocks at once than the one that a program
 //! was written for, a block that waits for a later one would spin for ever. So each access by which
 //! a small loop polls global memory counts how often in a row it has seen the same value. At
-//! [`Special::PollLimit`] the thread looks at how many blocks have yet to start, and traps if there
+//! [`FaultOp::PollLimit`] the thread looks at how many blocks have yet to start, and traps if there
 //! are some, and as many as when it last looked.
 
 use super::Emitter;
 use super::reports::DEVICE;
-use crate::llvm::{AtomicRMWBinOp, Type, Value};
-use crate::passes::spin_loops::{self, SpinLoop};
-use crate::ssa::{Block, Editor, Kernel, cfg, construct};
-use anywarp_contract::gpu::{Counters, Dispatch};
-use anywarp_ptx::ir::IntegerOp::{Add, And, Compare};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    BlockId, ControlOp, Instruction, IntType, MemoryOp, Op, Reg, Relation, Space, Special,
-    Terminator, TrapCause, Width,
+use crate::analysis::spin_loops::{self, SpinLoop};
+use crate::ir::IntegerOp::{Add, And, Compare};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Block, BlockId, Body, Editor, FaultOp, Instruction, IntType, MemoryOp, Op, Reg, Relation,
+    Space, Special, Terminator, TrapCause, Width, cfg,
 };
+use crate::llvm::{AtomicRMWBinOp, Type, Value};
+use anywarp_contract::gpu::{Counters, Dispatch};
 use std::mem::offset_of;
 
 /// A longer loop is taken to be at work, whatever it looks at meanwhile.
@@ -27,8 +26,8 @@ fn is_global(space: Space) -> bool {
     matches!(space, Space::Global | Space::Generic)
 }
 
-/// Returns whether the kernel has any such loop.
-pub fn watch(kernel: &mut Kernel) -> bool {
+/// Returns whether the kernel has any such loop. If so, SSA form is left to be rebuilt.
+pub fn watch(kernel: &mut Body) -> bool {
     let (predecessors, mut polls) = (cfg::predecessors(kernel), Vec::new());
     // Inner loops come first.
     for spin in spin_loops::find(kernel).iter().rev() {
@@ -49,12 +48,11 @@ pub fn watch(kernel: &mut Kernel) -> bool {
         (place, state)
     }));
     watches.into_iter().rev().for_each(|(place, state)| count(kernel, place, state));
-    construct::construct(kernel);
     true
 }
 
 /// The block and the index of each access by which the loop polls, if it does little else.
-fn polls_of(kernel: &Kernel, spin: &SpinLoop) -> Vec<(BlockId, usize)> {
+fn polls_of(kernel: &Body, spin: &SpinLoop) -> Vec<(BlockId, usize)> {
     let blocks = || spin.body.iter().map(|&id| (id, &kernel.blocks[id.index()]));
     let instructions = Vec::from_iter(blocks().flat_map(|(id, block)| {
         block.instructions.iter().enumerate().map(move |(index, it)| ((id, index), it))
@@ -77,11 +75,11 @@ fn polls_of(kernel: &Kernel, spin: &SpinLoop) -> Vec<(BlockId, usize)> {
     polls.map(|&(place, _)| place).collect()
 }
 
-fn read(editor: &mut Editor<'_>, special: Special) -> Operand {
-    editor.value(Op::Control(ControlOp::Special(special)), &[])
+fn read(editor: &mut Editor<'_>, op: FaultOp) -> Operand {
+    editor.value(Op::Fault(op), &[])
 }
 
-fn count(kernel: &mut Kernel, (id, index): (BlockId, usize), [seen, polls, unstarted]: [Reg; 3]) {
+fn count(kernel: &mut Body, (id, index): (BlockId, usize), [seen, polls, unstarted]: [Reg; 3]) {
     let rest = kernel.split_block(id, index + 1);
     let access = kernel.blocks[id.index()].instructions[index].clone();
     let parts = access.dst.iter().map(|&reg| (reg.into(), kernel.width(reg)));
@@ -97,13 +95,13 @@ fn count(kernel: &mut Kernel, (id, index): (BlockId, usize), [seen, polls, unsta
     let more = editor.u32(Add, polls.into(), Imm(1));
     let count = editor.select(Width::B32, is_same, more, Imm(1));
     editor.assign_together(&[seen, polls], &[digest, count]);
-    let limit = read(editor, Special::PollLimit);
+    let limit = read(editor, FaultOp::PollLimit);
     let condition = editor.u32(Compare(Relation::Eq), count, limit);
     kernel.blocks[id.index()].terminator =
         Terminator::Branch { condition, if_true: look, if_false: rest };
 
     let editor = &mut kernel.append_to(look);
-    let now = read(editor, Special::UnstartedBlocks);
+    let now = read(editor, FaultOp::UnstartedBlocks);
     let is_same = editor.u32(Compare(Relation::Eq), now, unstarted.into());
     let [some, is_on] = [now, limit].map(|it| editor.u32(Compare(Relation::Ne), it, Imm(0)));
     let matters = editor.integer(And, IntType::PRED, some, is_on);
@@ -111,7 +109,7 @@ fn count(kernel: &mut Kernel, (id, index): (BlockId, usize), [seen, polls, unsta
     editor.assign_together(&[unstarted, polls], &[now, Imm(0)]);
     kernel.blocks[look.index()].terminator =
         Terminator::Branch { condition, if_true: trap, if_false: rest };
-    kernel.append_to(trap).emit(Op::Control(ControlOp::Cause(TrapCause::Starvation)), &[], &[]);
+    kernel.append_to(trap).emit(Op::Fault(FaultOp::Cause(TrapCause::Starvation)), &[], &[]);
 }
 
 impl Emitter<'_, '_> {

@@ -2,10 +2,10 @@
 
 use super::builtins::{GLOBAL_POINTER, LOCAL_POINTER};
 use crate::gpu;
+use crate::ir::Program;
 use crate::llvm::{Builder, Function, Opcode, Type, Value};
 use anywarp_contract::gpu::Dispatch;
 use anywarp_contract::intel::{Argument, ENTRY_POINT};
-use anywarp_ptx::ir::Program;
 use std::collections::BTreeSet;
 
 /// Each argument costs a call at every launch, and the GPU's driver takes only 2,048 bytes of them.

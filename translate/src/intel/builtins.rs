@@ -1,7 +1,7 @@
 //! The functions that LLVM's SPIR-V target turns into instructions.
 
-use crate::gpu::hardware::{BLOCK_SCOPE, DEVICE_SCOPE, GLOBAL, WARP_SCOPE};
-use crate::llvm::{AtomicOrdering, Builder, Element, Synchronisation, Type, Value};
+use crate::gpu::hardware::GLOBAL;
+use crate::llvm::{AtomicOrdering, Builder, Element, SyncScope, Synchronisation, Type, Value};
 
 /// LLVM's address space for what OpenCL calls local memory.
 pub const LOCAL: u32 = 3;
@@ -10,13 +10,13 @@ pub const GLOBAL_POINTER: Type = Type::scalar(Element::Pointer(GLOBAL));
 pub const LOCAL_POINTER: Type = Type::scalar(Element::Pointer(LOCAL));
 
 /// By SPIR-V's numbers for them, from 1. The whole system is 0.
-pub const SCOPES: [&str; 3] = [DEVICE_SCOPE, BLOCK_SCOPE, WARP_SCOPE];
+pub const SCOPES: [SyncScope; 3] = [SyncScope::Device, SyncScope::Block, SyncScope::Warp];
 
 // What a fence orders. Without these bits it orders nothing.
 pub const LOCAL_MEMORY: u32 = 0x100;
 pub const ALL_MEMORY: u32 = LOCAL_MEMORY | 0x200;
 
-pub fn scope(b: &Builder, scope: &str) -> Value {
+pub fn scope(b: &Builder, scope: SyncScope) -> Value {
     b.i32(SCOPES.iter().position(|&it| it == scope).map_or(0, |index| index as u32 + 1))
 }
 
@@ -36,13 +36,13 @@ pub fn fence(b: &Builder, sync: Synchronisation, memory: u32) {
 }
 
 pub fn barrier(b: &Builder, memory: u32) {
-    let block = scope(b, BLOCK_SCOPE);
+    let block = scope(b, SyncScope::Block);
     let operands = [block, block, semantics(b, AtomicOrdering::AcquireRelease, memory)];
     convergent(b, "__spirv_ControlBarrier", Type::VOID, &operands);
 }
 
 pub fn across_lanes(b: &Builder, name: &str, result: Type, operands: &[Value]) -> Value {
-    let operands = [&[scope(b, WARP_SCOPE)], operands].concat();
+    let operands = [&[scope(b, SyncScope::Warp)], operands].concat();
     convergent(b, &format!("__spirv_GroupNonUniform{name}"), result, &operands)
 }
 

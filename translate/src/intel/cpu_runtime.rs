@@ -4,10 +4,10 @@
 //! runs last, since an optimiser would undo some of it.
 
 use super::builtins;
+use crate::ir::BlockId;
+use crate::ir::cfg::{Dominators, Loops, Predecessors};
 use crate::llvm::{Builder, Element, Function, IntPredicate, Label, Opcode, Type, Value};
-use crate::ssa::cfg::{Dominators, Loops, Predecessors};
 use anywarp_contract::intel::{CPU_RUNTIME_CONSTANT, LOOP_EXITS_CONSTANT};
-use anywarp_ptx::ir::BlockId;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 

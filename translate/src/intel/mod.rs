@@ -9,20 +9,28 @@ mod binary;
 mod builtins;
 mod cpu_runtime;
 pub mod legalise;
+mod native;
 mod sub_group;
 pub mod verify;
 
-use crate::gpu::plan::{Barrier, Form, Plan};
-use crate::gpu::{Planned, divergence};
-use crate::llvm::{self, Builder, Machine, Type};
-use crate::lower::Native;
+use crate::analysis::lock_step;
+use crate::gpu::plan::{Barrier, Form, Limits, Plan};
+use crate::gpu::{COUNTED_BARRIER_BYTES, Planned};
+use crate::instrument::timers;
+use crate::ir::{
+    BarrierKind, Body, ControlOp, Instruction, MatrixOp, Op, Operand, Program, WARP_SIZE,
+};
+use crate::llvm::{Builder, Machine, Type};
 use crate::passes::pacing::{self, Pace};
-use crate::passes::{self, matrix, reductions, structure};
-use crate::ssa;
-use anywarp_contract::intel::{Argument, Image, LOCAL_BYTES};
+use crate::passes::{self, Pass, matrix, reductions, structure};
+use anywarp_contract::intel::{Argument, BARRIER_BYTES, Image, LOCAL_BYTES};
 use anywarp_contract::{CompileError, CompiledKernel, Response, Variant};
-use anywarp_ptx::ir::{BarrierKind, ControlOp, MatrixOp, Op, Operand, Program, WARP_SIZE};
 use sub_group::SubGroup;
+
+/// The threshold is some seconds' worth for Intel's compiler.
+const LIMITS: Limits = Limits { barrier: Barrier::Threads, spill_threshold: 500_000 };
+
+const _: () = assert!(COUNTED_BARRIER_BYTES <= BARRIER_BYTES);
 
 /// Beyond this they become calls.
 const MOST_PRODUCTS_IN_PLACE: usize = 2;
@@ -33,12 +41,7 @@ const MAX_FRAME_ALIGNMENT: u32 = 32;
 
 /// Compiles a kernel that `passes::prepare` made for blocks of `threads`. It forks, so no other
 /// thread may be using LLVM.
-pub fn compile(
-    program: &Program,
-    mut kernel: ssa::Kernel,
-    threads: u32,
-    variant: Variant,
-) -> Response {
+pub fn compile(program: &Program, mut kernel: Body, threads: u32, variant: Variant) -> Response {
     let is_product = |op| matches!(op, MatrixOp::Multiply(_));
     let products =
         kernel.instructions().filter(|it| matches!(it.op, Op::Matrix(op) if is_product(op)));
@@ -49,14 +52,14 @@ pub fn compile(
     let planned = Planned::new(program, kernel, plan, variant, LOCAL_BYTES);
     let machine = machine()?;
     let (code, arguments) = Builder::scope(&machine, |b| {
-        let arguments = emit(b, &planned);
-        legalise::run(&machine, b)?;
-        cpu_runtime::run(b);
+        let arguments = timers::time("emit", || emit(b, &planned));
+        timers::time("legalise", || legalise::run(&machine, b))?;
+        timers::time("guard the CPU runtime", || cpu_runtime::run(b));
         machine.optimise(b, "verify")?;
-        verify::module(b)?;
+        timers::time("check the SPIR-V", || verify::module(b))?;
         // LLVM 22's SPIR-V target remembers addresses from one module to the next, and then drops
         // instructions or numbers two alike.
-        Ok::<_, CompileError>((llvm::in_child(|| machine.object(b))?, arguments))
+        Ok::<_, CompileError>((machine.object_in_child(b)?, arguments))
     })?;
     verify::binary(&code)?;
     Ok(CompiledKernel::Spirv(Image {
@@ -76,12 +79,12 @@ pub fn machine() -> Result<Machine, CompileError> {
 }
 
 /// A block of one warp needs no barrier, so its threads may exit when they like.
-pub fn plan(kernel: &mut ssa::Kernel, threads: u32) -> Plan {
-    let plan = Plan::make(kernel, threads, Barrier::Threads, |kernel| {
-        if threads <= WARP_SIZE || divergence::barriers_are_uniform(kernel, threads) {
+pub fn plan(kernel: &mut Body, threads: u32) -> Plan {
+    let plan = Plan::make(kernel, threads, LIMITS, |kernel| {
+        if threads <= WARP_SIZE || lock_step::barriers_are_uniform(kernel, threads) {
             Form::LockStep
         } else {
-            Form::BarrierTurns
+            Form::YieldingAtBarriers
         }
     });
     if plan.form == Form::LockStep && plan.barriers && threads > WARP_SIZE {
@@ -95,16 +98,19 @@ pub fn plan(kernel: &mut ssa::Kernel, threads: u32) -> Plan {
 
 /// Adds the barrier that a second block reduction through one buffer often lacks. A GPU pays for
 /// each, so not where the store waits for global memory, as it does in a double-buffered loop.
-fn keep_pace(kernel: &mut ssa::Kernel, threads: u32) {
+fn keep_pace(kernel: &mut Body, threads: u32) {
     let mut paced = kernel.clone();
     structure::arrange(&mut paced);
-    let in_step = divergence::blocks_in_step(&paced, threads);
+    let flow = lock_step::uniformity(&paced, threads).flow;
     let pace = Pace {
-        turn: (Op::Control(ControlOp::Barrier(BarrierKind::Sync)), &[Operand::Imm(0); 2]),
-        in_step: &|id| in_step[id.index()],
+        yields: Instruction::effect(
+            Op::Control(ControlOp::Barrier(BarrierKind::Sync)),
+            &[Operand::Imm(0); 2],
+        ),
+        in_step: &|id| flow[id.index()].others.none(),
         loads_delay: false,
     };
-    if pacing::add_turns(&mut paced, &pace) {
+    if paced.run_if(Pass::Pacing, |it| pacing::add_yields(it, &pace)) {
         passes::optimise(&mut paced);
         *kernel = paced;
     }
@@ -116,7 +122,7 @@ fn emit(b: &Builder, planned: &Planned) -> Vec<Argument> {
     let pointers = b.begin(body, &params);
     let frame = planned.frame(b, MAX_FRAME_ALIGNMENT);
     let sub_group = SubGroup::new(b, planned, pointers[0], pointers[1]);
-    planned.emit(b, &sub_group, Native::intel(), frame);
+    planned.emit(b, &sub_group, native::NATIVE, frame);
     let (kernel, arguments) = arguments::bind(b, body, planned.program);
     b.make_opencl_kernel(kernel, planned.plan.threads, WARP_SIZE);
     arguments

@@ -4,15 +4,15 @@
 //! address escapes is slow. Shared and local memory appear in windows that no real address lies in.
 
 use super::builtins::{self, ALL_MEMORY, LOCAL_MEMORY, across_lanes, convergent};
-use crate::gpu::hardware::{GLOBAL, Hardware, WARP_SCOPE};
+use crate::analysis::lock_step;
+use crate::analysis::patterns::Pattern;
+use crate::gpu::Planned;
+use crate::gpu::hardware::{GLOBAL, Hardware};
 use crate::gpu::plan::Form;
-use crate::gpu::{Pattern, Planned, divergence};
-use crate::llvm::{AtomicOrdering, Builder, Element, Synchronisation, Type, Value};
+use crate::ir::{Consistency, ControlOp, MemoryOp, Op, Reduction, Space, WARP_SIZE};
+use crate::llvm::{AtomicOrdering, Builder, Element, SyncScope, Synchronisation, Type, Value};
 use anywarp_contract::Variant;
 use anywarp_contract::intel::LOCAL_BYTES;
-use anywarp_ptx::ir::{
-    Consistency, ControlOp, Instruction, MemoryOp, Op, Reduction, Space, WARP_SIZE, WarpOp,
-};
 
 /// The high half of the generic addresses in a space's window.
 fn window(space: Space) -> u64 {
@@ -22,17 +22,16 @@ fn window(space: Space) -> u64 {
 /// Whether a barrier may follow an access to global memory that is not read-only.
 fn orders_global_memory(planned: &Planned) -> bool {
     let is_global = |space| matches!(space, Space::Global | Space::Generic);
-    let takes_part = |instruction: &Instruction| match instruction.op {
+    let takes_part = |op| match op {
         Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
             is_global(access.space) && access.consistency != Consistency::ReadOnly
         }
         Op::Memory(MemoryOp::Atomic(atomic)) => is_global(atomic.space),
         op => matches!(op, Op::Memory(MemoryOp::Fence(..)) | Op::Control(ControlOp::Printf)),
     };
-    let orders = |it: &Instruction| divergence::is_barrier(it) || it.op == Op::Warp(WarpOp::Sync);
     planned.variant == Variant::Slab
         || planned.plan.form != Form::LockStep
-        || divergence::may_precede(&planned.kernel, takes_part, orders)
+        || lock_step::may_precede(&planned.kernel, takes_part, Op::orders_memory)
 }
 
 pub struct SubGroup<'a, 'ctx> {
@@ -173,7 +172,8 @@ impl Hardware for SubGroup<'_, '_> {
     /// only a fence, and any operation across lanes makes the runtime keep them so.
     fn meet_warp(&self) {
         self.ballot(self.b.int(Type::I1, 1));
-        let sync = Synchronisation { ordering: AtomicOrdering::AcquireRelease, scope: WARP_SCOPE };
+        let sync =
+            Synchronisation { ordering: AtomicOrdering::AcquireRelease, scope: SyncScope::Warp };
         builtins::fence(self.b, sync, self.ordered);
     }
 

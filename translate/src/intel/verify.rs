@@ -6,14 +6,13 @@
 use super::binary::{self, EXECUTION_MODE};
 use super::builtins::{GLOBAL_POINTER, LOCAL, LOCAL_MEMORY, plain_name, scope};
 use super::legalise::{intrinsic_name, is_legal_width};
-use crate::gpu::divergence;
-use crate::gpu::hardware::{BLOCK_SCOPE, GLOBAL};
-use crate::llvm::{Builder, Element, Function, Label, Opcode, Type, Value};
+use crate::analysis::lock_step;
+use crate::gpu::hardware::GLOBAL;
+use crate::ir::{Body, WARP_SIZE};
+use crate::llvm::{Builder, Element, Function, Label, Opcode, SyncScope, Type, Value};
 use crate::passes::structure;
-use crate::ssa::Kernel;
 use anywarp_contract::CompileError;
 use anywarp_contract::intel::ENTRY_POINT;
-use anywarp_ptx::ir::WARP_SIZE;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const MOST_ARGUMENT_BYTES: usize = 2048;
@@ -35,13 +34,13 @@ fn rejection(what: impl std::fmt::Display) -> CompileError {
 }
 
 /// OpenCL's barrier must be reached by every thread of the block.
-pub fn barriers(kernel: &Kernel, threads: u32) -> Result<(), CompileError> {
-    if threads <= WARP_SIZE || !kernel.instructions().any(divergence::is_barrier) {
+pub fn barriers(kernel: &Body, threads: u32) -> Result<(), CompileError> {
+    if threads <= WARP_SIZE || !kernel.instructions().any(|it| it.op.is_barrier()) {
         return Ok(());
     }
     let mut arranged = kernel.clone();
     structure::arrange(&mut arranged);
-    match divergence::barriers_are_uniform(&arranged, threads) {
+    match lock_step::barriers_are_uniform(&arranged, threads) {
         true => Ok(()),
         false => Err(rejection("a barrier that some threads may not reach")),
     }
@@ -131,7 +130,8 @@ fn call_fault(
         Some("get_local_id") => unless(last == Some(0), "a work-group of several dimensions"),
         Some("__spirv_MemoryBarrier") => empty_fence,
         Some("__spirv_ControlBarrier") => {
-            unless(operands[0] == scope(b, BLOCK_SCOPE), "a sub-group's barrier").or(empty_fence)
+            unless(operands[0] == scope(b, SyncScope::Block), "a sub-group's barrier")
+                .or(empty_fence)
         }
         Some(name) if name.starts_with("__spirv_Atomic") => {
             let is_word = |it: &Value| matches!(it.ty, Type::I32 | Type::I64 | Type::VOID);

@@ -1,7 +1,7 @@
 //! Reading and rewriting code that has been built, for a target that cannot take all of LLVM.
 
 use super::{AtomicOrdering, AtomicRMWBinOp, Builder, Element, Function, IntPredicate, Label};
-use super::{Opcode, Synchronisation, Type, Value};
+use super::{Opcode, SyncScope, Synchronisation, Type, Value};
 use inkwell::llvm_sys::LLVMTypeKind as Kind;
 use inkwell::llvm_sys::prelude::{LLVMTypeRef, LLVMValueRef};
 use inkwell::memory_buffer::MemoryBuffer;
@@ -228,11 +228,11 @@ impl Builder<'_> {
         llvm!(LLVMGetAtomicRMWBinOp(read_modify_write.raw)).into()
     }
 
-    /// How an atomic instruction or a fence synchronises. Scopes not among `scopes` become "".
+    /// How an atomic instruction or a fence synchronises. Scopes not among `scopes` become the system's.
     pub fn synchronisation(
         &self,
         instruction: Value,
-        scopes: &[&'static str],
+        scopes: &[SyncScope],
     ) -> Option<Synchronisation> {
         if llvm!(LLVMIsAtomic(instruction.raw)) == 0 {
             return None;
@@ -244,7 +244,9 @@ impl Builder<'_> {
         .into();
         let id = llvm!(LLVMGetAtomicSyncScopeID(instruction.raw));
         let mut known = scopes.iter().map(|&scope| Synchronisation { ordering, scope });
-        known.find(|&it| self.scope_id(it) == id).or(Some(Synchronisation { ordering, scope: "" }))
+        known
+            .find(|&it| self.scope_id(it) == id)
+            .or(Some(Synchronisation { ordering, scope: SyncScope::System }))
     }
 
     pub fn move_before(&self, instruction: Value) {

@@ -1,6 +1,7 @@
 //! Optimisation and code generation for one processor.
 
 use super::Builder;
+use crate::instrument::{dump, timers};
 use anywarp_contract::CompileError;
 use inkwell::OptimizationLevel;
 use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
@@ -11,6 +12,8 @@ use inkwell::targets::{
 };
 use std::ffi::CStr;
 use std::sync::Once;
+
+const CODE_GENERATION: &str = "LLVM: generate code";
 
 pub struct Machine(TargetMachine);
 
@@ -28,6 +31,10 @@ fn bug(error: impl ToString) -> CompileError {
 
 impl Machine {
     pub fn new(triple: &str, processor: &str, features: &str) -> Result<Self, CompileError> {
+        timers::time("LLVM: set up", || Self::create(triple, processor, features))
+    }
+
+    fn create(triple: &str, processor: &str, features: &str) -> Result<Self, CompileError> {
         static TARGETS: Once = Once::new();
         TARGETS.call_once(|| {
             Target::initialize_x86(&InitializationConfig::default());
@@ -74,24 +81,30 @@ impl Machine {
 
     /// Verifies the module, runs `passes` (in `opt`'s syntax) and returns a relocatable ELF object.
     pub fn compile(&self, builder: &Builder<'_>, passes: &str) -> Result<Vec<u8>, CompileError> {
-        crate::dump("built.ll", || builder.text());
+        dump("built.ll", || builder.text());
         self.optimise(builder, passes)?;
         self.object(builder)
     }
 
     /// Verifies the module, and runs `passes`.
     pub fn optimise(&self, builder: &Builder<'_>, passes: &str) -> Result<(), CompileError> {
-        builder.module.verify().map_err(bug)?;
-        builder.module.run_passes(passes, &self.0, PassBuilderOptions::create()).map_err(bug)?;
-        crate::dump("optimised.ll", || builder.text());
+        timers::time("LLVM: verify", || builder.module.verify()).map_err(bug)?;
+        let run = || builder.module.run_passes(passes, &self.0, PassBuilderOptions::create());
+        timers::time("LLVM: optimise", run).map_err(bug)?;
+        dump("optimised.ll", || builder.text());
         Ok(())
+    }
+
+    /// Generates code in a copy of the process, for a target that spoils LLVM's global state.
+    pub fn object_in_child(&self, builder: &Builder<'_>) -> Result<Vec<u8>, CompileError> {
+        timers::time(CODE_GENERATION, || super::isolate::in_child(|| self.object(builder)))
     }
 
     /// Generates code.
     pub fn object(&self, builder: &Builder<'_>) -> Result<Vec<u8>, CompileError> {
-        let object =
-            self.0.write_to_memory_buffer(&builder.module, FileType::Object).map_err(bug)?;
-        crate::dump("o", || object.as_slice());
+        let generate = || self.0.write_to_memory_buffer(&builder.module, FileType::Object);
+        let object = timers::time(CODE_GENERATION, generate).map_err(bug)?;
+        dump("o", || object.as_slice());
         Ok(object.as_slice().to_vec())
     }
 }

@@ -2,11 +2,33 @@
 
 use super::{AtomicOrdering, AtomicRMWBinOp, Builder, Type, UNNAMED, Value};
 
-/// An atomic operation's ordering, and the name of its LLVM scope ("" for the whole system).
+/// The threads with which an atomic operation or a fence synchronises.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SyncScope {
+    Thread,
+    Warp,
+    Block,
+    Device,
+    System,
+}
+
+impl SyncScope {
+    /// As LLVM's `syncscope` has it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Thread => "singlethread",
+            Self::Warp => "wavefront",
+            Self::Block => "workgroup",
+            Self::Device => "agent",
+            Self::System => "",
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Synchronisation {
     pub ordering: AtomicOrdering,
-    pub scope: &'static str,
+    pub scope: SyncScope,
 }
 
 impl Builder<'_> {
@@ -83,8 +105,8 @@ impl Builder<'_> {
     pub(super) fn scope_id(&self, synchronisation: Synchronisation) -> u32 {
         llvm!(LLVMGetSyncScopeID(
             self.context,
-            synchronisation.scope.as_ptr().cast(),
-            synchronisation.scope.len()
+            synchronisation.scope.name().as_ptr().cast(),
+            synchronisation.scope.name().len()
         ))
     }
 

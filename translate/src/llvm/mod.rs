@@ -27,9 +27,8 @@ mod types;
 pub use functions::{Merge, SUBNORMAL_MODE};
 pub use inkwell::llvm_sys::LLVMOpcode as Opcode;
 pub use inkwell::{AtomicOrdering, AtomicRMWBinOp, FloatPredicate, IntPredicate};
-pub use isolate::in_child;
 pub use machine::Machine;
-pub use memory::Synchronisation;
+pub use memory::{SyncScope, Synchronisation};
 pub use types::{Element, Function, Label, Type, Value};
 
 use inkwell::context::Context;

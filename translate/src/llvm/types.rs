@@ -1,6 +1,6 @@
 //! Types, values and blocks as small copyable handles.
 
-use anywarp_ptx::ir::Width;
+use crate::ir::Width;
 use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMTypeRef, LLVMValueRef};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

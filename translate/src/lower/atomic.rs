@@ -1,9 +1,9 @@
 //! Atomic read-modify-write operations.
 
 use super::{Native, float};
+use crate::ir::{AtomicOp, FloatMode, FloatOp, FloatType, Ordering};
 use crate::llvm::IntPredicate::{UGT, ULT};
 use crate::llvm::{AtomicOrdering, AtomicRMWBinOp, Builder, Synchronisation, Value};
-use anywarp_ptx::ir::{AtomicOp, FloatMode, FloatOp, FloatType, Ordering};
 
 pub fn ordering(ordering: Ordering) -> AtomicOrdering {
     match ordering {

@@ -1,10 +1,10 @@
 //! Moves, selections and conversions.
 
 use super::softmath::{self, Format, is_nan};
-use super::{Family, Native, float};
+use super::{Native, float};
+use crate::ir::{Clamp, ConvertOp, FloatType, IntType, Rounding, Width};
 use crate::llvm::FloatPredicate::{OGE, OGT};
 use crate::llvm::{Builder, Element, Value};
-use anywarp_ptx::ir::{Clamp, ConvertOp, FloatType, IntType, Rounding, Width};
 use smallvec::{SmallVec, smallvec};
 
 pub fn lower(b: &Builder, native: &Native, op: ConvertOp, src: &[Value]) -> SmallVec<[Value; 2]> {
@@ -47,7 +47,7 @@ pub fn lower(b: &Builder, native: &Native, op: ConvertOp, src: &[Value]) -> Smal
             let mut real = float::clamp(b, clamp, operand(from, ftz));
             // LLVM would fuse a product and its conversion into one mixed-precision instruction,
             // which loses a rounding and the sign of zero.
-            if native.family == Family::Amd && (from, to) == (FloatType::F32, FloatType::F16) {
+            if native.fuses_conversions && (from, to) == (FloatType::F32, FloatType::F16) {
                 real = b.opaque(real);
             }
             let (bits, format) = (softmath::narrow(b, native, real, to, rounding), Format::of(to));

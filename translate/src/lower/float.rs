@@ -1,14 +1,14 @@
 //! Floating-point operations. The 16-bit formats are computed in a wider one.
 
+use super::Native;
 use super::softmath::{self, Format, arithmetic, as_bits, as_float, is_nan};
-use super::{Family, Native};
-use crate::llvm::FloatPredicate::{self, OEQ, OGT, OLE, OLT, UNO};
-use crate::llvm::IntPredicate::{UGT, ULE, ULT};
-use crate::llvm::{Builder, Element, Type, Value};
-use anywarp_ptx::ir::{
+use crate::ir::{
     Approximation, Clamp, FloatClass, FloatMode, FloatOp, FloatRelation, FloatType, MinMax,
     Relation, Rounding,
 };
+use crate::llvm::FloatPredicate::{self, OEQ, OGT, OLE, OLT, UNO};
+use crate::llvm::IntPredicate::{UGT, ULE, ULT};
+use crate::llvm::{Builder, Element, Type, Value};
 use smallvec::SmallVec;
 
 pub fn lower(b: &Builder, native: &Native, op: FloatOp, mode: FloatMode, src: &[Value]) -> Value {
@@ -141,7 +141,7 @@ fn extremum(
 ) -> Value {
     let operand = |value| if rules.xorsign_abs { softmath::abs(b, value) } else { value };
     let (first, second) = (operand(x), operand(y));
-    let mut result = if native.family == Family::Amd {
+    let mut result = if native.minimum_number {
         b.lanewise(if wins == OLT { "minimumnum" } else { "maximumnum" }, &[first, second])
     } else {
         let winner = b.select(b.fcmp(wins, first, second), first, second);

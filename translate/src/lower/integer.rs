@@ -1,10 +1,9 @@
 //! Integer and bit operations.
 
-use super::{Family, Native, outlined_by_lane, x86};
+use super::{Native, outlined_by_lane};
+use crate::ir::{IntType, IntegerOp, PermuteMode, Relation};
 use crate::llvm::IntPredicate::{EQ, NE, SGE, SGT, SLE, SLT, UGE, UGT, ULE, ULT};
 use crate::llvm::{Builder, Element, Type, Value};
-use anywarp_contract::CpuLevel;
-use anywarp_ptx::ir::{IntType, IntegerOp, PermuteMode, Relation};
 use smallvec::{SmallVec, smallvec};
 
 pub fn lower(
@@ -117,7 +116,7 @@ fn compare(b: &Builder, relation: Relation, signed: bool, x: Value, y: Value) ->
 }
 
 /// `length` bits from `position`, extended to the whole lane.
-fn field(b: &Builder, x: Value, position: u32, length: u32, signed: bool) -> Value {
+pub fn field(b: &Builder, x: Value, position: u32, length: u32, signed: bool) -> Value {
     let unused = x.ty.bits() - length;
     let (at_top, unused) = (b.shl(x, u64::from(unused - position)), u64::from(unused));
     if signed { b.ashr(at_top, unused) } else { b.lshr(at_top, unused) }
@@ -187,25 +186,8 @@ fn guarded_division(
 
 /// Adds the dot product of two operands' bytes, each with its signedness.
 fn dot4(b: &Builder, native: &Native, operands: [(Value, bool); 2], addend: Value) -> Value {
-    let ty = addend.ty;
-    if let (Family::X86(level), 2..) = (native.family, ty.lanes) {
-        let halves = Type::int(16).with_lanes(2 * ty.lanes);
-        let [even, odd] = [0, 8].map(|position| {
-            let [x, y] = operands.map(|(value, signed)| {
-                b.bitcast(field(b, b.bitcast(value, halves), position, 8, signed), ty)
-            });
-            x86::dot_halves(b, level, x, y)
-        });
-        return b.add(b.add(even, odd), addend);
-    }
-    let [(x, signed), (y, other_signed)] = operands;
-    if native.family == Family::Amd && signed == other_signed {
-        let name = if signed { "amdgcn.sdot4" } else { "amdgcn.udot4" };
-        return b.intrinsic(name, &[], ty, &[x, y, addend, b.int(Type::I1, 0)]);
-    }
-    if native.family == Family::Intel && signed == other_signed {
-        let name = if signed { "dot_4x8packed_ss_int" } else { "dot_4x8packed_uu_uint" };
-        return b.add(b.compute_opencl(name, ty, &[x, y]), addend);
+    if let Some(sum) = native.instructions.dot4(b, operands, addend) {
+        return sum;
     }
     (0..4).fold(addend, |sum, index| {
         let [x, y] = operands.map(|(value, signed)| field(b, value, 8 * index, 8, signed));
@@ -295,7 +277,7 @@ fn byte_selector(b: &Builder, mode: PermuteMode, selector: Value) -> Value {
 
 fn permute_bytes(b: &Builder, native: &Native, low: Value, high: Value, selector: Value) -> Value {
     let ty = low.ty;
-    let has_byte_shuffle = ty.lanes > 1 && native.family != Family::X86(CpuLevel::Sse2);
+    let has_byte_shuffle = ty.lanes > 1 && native.byte_shuffle;
     if let Some(selector) = b.constant(selector).filter(|bits| bits & 0x8888 == 0)
         && has_byte_shuffle
     {

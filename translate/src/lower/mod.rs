@@ -7,65 +7,16 @@ mod atomic;
 mod convert;
 mod float;
 mod integer;
+mod native;
 mod softmath;
-mod x86;
 
 pub use atomic::{atomic, atomic_update, ordering};
+pub(crate) use integer::field;
+pub use native::{Instructions, Native};
 
+use crate::ir::Op;
 use crate::llvm::{Builder, Element, Value};
-use anywarp_contract::CpuLevel;
-use anywarp_ptx::ir::Op;
 use smallvec::{SmallVec, smallvec};
-
-/// What a target has in hardware. `softmath` builds the rest.
-#[derive(Clone, Copy, Debug)]
-pub struct Native {
-    fma: bool,
-    round_to_integral: bool,
-    /// Between f16 and f32, to nearest.
-    half_conversion: bool,
-    half_arithmetic: bool,
-    /// The hardware flushes f32 subnormals, and every f32 operation asks for that.
-    flushes: bool,
-    /// Whose special instructions (estimates, dot products) may be used.
-    family: Family,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Family {
-    X86(CpuLevel),
-    Amd,
-    Intel,
-}
-
-impl Native {
-    pub fn cpu(level: CpuLevel) -> Self {
-        let modern = level >= CpuLevel::Avx2;
-        Self {
-            fma: modern,
-            round_to_integral: modern,
-            half_conversion: modern,
-            half_arithmetic: false,
-            flushes: false,
-            family: Family::X86(level),
-        }
-    }
-
-    pub fn amd(flushes: bool) -> Self {
-        Self {
-            fma: true,
-            round_to_integral: true,
-            half_conversion: true,
-            half_arithmetic: true,
-            flushes,
-            family: Family::Amd,
-        }
-    }
-
-    pub fn intel() -> Self {
-        Self { family: Family::Intel, ..Self::amd(false) }
-    }
-}
 
 /// The results of `op`, for which [`Op::is_arithmetic`] must hold.
 pub fn arithmetic(b: &Builder, native: &Native, op: Op, src: &[Value]) -> SmallVec<[Value; 2]> {

@@ -1,17 +1,16 @@
 //! Upper bounds on integers. C++ indices are signed, so nvcc guards each division against a
 //! negative value; knowing that an id is small removes the guard.
 
-use crate::ssa::Kernel;
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    ControlOp, ConvertOp, Instruction, IntegerOp, Op, Relation, Special, WARP_SIZE, Width,
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Body, ControlOp, ConvertOp, Instruction, IntegerOp, Op, Relation, Special, WARP_SIZE, Width,
 };
 
 /// The most that each register can hold, read as unsigned.
 pub struct Bounds(Vec<u64>);
 
 impl Bounds {
-    pub fn new(kernel: &Kernel) -> Self {
+    pub fn new(kernel: &Body) -> Self {
         Self(kernel.registers.iter().map(|width| width.mask()).collect())
     }
 

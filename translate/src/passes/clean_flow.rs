@@ -1,11 +1,10 @@
 //! Resolves constant branches, bypasses empty blocks, and joins straight runs of blocks.
 
-use crate::ssa::construct::Aliases;
-use crate::ssa::{Block, Kernel, cfg};
-use anywarp_ptx::ir::{Operand, Terminator};
+use crate::ir::{Block, Body, Operand, Terminator, cfg};
+use crate::passes::ssa::Aliases;
 
 /// Leaves the blocks in reverse postorder, and returns whether anything changed.
-pub fn clean(kernel: &mut Kernel) -> bool {
+pub fn clean(kernel: &mut Body) -> bool {
     let mut changed = resolve_branches(kernel);
     kernel.sort();
     changed |= join_runs(kernel);
@@ -15,7 +14,7 @@ pub fn clean(kernel: &mut Kernel) -> bool {
     changed
 }
 
-fn resolve_branches(kernel: &mut Kernel) -> bool {
+fn resolve_branches(kernel: &mut Body) -> bool {
     let mut changed = false;
     for id in kernel.ids() {
         if let Terminator::Branch { condition: Operand::Imm(condition), if_true, if_false } =
@@ -34,7 +33,7 @@ fn resolve_branches(kernel: &mut Kernel) -> bool {
     changed
 }
 
-fn join_runs(kernel: &mut Kernel) -> bool {
+fn join_runs(kernel: &mut Body) -> bool {
     let predecessors = cfg::predecessors(kernel);
     let mut aliases = Aliases::new(kernel);
     let mut changed = false;
@@ -58,7 +57,7 @@ fn join_runs(kernel: &mut Kernel) -> bool {
     changed
 }
 
-fn bypass_empty_blocks(kernel: &mut Kernel) -> bool {
+fn bypass_empty_blocks(kernel: &mut Body) -> bool {
     let mut changed = false;
     for id in kernel.ids().rev() {
         for empty in kernel.blocks[id.index()].terminator.successors() {

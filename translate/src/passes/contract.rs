@@ -5,9 +5,8 @@
 //! one value would be rounded in one place and not in another: in `x = a * b; x - max(x, m)` the
 //! difference could come out positive.
 
-use crate::ssa::{Editor, Kernel};
-use anywarp_ptx::ir::FloatOp::{Add, Fma, Mul, Neg, Sub};
-use anywarp_ptx::ir::{Clamp, ConvertOp, FloatMode, Instruction, Op, Operand, Reg};
+use crate::ir::FloatOp::{Add, Fma, Mul, Neg, Sub};
+use crate::ir::{Body, Clamp, ConvertOp, Editor, FloatMode, Instruction, Op, Operand, Reg};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A register that holds a product, perhaps through copies and negations.
@@ -24,7 +23,7 @@ type Products = FxHashMap<Operand, Product>;
 
 /// Runs straight after SSA construction, so that what is fused depends on the PTX alone, and not on
 /// the block's shape or a selector.
-pub fn fuse(kernel: &mut Kernel) {
+pub fn fuse(kernel: &mut Body) {
     let (products, rounded) = find(kernel);
     let product = |operand| products.get(&operand).filter(|it| !rounded.contains(&it.root));
     kernel.rewrite(|editor, mut instruction| {
@@ -47,7 +46,7 @@ fn negate_if(editor: &mut Editor<'_>, mode: FloatMode, value: Operand, negates: 
 }
 
 /// All products, and the roots of those that some use needs rounded.
-fn find(kernel: &Kernel) -> (Products, FxHashSet<Reg>) {
+fn find(kernel: &Body) -> (Products, FxHashSet<Reg>) {
     let (mut products, mut other_uses) = (Products::default(), Vec::new());
     for block in &kernel.blocks {
         let mut own = Products::default();

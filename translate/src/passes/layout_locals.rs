@@ -1,12 +1,11 @@
 //! Places the local variables that are left in one frame, at constant offsets.
 
 use super::inline::Owner;
-use crate::ssa::Kernel;
+use crate::ir::{Body, LocalVariable, MemoryOp, Op, Space};
 use anywarp_contract::{CompileError, MAX_LOCAL_BYTES};
-use anywarp_ptx::ir::{LocalVariable, MemoryOp, Op, Space};
 use rustc_hash::FxHashMap;
 
-pub fn lay_out(kernel: &mut Kernel, owners: &[Owner]) -> Result<(), CompileError> {
+pub fn lay_out(kernel: &mut Body, owners: &[Owner]) -> Result<(), CompileError> {
     let variables = std::mem::take(&mut kernel.locals);
     let mut offsets = FxHashMap::default();
     let (mut size, mut align, mut line) = (0u64, 1, 0);

@@ -1,10 +1,9 @@
-//! The passes that every target shares, one to a file.
+//! The passes that every target shares, one to a file, and the sequences in which they run.
 
 mod bounds;
 mod clean_flow;
 mod contract;
 mod dead_code;
-pub mod fold;
 mod inline;
 mod layout_locals;
 pub mod matrix;
@@ -17,58 +16,53 @@ pub mod reductions;
 pub mod rounding;
 mod simplify;
 mod specialise;
-pub mod spin_loops;
+pub mod ssa;
 pub mod structure;
+mod table;
 mod warp_primitives;
 
 pub use inline::StackRoom;
+pub use table::Pass;
 
-use crate::ssa::{Kernel, construct};
+use crate::ir::{Body, Program};
 use anywarp_contract::CompileError;
-use anywarp_ptx::ir::Program;
 
-/// Turns a program into one optimised function in SSA form.
+/// Turns a program into one optimised function in SSA form, for blocks of this shape.
 ///
-/// The result is reducible, with its blocks in reverse postorder, and has no calls. Its only local
-/// variable, if any, is the thread's whole frame, and addresses are offsets in their space. Its only warp operations are
-/// `Shuffle(Index)` of a lane in range, `Vote(Ballot)` not yet cut to the members, `Sync` and
-/// `ActiveMask`. Matrix operations stay, for [`matrix::expand`] or the target.
-pub fn prepare(
-    program: &Program,
-    block: Option<[u32; 3]>,
-    stack: StackRoom,
-) -> Result<Kernel, CompileError> {
-    let (mut kernel, owners) = inline::inline(program, stack)?;
-    warp_primitives::expand(&mut kernel);
-    if let Some(block) = block {
-        specialise::block_shape(&mut kernel, block);
-    }
-    reducible::make_reducible(&mut kernel);
-    construct::construct(&mut kernel);
-    contract::fuse(&mut kernel);
+/// The result is reducible, with its blocks in reverse postorder. Its only local variable, if any,
+/// is the thread's whole frame, and addresses are offsets in their space. Matrix operations stay,
+/// for [`matrix::expand`] or the target.
+pub fn prepare(program: &Program, block: [u32; 3], stack: StackRoom) -> Result<Body, CompileError> {
+    let mut kernel = Body::default();
+    let owners = kernel.try_run(Pass::Inline, |it| inline::inline(it, program, stack))?;
+    kernel.run(Pass::WarpPrimitives, warp_primitives::expand);
+    kernel.run(Pass::Specialise, |it| specialise::block_shape(it, block));
+    kernel.run(Pass::Reducible, reducible::make_reducible);
+    kernel.run(Pass::Ssa, ssa::construct);
+    kernel.run(Pass::Contract, contract::fuse);
     optimise(&mut kernel);
     // Promoting one variable can free another, whose address it held.
-    while promote_locals::promote(&mut kernel) {
-        construct::construct(&mut kernel);
+    while kernel.run_if(Pass::PromoteLocals, promote_locals::promote) {
+        kernel.run(Pass::Ssa, ssa::construct);
         optimise(&mut kernel);
     }
-    layout_locals::lay_out(&mut kernel, &owners)?;
-    origins::resolve(&mut kernel, program)?;
+    kernel.try_run(Pass::LayoutLocals, |it| layout_locals::lay_out(it, &owners))?;
+    kernel.try_run(Pass::Origins, |it| origins::resolve(it, program))?;
     optimise(&mut kernel);
-    offsets::fold(&mut kernel);
+    kernel.run(Pass::Offsets, offsets::fold);
     optimise(&mut kernel);
-    matrix::gather_warps(&mut kernel);
+    kernel.run(Pass::GatherWarps, matrix::gather_warps);
     Ok(kernel)
 }
 
 /// Folds, merges and removes what it can. Leaves the blocks in reverse postorder.
-pub fn optimise(kernel: &mut Kernel) {
+pub fn optimise(kernel: &mut Body) {
     loop {
         kernel.sort();
-        let mut changed = simplify::simplify(kernel);
-        changed |= clean_flow::clean(kernel);
-        changed |= construct::remove_trivial_phis(kernel, None);
-        dead_code::remove(kernel);
+        let mut changed = kernel.run_if(Pass::Simplify, simplify::simplify);
+        changed |= kernel.run_if(Pass::CleanFlow, clean_flow::clean);
+        changed |= kernel.run_if(Pass::TrivialPhis, |it| ssa::remove_trivial_phis(it, None));
+        kernel.run(Pass::DeadCode, dead_code::remove);
         if !changed {
             return;
         }

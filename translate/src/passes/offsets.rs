@@ -4,17 +4,16 @@
 //! block's shape built in, the bits that those constants set are often known to be clear in `i`.
 //! Then nothing carries, and one address serves them all.
 
-use crate::ssa::Kernel;
-use anywarp_ptx::ir::IntegerOp::{Add, And, MulLo, MulWide, Or, Shl, Shr};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{ControlOp, ConvertOp, Instruction, MemoryOp, Op, Special, WARP_SIZE, Width};
+use crate::ir::IntegerOp::{Add, And, MulLo, MulWide, Or, Shl, Shr};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{Body, ControlOp, ConvertOp, Instruction, MemoryOp, Op, Special, WARP_SIZE, Width};
 use rustc_hash::FxHashMap;
 
 /// Every target's instructions or address arithmetic take offsets of this size.
 const MAX_OFFSET: u64 = 1 << 23;
 
 /// Needs the blocks in reverse postorder, and leaves repeated and dead code.
-pub fn fold(kernel: &mut Kernel) {
+pub fn fold(kernel: &mut Body) {
     let mut possible: Vec<u64> = kernel.registers.iter().map(|width| width.mask()).collect();
     // A register as the sum of another value and a constant, at the register's width.
     let mut sums = FxHashMap::<Operand, (Operand, u64)>::default();

@@ -12,12 +12,13 @@
 //! In most kernels nothing can tell where a space starts, as its addresses only ever lead to
 //! accesses: none is compared or stored. Such a space starts at 0, which costs nothing.
 
-use crate::ssa::{Editor, Kernel};
+use crate::ir::IntegerOp::{Add, And, Lookup3, MulLo, Or, Shl, Shr, Sub, Xor};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Body, ControlOp, ConvertOp, Editor, Instruction, MatrixOp, MemoryOp, Op, Program, Space,
+};
 use anywarp_contract::CompileError;
 use anywarp_contract::launch::{MAX_PARAM_ALIGNMENT, MAX_VARIABLE_ALIGNMENT};
-use anywarp_ptx::ir::IntegerOp::{Add, And, Lookup3, MulLo, Or, Shl, Shr, Sub, Xor};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{ControlOp, ConvertOp, Instruction, MatrixOp, MemoryOp, Op, Program, Space};
 
 /// A set, with a bit for each space.
 type Spaces = u8;
@@ -50,7 +51,7 @@ fn is_address_arithmetic(op: Op) -> bool {
 }
 
 /// Needs SSA form.
-pub fn resolve(kernel: &mut Kernel, program: &Program) -> Result<(), CompileError> {
+pub fn resolve(kernel: &mut Body, program: &Program) -> Result<(), CompileError> {
     kernel.instructions().try_for_each(|it| check_alignment(kernel, program, it))?;
     // Const addresses also come from initialisers and from other kernels.
     let observed = observed(kernel) | only(Space::Const);
@@ -81,11 +82,7 @@ pub fn resolve(kernel: &mut Kernel, program: &Program) -> Result<(), CompileErro
 }
 
 /// An offset has any alignment, but a generic address only that of the memory behind it.
-fn check_alignment(
-    kernel: &Kernel,
-    program: &Program,
-    it: &Instruction,
-) -> Result<(), CompileError> {
+fn check_alignment(kernel: &Body, program: &Program, it: &Instruction) -> Result<(), CompileError> {
     let (align, most, kind) = match it.op {
         Op::Memory(MemoryOp::ToGeneric(Space::Shared)) => {
             (program.shared_align, MAX_VARIABLE_ALIGNMENT, "shared variable")
@@ -108,7 +105,7 @@ fn check_alignment(
 }
 
 /// The spaces of which some address is used as a number.
-fn observed(kernel: &Kernel) -> Spaces {
+fn observed(kernel: &Body) -> Spaces {
     let carried = carried(kernel);
     let spaces = |operand: &Operand| operand.reg().map_or(0, |reg| carried[reg.index()]);
     let uses = kernel.instructions().filter(|it| !is_address_arithmetic(it.op)).flat_map(|it| {
@@ -122,7 +119,7 @@ fn observed(kernel: &Kernel) -> Spaces {
 }
 
 /// For each register, the spaces from whose addresses it may have been computed.
-fn carried(kernel: &Kernel) -> Vec<Spaces> {
+fn carried(kernel: &Body) -> Vec<Spaces> {
     let mut results = vec![Vec::new(); kernel.registers.len()];
     let mut work = Vec::new();
     for block in &kernel.blocks {

@@ -3,14 +3,17 @@
 //! A GPU's warps leave a barrier together. So a load right after it beats another warp's store
 //! that first waits for a shuffle or for global memory, and a missing second barrier goes unnoticed
 //! (two block reductions through one buffer are the usual case). Running each warp from barrier to
-//! barrier would lose that race every time. Here the other warps get a turn before such a store.
+//! barrier would lose that race every time. Here a warp yields before such a store:
+//!
+//! ```text
+//! barrier; x = shared[0]; y = shuffle(x); /* yield */ shared[warp] = y
+//! ```
 
-use crate::ssa::Kernel;
-use crate::ssa::cfg::{self, Dominators};
-use anywarp_ptx::ir::{BlockId, ControlOp, Instruction, MemoryOp, Op, Operand, Space};
+use crate::ir::cfg::{self, Dominators};
+use crate::ir::{BlockId, Body, ControlOp, Instruction, MemoryOp, Op, Space};
 
 /// What may have happened since the last barrier, as a set. It is empty before the first barrier,
-/// and after a turn.
+/// and after a yield.
 type Stages = u8;
 const SYNCHRONISED: Stages = 1;
 const LOADED: Stages = 2;
@@ -18,16 +21,16 @@ const DELAYED: Stages = 4;
 
 /// What a target makes of the race.
 pub struct Pace<'a> {
-    /// The instruction that lets the other warps go first, and its sources.
-    pub turn: (Op, &'a [Operand]),
+    /// The instruction that lets the other warps go first.
+    pub yields: Instruction,
     /// The blocks in which it may stand.
     pub in_step: &'a dyn Fn(BlockId) -> bool,
     /// Whether a load from global memory counts as a delay, as a warp operation does.
     pub loads_delay: bool,
 }
 
-/// Takes an arranged kernel. Returns whether it added any turn, after which that is no longer so.
-pub fn add_turns(kernel: &mut Kernel, pace: &Pace) -> bool {
+/// Takes an arranged kernel. Returns whether it added any yield, after which that is no longer so.
+pub fn add_yields(kernel: &mut Body, pace: &Pace) -> bool {
     let (at_start, at_end) = stages(kernel, pace);
     let dominators = Dominators::new(&cfg::predecessors(kernel));
     let mut places = Vec::new();
@@ -35,7 +38,7 @@ pub fn add_turns(kernel: &mut Kernel, pace: &Pace) -> bool {
         let mut stages = at_start[id.index()];
         for (index, instruction) in block.instructions.iter().enumerate() {
             if stages & DELAYED != 0 && writes_shared(instruction.op) {
-                // A warp takes its turn whole, so that it stays together.
+                // A warp yields as a whole, so that it stays together.
                 match std::iter::successors(Some(id), |&id| Some(dominators.parent(id)))
                     .find(|&id| (pace.in_step)(id))
                 {
@@ -52,13 +55,7 @@ pub fn add_turns(kernel: &mut Kernel, pace: &Pace) -> bool {
     places.sort_unstable();
     places.dedup();
     for &(id, index) in places.iter().rev() {
-        let turn = Instruction {
-            op: pace.turn.0,
-            dst: Default::default(),
-            src: pace.turn.1.into(),
-            position: Default::default(),
-        };
-        kernel.blocks[id.index()].instructions.insert(index, turn);
+        kernel.blocks[id.index()].instructions.insert(index, pace.yields.clone());
     }
     !places.is_empty()
 }
@@ -83,14 +80,14 @@ fn after(op: Op, stages: Stages, pace: &Pace) -> Stages {
         Op::Memory(MemoryOp::Load(access)) if access.space == Space::Global && pace.loads_delay => {
             advance(LOADED, DELAYED)
         }
-        Op::Warp(_) => advance(LOADED, DELAYED),
+        Op::Lanes(_) => advance(LOADED, DELAYED),
         _ if writes_shared(op) => stages & !DELAYED,
         _ => stages,
     }
 }
 
 /// At the start and at the end of each block.
-fn stages(kernel: &Kernel, pace: &Pace) -> (Vec<Stages>, Vec<Stages>) {
+fn stages(kernel: &Body, pace: &Pace) -> (Vec<Stages>, Vec<Stages>) {
     let (mut at_start, mut at_end) = (vec![0; kernel.blocks.len()], vec![0; kernel.blocks.len()]);
     let mut changed = true;
     while std::mem::take(&mut changed) {

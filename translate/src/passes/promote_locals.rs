@@ -1,8 +1,8 @@
 //! Moves local variables that are only accessed at constant offsets into registers.
 
-use crate::ssa::{Editor, Kernel};
-use anywarp_ptx::ir::{
-    Access, ConvertOp, Instruction, IntegerOp, MemoryOp, Op, Operand, Reg, Space, Width,
+use crate::ir::{
+    Access, Body, ConvertOp, Editor, Instruction, IntegerOp, MemoryOp, Op, Operand, Reg, Space,
+    Width,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -42,7 +42,7 @@ impl Piece {
 }
 
 /// Needs reverse postorder, and leaves SSA form to be rebuilt. Returns whether anything moved.
-pub fn promote(kernel: &mut Kernel) -> bool {
+pub fn promote(kernel: &mut Body) -> bool {
     let mut pointers: FxHashMap<Operand, Pointer> = FxHashMap::default();
     let mut pinned = FxHashSet::default();
     let mut slots = Slots::default();
@@ -94,7 +94,7 @@ pub fn promote(kernel: &mut Kernel) -> bool {
 }
 
 fn derive(
-    kernel: &Kernel,
+    kernel: &Body,
     instruction: &Instruction,
     pointers: &FxHashMap<Operand, Pointer>,
 ) -> Option<Pointer> {

@@ -1,11 +1,18 @@
 //! Gives every loop one header, by routing the ways into an irreducible one through a dispatcher.
+//!
+//! Each edge into the loop first notes which entry it was bound for. The dispatcher branches on
+//! that, and so becomes the only header. No code is copied.
+//!
+//! ```text
+//! entry -> A, entry -> B             entry -> (choice = A) -> D, entry -> (choice = B) -> D
+//! A -> B, B -> A                =>   A -> (choice = B) -> D, B -> (choice = A) -> D, D -> A or B
+//! ```
 
-use crate::ssa::cfg::{self, Dominators};
-use crate::ssa::{Block, Kernel};
-use anywarp_ptx::ir::{BlockId, IntegerOp, Operand, Relation, Terminator, Width};
+use crate::ir::cfg::{self, Dominators};
+use crate::ir::{Block, BlockId, Body, IntegerOp, Operand, Relation, Terminator, Width};
 
 /// Runs before SSA construction.
-pub fn make_reducible(kernel: &mut Kernel) {
+pub fn make_reducible(kernel: &mut Body) {
     loop {
         kernel.sort();
         let predecessors = cfg::predecessors(kernel);
@@ -61,7 +68,7 @@ pub fn make_reducible(kernel: &mut Kernel) {
 }
 
 fn reach<I: Iterator<Item = BlockId>>(
-    kernel: &Kernel,
+    kernel: &Body,
     start: BlockId,
     next: impl Fn(BlockId) -> I,
 ) -> Vec<bool> {

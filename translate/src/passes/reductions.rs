@@ -1,21 +1,30 @@
 //! Finds the ladder of five shuffles that sums or scans a warp's integers, for a target that has an
 //! instruction for it. Floats are left alone, as another order would round otherwise.
+//!
+//! No particular ladder is looked for. For each value, the pass tracks which lanes' inputs each lane
+//! has combined so far, as a mask. With four lanes and a butterfly:
+//!
+//! ```text
+//! x                          0001 0010 0100 1000
+//! y = x + read(x, lane ^ 1)  0011 0011 1100 1100
+//! z = y + read(y, lane ^ 2)  1111 1111 1111 1111      z is Reduce(x)
+//! ```
+//!
+//! A value is a reduction if its mask is full in each lane that uses it, and a scan if each lane has
+//! itself and those below it.
 
-use crate::gpu::Patterns;
-use crate::ssa::Kernel;
-use crate::ssa::cfg::{self, Dominators, Predecessors};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    BlockId, ConvertOp, Instruction, IntegerOp, Op, Reduction, Reg, Relation, Terminator, WarpOp,
-    Width,
+use super::Pass;
+use crate::analysis::patterns::Patterns;
+use crate::ir::Operand::{self, Imm};
+use crate::ir::cfg::{self, Dominators, Predecessors};
+use crate::ir::{
+    BlockId, Body, ConvertOp, Instruction, IntegerOp, LaneOp, Op, Reduction, Reg, Relation,
+    Terminator, Width,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const ALL: u32 = u32::MAX;
 const EVERY_MEMBER: Operand = Imm(ALL as u64);
-
-/// As the members of a `Reduce`, makes it an inclusive scan of the whole warp.
-pub const UP_TO_LANE: Operand = Imm(0);
 
 /// How far a value is followed, through its uses or its operands.
 const MAX_DEPTH: usize = 6;
@@ -36,7 +45,7 @@ struct Partial {
 type Partials = FxHashMap<Reg, Partial>;
 
 struct Ladders<'a> {
-    kernel: &'a Kernel,
+    kernel: &'a Body,
     patterns: Patterns,
     definitions: FxHashMap<Reg, (BlockId, &'a Instruction)>,
     /// With `None` for a phi or a branch.
@@ -46,50 +55,51 @@ struct Ladders<'a> {
 }
 
 /// For a kernel whose blocks are in reverse postorder, and whose warps run in lock step.
-pub fn recognise(kernel: &mut Kernel) {
-    let found = Ladders::new(kernel).complete();
-    if found.is_empty() {
+pub fn recognise(kernel: &mut Body) {
+    let shuffles = kernel.run(Pass::Reductions, replace_ladders);
+    if shuffles.is_empty() {
         return;
     }
+    super::optimise(kernel);
+    while kernel.run_if(Pass::DeadShuffles, |it| remove_unused(it, &shuffles)) {
+        super::optimise(kernel);
+    }
+}
+
+/// Returns the results of the ladders' shuffles.
+fn replace_ladders(kernel: &mut Body) -> FxHashSet<Reg> {
+    let found = Ladders::new(kernel).complete();
     // The reduction stands where the last shuffle did, since the last step may follow a branch.
     let (mut totals, mut results) = (FxHashMap::default(), FxHashMap::default());
-    for (result, partial, members) in &found {
+    for (result, partial, op) in &found {
         let last = *partial.shuffles.last().expect("it has combined other lanes");
         let total = kernel.new_register(Width::B32);
-        totals.entry(last).or_insert_with(Vec::new).push((total, partial, *members));
+        totals.entry(last).or_insert_with(Vec::new).push((total, partial.base, *op));
         results.insert(*result, total);
     }
     kernel.rewrite(|editor, instruction| {
         let dst = instruction.dst.first().copied();
-        for &(total, partial, members) in dst.and_then(|dst| totals.get(&dst)).into_iter().flatten()
-        {
-            editor.emit(Op::Warp(WarpOp::Reduce(partial.kind)), &[total], &[partial.base, members]);
+        for &(total, base, op) in dst.and_then(|dst| totals.get(&dst)).into_iter().flatten() {
+            editor.emit(Op::Lanes(op), &[total], &[base]);
         }
         match dst.and_then(|dst| Some((dst, *results.get(&dst)?))) {
             Some((dst, total)) => editor.assign(dst, total.into()),
             None => editor.keep(instruction),
         }
     });
-    remove_unused(kernel, &found.iter().flat_map(|it| it.1.shuffles.clone()).collect());
+    found.iter().flat_map(|it| it.1.shuffles.clone()).collect()
 }
 
 /// A shuffle is also a meeting, so `dead_code` keeps it. Here the reduction is one.
-fn remove_unused(kernel: &mut Kernel, shuffles: &FxHashSet<Reg>) {
-    loop {
-        super::optimise(kernel);
-        let mut used = FxHashSet::default();
-        for block in &mut kernel.blocks {
-            used.extend(block.operands_mut().filter_map(|operand| operand.reg()));
-        }
-        let is_dead = |it: &Instruction| {
-            it.dst.first().is_some_and(|dst| shuffles.contains(dst))
-                && !it.dst.iter().any(|dst| used.contains(dst))
-        };
-        if !kernel.instructions().any(is_dead) {
-            return;
-        }
-        kernel.blocks.iter_mut().for_each(|block| block.instructions.retain(|it| !is_dead(it)));
-    }
+fn remove_unused(kernel: &mut Body, shuffles: &FxHashSet<Reg>) -> bool {
+    let operands = kernel.blocks.iter_mut().flat_map(|block| block.operands_mut());
+    let used = FxHashSet::from_iter(operands.filter_map(|operand| operand.reg()));
+    let is_dead = |it: &Instruction| {
+        it.dst.first().is_some_and(|dst| shuffles.contains(dst) && !used.contains(dst))
+    };
+    let any = kernel.instructions().any(is_dead);
+    kernel.blocks.iter_mut().for_each(|block| block.instructions.retain(|it| !is_dead(it)));
+    any
 }
 
 fn kind_of(op: Op) -> Option<Reduction> {
@@ -111,7 +121,7 @@ fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
 }
 
 impl<'a> Ladders<'a> {
-    fn new(kernel: &'a Kernel) -> Self {
+    fn new(kernel: &'a Body) -> Self {
         let (mut definitions, mut users) =
             (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
         for (id, block) in kernel.ids().zip(&kernel.blocks) {
@@ -145,20 +155,20 @@ impl<'a> Ladders<'a> {
         }
     }
 
-    /// The values that are a reduction or a scan in each lane that uses them, with the members to
-    /// name for that.
-    fn complete(&self) -> Vec<(Reg, Partial, Operand)> {
+    /// The values that are a reduction or a scan in each lane that uses them, with the operation
+    /// that gives them.
+    fn complete(&self) -> Vec<(Reg, Partial, LaneOp)> {
         let (mut partials, mut complete) = (Partials::default(), Vec::new());
         for instruction in self.kernel.instructions() {
             let found =
                 self.step(instruction, &partials).or_else(|| self.choice(instruction, &partials));
             let Some(partial) = found else { continue };
-            let dst = instruction.dst[0];
+            let (dst, kind) = (instruction.dst[0], partial.kind);
             let total = lanes_where(|lane| partial.lanes[lane] == ALL);
             if (0..32).all(|lane| partial.lanes[lane] == ALL >> (31 - lane)) {
-                complete.push((dst, partial, UP_TO_LANE));
+                complete.push((dst, partial, LaneOp::Scan(kind)));
             } else if total != 0 && self.demanded(dst, MAX_DEPTH) & !total == 0 {
-                complete.push((dst, partial, EVERY_MEMBER));
+                complete.push((dst, partial, LaneOp::Reduce(kind)));
             } else {
                 partials.insert(dst, partial);
             }
@@ -203,9 +213,8 @@ impl<'a> Ladders<'a> {
         let (value, (block, shuffle, taking)) =
             [(src[0], src[1]), (src[1], src[0])].into_iter().find_map(|(value, other)| {
                 let found @ (_, shuffle, _) = self.unless_zero(other, kind)?;
-                let reads_it =
-                    matches!(shuffle.op, Op::Warp(WarpOp::Shuffle(_))) && shuffle.src[0] == value;
-                (reads_it && shuffle.src[3] == EVERY_MEMBER).then_some((value, found))
+                let reads_it = shuffle.op == Op::Lanes(LaneOp::Read) && shuffle.src[0] == value;
+                (reads_it && shuffle.src[2] == EVERY_MEMBER).then_some((value, found))
             })?;
         let sources = self.patterns.of(shuffle.src[1])?;
         // Within one basic block the same lanes take part in every step.
@@ -250,8 +259,8 @@ impl<'a> Ladders<'a> {
     /// The lanes in which the value may matter.
     fn demanded(&self, reg: Reg, depth: usize) -> u32 {
         let by_user = |&(block, user): &(BlockId, Option<&Instruction>)| match user {
-            Some(Instruction { op: Op::Warp(WarpOp::Shuffle(_)), src, .. })
-                if !src[1..].contains(&reg.into()) =>
+            Some(Instruction { op, src, .. })
+                if op.reads_lane() && !src[1..].contains(&reg.into()) =>
             {
                 self.patterns
                     .of(src[1])

@@ -1,11 +1,10 @@
 //! Spells the directed rounding at the heart of `expf` with rounding to nearest. In general that
 //! needs a long way round for the extremes, which the operands here rule out.
 
-use crate::ssa::Kernel;
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    Clamp, ConvertOp, FloatMode, FloatOp, FloatRelation, FloatType, IntType, IntegerOp, Op, Reg,
-    Relation, Rounding, Width,
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Body, Clamp, ConvertOp, FloatMode, FloatOp, FloatRelation, FloatType, IntType, IntegerOp, Op,
+    Reg, Relation, Rounding, Width,
 };
 use rustc_hash::FxHashSet;
 
@@ -27,7 +26,7 @@ fn are_tame(scale: u64, start: u64) -> bool {
 }
 
 /// For a target without directed rounding of its own.
-pub fn simplify(kernel: &mut Kernel) {
+pub fn simplify(kernel: &mut Body) {
     let fractions: FxHashSet<Reg> =
         kernel.instructions().filter(|it| gives_fraction(it.op)).map(|it| it.dst[0]).collect();
     kernel.rewrite(|editor, instruction| match (instruction.op, &instruction.src[..]) {

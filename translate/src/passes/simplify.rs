@@ -1,15 +1,13 @@
 //! Propagates constants and copies, applies identities, and merges repeated computations.
 
 use super::bounds::Bounds;
-use super::fold;
-use crate::ssa::Kernel;
-use crate::ssa::cfg::{self, Dominators};
-use crate::ssa::construct::Aliases;
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    Access, BlockId, ControlOp, ConvertOp, Instruction, IntType, IntegerOp, MatrixOp, MemoryOp, Op,
-    Space, Special, UnitOp,
+use crate::ir::Operand::{self, Imm};
+use crate::ir::cfg::{self, Dominators};
+use crate::ir::{
+    Access, BlockId, Body, ControlOp, ConvertOp, FaultOp, Instruction, IntType, IntegerOp,
+    MemoryOp, Op, Space, Special, UnitOp, fold,
 };
+use crate::passes::ssa::Aliases;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use std::rc::Rc;
@@ -24,16 +22,17 @@ fn is_repeatable(op: Op) -> bool {
             matches!(space, Space::Param | Space::Const)
         }
         Op::Memory(MemoryOp::Store(_) | MemoryOp::Atomic(_) | MemoryOp::Fence(..)) => false,
-        Op::Memory(_) | Op::Matrix(MatrixOp::Unit(UnitOp::Lane)) => true,
+        Op::Memory(_) | Op::SpaceBase(_) => true,
+        Op::Unit(UnitOp::Lane) | Op::Fault(FaultOp::PollLimit) => true,
         Op::Control(ControlOp::Special(special)) => {
-            !matches!(special, Special::Clock | Special::Timer | Special::UnstartedBlocks)
+            !matches!(special, Special::Clock | Special::Timer)
         }
         op => op.is_arithmetic(),
     }
 }
 
 /// Needs the blocks in reverse postorder. Returns whether anything changed.
-pub fn simplify(kernel: &mut Kernel) -> bool {
+pub fn simplify(kernel: &mut Body) -> bool {
     let dominators = Dominators::new(&cfg::predecessors(kernel));
     let mut aliases = Aliases::new(kernel);
     let mut definitions = vec![None; kernel.registers.len()];

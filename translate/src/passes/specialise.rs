@@ -1,12 +1,11 @@
 //! Builds a known block shape into the kernel.
 
-use crate::ssa::{Editor, Kernel};
-use anywarp_ptx::ir::IntegerOp::{Add, And, Div, MulLo, Rem, Shr};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{ControlOp, Op, Special, WARP_SIZE};
+use crate::ir::IntegerOp::{Add, And, Div, MulLo, Rem, Shr};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{Body, ControlOp, Editor, Op, Special, WARP_SIZE};
 
 /// Replaces block sizes with constants, and thread ids with arithmetic on the warp and the lane.
-pub fn block_shape(kernel: &mut Kernel, block: [u32; 3]) {
+pub fn block_shape(kernel: &mut Body, block: [u32; 3]) {
     kernel.rewrite(|editor, instruction| {
         let value = match instruction.op {
             Op::Control(ControlOp::Special(Special::BlockSize(axis))) => {

@@ -1,64 +1,64 @@
-//! Brings control flow into a form in which lanes can run the blocks in order, and pause.
+//! Brings control flow into a form in which lanes can run the blocks in order, and be suspended.
 
-use super::spin_loops;
-use crate::ssa::cfg::{self, Loops};
-use crate::ssa::{Block, Kernel, Phi, construct};
-use anywarp_ptx::ir::{BlockId, ControlOp, Instruction, Op, Operand, Terminator, WarpOp};
-
-/// The member mask of a warp operation that waits for nobody, as the whole warp has just met.
-pub const TOGETHER: Operand = Operand::Imm(0);
+use super::{Pass, ssa};
+use crate::analysis::spin_loops::{self, SpinLoop};
+use crate::analysis::waiting::Wait;
+use crate::ir::cfg::{self, Loops};
+use crate::ir::{Block, BlockId, Body, Op, Phi, SchedulingOp, Terminator};
 
 /// Afterwards each loop is a run of blocks that ends in its only latch, values leave loops through
-/// phis, and an instruction that may pause starts a block that follows its only predecessor.
-pub fn arrange(kernel: &mut Kernel) {
-    isolate_headers(kernel);
-    kernel.sort();
-    spin_loops::add_yields(kernel);
-    construct::close_loops(kernel);
-    split_at_pauses(kernel);
+/// phis, and an instruction that may wait starts a block that follows its only predecessor.
+pub fn arrange(kernel: &mut Body) {
+    kernel.run(Pass::SimplifyLoops, simplify_loops);
+    kernel.run(Pass::SpinLoops, yield_in_spin_loops);
+    kernel.run(Pass::CloseLoops, ssa::close_loops);
+    arrange_waits(kernel);
 }
 
 /// The same for the loops alone, in a kernel in which no lane waits for another.
-pub fn arrange_loops(kernel: &mut Kernel) {
-    isolate_headers(kernel);
-    kernel.sort();
-    construct::close_loops(kernel);
-    kernel.reorder(&running_order(kernel));
+pub fn arrange_loops(kernel: &mut Body) {
+    kernel.run(Pass::SimplifyLoops, simplify_loops);
+    kernel.run(Pass::CloseLoops, ssa::close_loops);
+    kernel.run(Pass::OrderBlocks, order_blocks);
 }
 
-/// Whether a lane may have to wait for others here.
-pub fn may_pause(instruction: &Instruction) -> bool {
-    match instruction.op {
-        Op::Warp(op) => op != WarpOp::ActiveMask && instruction.src.last() != Some(&TOGETHER),
-        op => matches!(op, Op::Control(ControlOp::Barrier(_) | ControlOp::Sleep)),
+/// For an arranged kernel to which waits have been added.
+pub fn arrange_waits(kernel: &mut Body) {
+    kernel.run(Pass::IsolateWaits, isolate_waits);
+    kernel.run(Pass::OrderBlocks, order_blocks);
+}
+
+fn yield_in_spin_loops(kernel: &mut Body) {
+    let predecessors = cfg::predecessors(kernel);
+    for SpinLoop { header, .. } in spin_loops::find(kernel) {
+        let latch = *predecessors[header.index()].iter().max().expect("a loop has a latch");
+        kernel.append_to(latch).emit(Op::Scheduling(SchedulingOp::Yield), &[], &[]);
     }
 }
 
-/// Gives each instruction that may pause a block of its own to start, and orders the blocks.
-pub fn split_at_pauses(kernel: &mut Kernel) {
+fn isolate_waits(kernel: &mut Body) {
     let predecessors = cfg::predecessors(kernel);
     let jumps: Vec<bool> = kernel.blocks.iter().map(|block| block.condition().is_none()).collect();
     for id in kernel.ids() {
         let block = &kernel.blocks[id.index()];
         let stands_alone = block.phis.is_empty()
             && matches!(predecessors[id.index()][..], [from] if jumps[from.index()]);
-        let pauses = block
+        let waits = block
             .instructions
             .iter()
             .enumerate()
             .skip(stands_alone.into())
-            .filter(|(_, instruction)| may_pause(instruction));
-        for index in pauses.map(|(index, _)| index).rev().collect::<Vec<_>>() {
+            .filter(|(_, instruction)| Wait::of(instruction.op).is_some());
+        for index in waits.map(|(index, _)| index).rev().collect::<Vec<_>>() {
             kernel.split_block(id, index);
         }
     }
     kernel.sort();
-    kernel.reorder(&running_order(kernel));
 }
 
 /// Gives each header one edge from inside its loop and one from outside. Lanes then mix before the
 /// header, and its phis can stay scalar.
-fn isolate_headers(kernel: &mut Kernel) {
+fn simplify_loops(kernel: &mut Body) {
     for (header, predecessors) in kernel.ids().zip(cfg::predecessors(kernel)) {
         let (inside, outside): (Vec<BlockId>, Vec<BlockId>) =
             predecessors.into_iter().partition(|&from| from >= header);
@@ -67,10 +67,11 @@ fn isolate_headers(kernel: &mut Kernel) {
             funnel(kernel, &outside, header);
         }
     }
+    kernel.sort();
 }
 
 /// Routes the edges from `sources` to `target` through one new block.
-fn funnel(kernel: &mut Kernel, sources: &[BlockId], target: BlockId) {
+fn funnel(kernel: &mut Body, sources: &[BlockId], target: BlockId) {
     let funnel = kernel.add_block(Block::new(Vec::new(), Terminator::Jump(target)));
     for source in sources {
         kernel.blocks[source.index()].retarget(|old| if old == target { funnel } else { old });
@@ -85,23 +86,16 @@ fn funnel(kernel: &mut Kernel, sources: &[BlockId], target: BlockId) {
     kernel.blocks[target.index()].phis = phis;
 }
 
-/// Whether lanes that go to this block have nothing left to do.
-pub fn is_exit(block: &Block) -> bool {
-    block.instructions.is_empty() && block.terminator == Terminator::Exit
-}
-
-fn running_order(kernel: &Kernel) -> Vec<BlockId> {
+/// Sorts the blocks by the loops around them, the outermost first, and then as they stand.
+fn order_blocks(kernel: &mut Body) {
     let predecessors = cfg::predecessors(kernel);
     let loops = Loops::new(&predecessors);
     let mut keys: Vec<Vec<BlockId>> = Vec::new();
     for (id, block) in kernel.ids().zip(&kernel.blocks) {
         let ends =
-            block.terminator.successors().iter().all(|next| is_exit(&kernel.blocks[next.index()]));
+            block.terminator.successors().iter().all(|next| kernel.blocks[next.index()].is_exit());
         let fails = block.terminator == Terminator::Trap
-            || block
-                .instructions
-                .iter()
-                .any(|instruction| instruction.op == Op::Control(ControlOp::AssertFail));
+            || block.instructions.iter().any(|it| it.op.reports_failure());
         let mut key = match predecessors[id.index()][..] {
             // Lanes on their way out go first, so that the others count as converged again.
             [from] if ends && (fails || !loops.leaves(from, id)) => keys[from.index()].clone(),
@@ -111,6 +105,6 @@ fn running_order(kernel: &Kernel) -> Vec<BlockId> {
         keys.push(key);
     }
     let mut order: Vec<BlockId> = kernel.ids().collect();
-    order.sort_by_key(|id| (is_exit(&kernel.blocks[id.index()]) && id.0 != 0, &keys[id.index()]));
-    order
+    order.sort_by_key(|id| (kernel.blocks[id.index()].is_exit() && id.0 != 0, &keys[id.index()]));
+    kernel.reorder(&order);
 }

@@ -1,18 +1,21 @@
 //! Spells every cross-lane operation with two primitives: reading one lane, and a ballot.
 
-use crate::ssa::{Block, Editor, Kernel};
-use anywarp_ptx::ir::IntegerOp::{Add, And, Compare, Max, Min, Or, Shl, Shr, Sub, Xor};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    BlockId, ControlOp, ConvertOp, Instruction, IntType, Op, Reduction, Relation, ShuffleMode,
-    Special, Terminator, VoteMode, WARP_SIZE, WarpOp, Width,
+use crate::ir::IntegerOp::{Add, And, Compare, Max, Min, Or, Shl, Shr, Sub, Xor};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Block, BlockId, Body, ControlOp, ConvertOp, Editor, Instruction, IntType, LaneOp, Op,
+    Reduction, Relation, ShuffleMode, Special, Terminator, VoteMode, WARP_SIZE, WarpOp, Width,
 };
 
 /// Runs before SSA construction.
-pub fn expand(kernel: &mut Kernel) {
+pub fn expand(kernel: &mut Body) {
     kernel.rewrite(|editor, instruction| match instruction.op {
         Op::Warp(WarpOp::Shuffle(mode)) => shuffle(editor, mode, &instruction),
         Op::Warp(WarpOp::Vote(mode)) => vote(editor, mode, &instruction),
+        Op::Warp(WarpOp::Sync) => editor.emit(Op::Lanes(LaneOp::Sync), &[], &instruction.src),
+        Op::Warp(WarpOp::ActiveMask) => {
+            editor.emit(Op::Lanes(LaneOp::ActiveMask), &instruction.dst, &[])
+        }
         _ => editor.keep(instruction),
     });
     let visits_lanes = |instruction: &Instruction| {
@@ -31,12 +34,12 @@ pub fn expand(kernel: &mut Kernel) {
 }
 
 fn read_lane(editor: &mut Editor<'_>, value: Operand, lane: Operand, members: Operand) -> Operand {
-    editor.value(Op::Warp(WarpOp::Shuffle(ShuffleMode::Index)), &[value, lane, Imm(31), members])
+    editor.value(Op::Lanes(LaneOp::Read), &[value, lane, members])
 }
 
 /// The members that have not exited and whose predicate is true.
 fn ballot(editor: &mut Editor<'_>, predicate: Operand, members: Operand) -> Operand {
-    let lanes = editor.value(Op::Warp(WarpOp::Vote(VoteMode::Ballot)), &[predicate, members]);
+    let lanes = editor.value(Op::Lanes(LaneOp::Ballot), &[predicate, members]);
     editor.u32(And, lanes, members)
 }
 
@@ -96,8 +99,8 @@ fn vote(editor: &mut Editor<'_>, mode: VoteMode, instruction: &Instruction) {
     editor.assign(instruction.dst[0], result);
 }
 
-/// Replaces `match` or `redux` with a loop in which every member looks at each lane in turn.
-fn visit_lanes(kernel: &mut Kernel, before: BlockId, index: usize) {
+/// Replaces `match` or `redux` with a loop in which every member looks at each lane.
+fn visit_lanes(kernel: &mut Body, before: BlockId, index: usize) {
     let rest = kernel.split_block(before, index + 1);
     let instruction =
         kernel.blocks[before.index()].instructions.pop().expect("the block was split after it");

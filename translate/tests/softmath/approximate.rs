@@ -1,7 +1,7 @@
 //! The `.approx` functions against the bounds of the PTX ISA. `--nocapture` shows the worst errors.
 
 use crate::results;
-use anywarp_ptx::ir::{Approximation, FloatMode, FloatOp, FloatType, Op};
+use anywarp_translate::ir::{Approximation, FloatMode, FloatOp, FloatType, Op};
 use std::f64::consts::PI;
 
 /// Every 1021st f32, and the neighbours of each power of two, of zero and of infinity.

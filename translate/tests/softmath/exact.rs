@@ -2,7 +2,9 @@
 
 use crate::{results, row_of};
 use anywarp_contract::CpuLevel;
-use anywarp_ptx::ir::{Clamp, ConvertOp, FloatMode, FloatOp, FloatType, IntType, Op, Rounding};
+use anywarp_translate::ir::{
+    Clamp, ConvertOp, FloatMode, FloatOp, FloatType, IntType, Op, Rounding,
+};
 
 /// In the order of their numbers in MXCSR.
 const ROUNDINGS: [Rounding; 4] =

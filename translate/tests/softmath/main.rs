@@ -4,10 +4,10 @@ mod approximate;
 mod exact;
 
 use anywarp_contract::CpuLevel;
-use anywarp_ptx::ir::Op;
+use anywarp_translate::ir::Op;
 use anywarp_translate::link;
 use anywarp_translate::llvm::{Builder, Machine, Type, Value};
-use anywarp_translate::lower::{self, Native};
+use anywarp_translate::{cpu, lower};
 
 /// Each form of `op` that this machine runs gives these results for the columns of `operands`.
 /// Checks that a level's scalar and vector forms agree, but for which NaN they give.
@@ -49,10 +49,10 @@ fn compile(op: Op, level: CpuLevel, lanes: u32) -> (Vec<u8>, u32) {
         b.repeat(&[b.int(Type::I64, 0)], |row| {
             let cell = |column: u64| b.index(table, Type::I64, b.add(b.mul(rows, column), row[0]));
             let load = |column| b.load(Type::I64.with_lanes(lanes), cell(column), 8);
-            let widths = (0..).zip(op.signature().unwrap().src);
+            let widths = (0..).zip(op.signature().src);
             let src: Vec<Value> =
                 widths.map(|(column, width)| b.resize(load(column), width.bits(), false)).collect();
-            let result = lower::arithmetic(b, &Native::cpu(level), op, &src)[0];
+            let result = lower::arithmetic(b, &cpu::native(level), op, &src)[0];
             b.store(b.resize(result, 64, false), cell(0), 8);
             let next = b.add(row[0], u64::from(lanes));
             (vec![next], b.ne(next, rows))

@@ -3,12 +3,12 @@
 use anywarp_contract::intel::{Argument, Image, LOCAL_BYTES};
 use anywarp_contract::{CompiledKernel, Variant, launch};
 use anywarp_ptx::{Module, ir::Program};
-use anywarp_translate::gpu::{divergence::is_barrier, plan::Form};
+use anywarp_translate::gpu::plan::Form;
 use anywarp_translate::intel::{self, verify};
-use anywarp_translate::{passes, ssa};
+use anywarp_translate::{ir::Body, passes};
 
 /// The body may change `%t`, which starts as the thread's index. `%n` is the same in all threads.
-fn prepare(body: &str, threads: u32) -> (Program, ssa::Kernel) {
+fn prepare(body: &str, threads: u32) -> (Program, Body) {
     let text = format!(
         ".version 8.0\n.target sm_86\n.address_size 64
         .visible .entry k(.param .u64 out, .param .u32 n, .param .align 8 .b8 large[3000]) {{
@@ -18,7 +18,7 @@ fn prepare(body: &str, threads: u32) -> (Program, ssa::Kernel) {
           st.global.u32 [%out], %t; ret; }}"
     );
     let program = Module::parse(vec![text]).unwrap().kernel("k").unwrap().program;
-    let kernel = passes::prepare(&program, Some([threads, 1, 1]), Default::default()).unwrap();
+    let kernel = passes::prepare(&program, [threads, 1, 1], Default::default()).unwrap();
     (program, kernel)
 }
 
@@ -32,27 +32,27 @@ fn image(body: &str) -> Image {
 }
 
 #[test]
-fn a_block_takes_turns_unless_all_its_threads_reach_each_barrier() {
+fn a_block_yields_unless_all_its_threads_reach_each_barrier() {
     for (body, threads, form) in [
         ("setp.eq.u32 %p, %n, 0; @%p ret; bar.sync 0;", 128, Form::LockStep),
         ("bar.sync 0; setp.lt.u32 %p, %t, %n; @%p ret;", 128, Form::LockStep),
         ("setp.lt.u32 %p, %t, %n; @%p add.u32 %t, %t, 1; bar.sync 0;", 128, Form::LockStep),
         ("setp.lt.u32 %p, %t, %n; @%p ret; bar.sync 0;", 32, Form::LockStep),
-        ("setp.lt.u32 %p, %t, %n; @%p ret; bar.sync 0;", 128, Form::BarrierTurns),
-        ("setp.lt.u32 %p, %t, 64; @%p ret; bar.sync 0;", 128, Form::BarrierTurns),
-        ("setp.lt.u32 %p, %t, 64; @%p bar.sync 0;", 128, Form::BarrierTurns),
+        ("setp.lt.u32 %p, %t, %n; @%p ret; bar.sync 0;", 128, Form::YieldingAtBarriers),
+        ("setp.lt.u32 %p, %t, 64; @%p ret; bar.sync 0;", 128, Form::YieldingAtBarriers),
+        ("setp.lt.u32 %p, %t, 64; @%p bar.sync 0;", 128, Form::YieldingAtBarriers),
         (
             "setp.lt.u32 %p, %t, 64; @%p bra ON; setp.eq.u32 %p, %n, 0; @%p ret; ON: bar.sync 0;",
             128,
-            Form::BarrierTurns,
+            Form::YieldingAtBarriers,
         ),
         // Warps may read different values.
         (
             "ld.volatile.global.u32 %r, [%out]; setp.eq.u32 %p, %r, 0; @%p ret; bar.sync 0;",
             128,
-            Form::BarrierTurns,
+            Form::YieldingAtBarriers,
         ),
-        ("setp.lt.u32 %p, %t, %n; @%p barrier.sync 0; barrier.sync 0;", 128, Form::Turns),
+        ("setp.lt.u32 %p, %t, %n; @%p barrier.sync 0; barrier.sync 0;", 128, Form::Yielding),
     ] {
         let mut kernel = prepare(body, threads).1;
         assert_eq!(verify::barriers(&kernel, threads).is_ok(), form == Form::LockStep, "{body}");
@@ -72,7 +72,11 @@ fn a_store_that_races_with_loads_after_a_barrier_gets_a_barrier() {
         );
         let mut kernel = prepare(&body, 128).1;
         assert_eq!(intel::plan(&mut kernel, 128).form, Form::LockStep);
-        assert_eq!(kernel.instructions().filter(|it| is_barrier(it)).count(), barriers, "{delay}");
+        assert_eq!(
+            kernel.instructions().filter(|it| it.op.is_barrier()).count(),
+            barriers,
+            "{delay}"
+        );
     }
 }
 

@@ -1,11 +1,10 @@
 //! Writes an address so that any lane can compute any other's.
 
-use crate::gpu::varying::Varying;
-use crate::gpu::{Pattern, Patterns};
-use crate::ssa::Kernel;
-use anywarp_ptx::ir::IntegerOp::{Add, MulLo, Shl, Sub};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{Instruction, Op, Reg};
+use crate::analysis::divergence::{Divergence, VaryingBits};
+use crate::analysis::patterns::{Pattern, Patterns};
+use crate::ir::IntegerOp::{Add, MulLo, Shl, Sub};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{Body, Instruction, Op, Reg};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
@@ -21,7 +20,7 @@ pub type Linear = IndexMap<Operand, Pattern>;
 pub struct Addresses<'a> {
     definitions: FxHashMap<Reg, &'a Instruction>,
     patterns: Patterns,
-    varying: &'a Varying,
+    divergence: &'a Divergence<VaryingBits>,
 }
 
 fn scaled(mut linear: Linear, factors: &Pattern) -> Linear {
@@ -44,10 +43,10 @@ pub fn constant(value: u64) -> Linear {
 }
 
 impl<'a> Addresses<'a> {
-    pub fn new(kernel: &'a Kernel, varying: &'a Varying) -> Self {
+    pub fn new(kernel: &'a Body, divergence: &'a Divergence<VaryingBits>) -> Self {
         let definitions =
             kernel.instructions().filter_map(|it| Some((*it.dst.first()?, it))).collect();
-        Self { definitions, patterns: Patterns::new(kernel), varying }
+        Self { definitions, patterns: Patterns::new(kernel), divergence }
     }
 
     pub fn linear(&self, address: Operand) -> Option<Linear> {
@@ -58,7 +57,7 @@ impl<'a> Addresses<'a> {
         if let Some(pattern) = self.patterns.of(operand) {
             return Some([(ONE, pattern)].into());
         }
-        let shared = !self.varying.varies(operand);
+        let shared = !self.divergence.varies(operand);
         // A shared value is opened only to take a constant out, by which neighbours may differ.
         let opened = || {
             let Instruction { op: Op::Integer(op, _), src, .. } =

@@ -1,21 +1,21 @@
 //! Where each 32-bit word of a matrix lies, in PTX's layout and in a unit's.
 //!
 //! The unit computes the transposed product, B by A. A lane then holds neighbouring words of one
-//! row of the sums, as it does of the factors.
+//! row of the accumulator, as it does of the factors.
 
 use super::Unit;
-use anywarp_ptx::ir::{MatrixType, Product};
+use crate::ir::{MatrixType, Product};
 
-const SUMS_IN_A_RUN: usize = 4;
+const ACCUMULATOR_RUN: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Role {
     A,
     B,
     /// 32-bit elements.
-    Sums,
+    Accumulator,
     /// Two f16 to a word.
-    PackedSums,
+    PackedAccumulator,
 }
 
 /// A matrix of 8 or 16 lines: rows, or for B columns.
@@ -47,22 +47,22 @@ impl Layout {
     pub fn all(unit: Unit, product: Product) -> [Self; 4] {
         let (m, n) = (usize::from(product.m), usize::from(product.n));
         let words = usize::from(product.k) / product.a.per_register() as usize;
-        let sums = |ty| match ty {
-            MatrixType::F16 => Self { unit, role: Role::PackedSums, lines: m, words: n / 2 },
-            _ => Self { unit, role: Role::Sums, lines: m, words: n },
+        let accumulator = |ty| match ty {
+            MatrixType::F16 => Self { unit, role: Role::PackedAccumulator, lines: m, words: n / 2 },
+            _ => Self { unit, role: Role::Accumulator, lines: m, words: n },
         };
         let [a, b] =
             [(Role::A, m), (Role::B, n)].map(|(role, lines)| Self { unit, role, lines, words });
-        [a, b, sums(product.c), sums(product.d)]
+        [a, b, accumulator(product.c), accumulator(product.d)]
     }
 
-    pub fn is_sums(self) -> bool {
-        matches!(self.role, Role::Sums | Role::PackedSums)
+    pub fn is_accumulator(self) -> bool {
+        matches!(self.role, Role::Accumulator | Role::PackedAccumulator)
     }
 
     /// How many the unit's layout takes. On RDNA 3 a lane holds a factor's whole line.
     pub fn registers(self) -> usize {
-        let whole = self.unit == Unit::Rdna3 && !self.is_sums();
+        let whole = self.unit == Unit::Rdna3 && !self.is_accumulator();
         if whole { self.words } else { self.words / self.unit.groups() }
     }
 
@@ -80,13 +80,13 @@ impl Layout {
         (0..self.unit.lanes()).map(word).collect()
     }
 
-    /// How many neighbouring words a lane holds. Short runs of sums make for fewer trades with PTX's
-    /// layout, and long ones of factors for fewer loads.
+    /// How many neighbouring words a lane holds. Short runs of an accumulator make for fewer trades
+    /// with PTX's layout, and long ones of factors for fewer loads.
     fn run(self) -> usize {
         match self.role {
             Role::A | Role::B => self.registers(),
-            Role::Sums => self.registers().min(SUMS_IN_A_RUN),
-            Role::PackedSums => self.registers().min(SUMS_IN_A_RUN / 2),
+            Role::Accumulator => self.registers().min(ACCUMULATOR_RUN),
+            Role::PackedAccumulator => self.registers().min(ACCUMULATOR_RUN / 2),
         }
     }
 
@@ -95,18 +95,18 @@ impl Layout {
         (register / run * self.unit.groups() + group) * run + register % run
     }
 
-    /// The column of B that must be the unit's `row`, for the sums to lie as [`Self::contents`] says.
+    /// The column of B that must be the unit's `row`, for the result to lie as [`Self::contents`] says.
     fn column(self, row: usize) -> usize {
-        let (groups, sums) = (self.unit.groups(), self.unit.sum_registers());
+        let (groups, accumulator) = (self.unit.groups(), self.unit.accumulator_registers());
         let (group, register) = match self.unit {
             Unit::Rdna3 => (row % groups, row / groups),
-            Unit::Rdna4 | Unit::Cdna3 => (row / sums, row % sums),
+            Unit::Rdna4 | Unit::Cdna3 => (row / accumulator, row % accumulator),
         };
         let used = self.lines / groups;
-        self.index(used.min(SUMS_IN_A_RUN), group, register % used)
+        self.index(used.min(ACCUMULATOR_RUN), group, register % used)
     }
 
-    /// For sums.
+    /// For an accumulator.
     pub fn in_unit(self, Word { line, index }: Word) -> Slot {
         let (run, groups) = (self.run(), self.unit.groups());
         Slot {
@@ -118,9 +118,9 @@ impl Layout {
     pub fn in_ptx(self, Word { line, index }: Word) -> Slot {
         let (down, tile) = (self.lines / 8, line / 8);
         let (register, member) = match self.role {
-            Role::A | Role::PackedSums => (index / 4 * down + tile, index % 4),
+            Role::A | Role::PackedAccumulator => (index / 4 * down + tile, index % 4),
             Role::B => (tile * self.words / 4 + index / 4, index % 4),
-            Role::Sums => ((index / 8 * down + tile) * 2 + index % 2, index % 8 / 2),
+            Role::Accumulator => ((index / 8 * down + tile) * 2 + index % 2, index % 8 / 2),
         };
         Slot { register, lane: line % 8 * 4 + member }
     }

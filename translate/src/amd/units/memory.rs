@@ -4,13 +4,11 @@ use super::addresses::{self, Linear, ONE};
 use super::layout::{Layout, Slot, Word};
 use super::place::{Place, Placer};
 use super::tables::{self, Table};
-use crate::passes::structure::TOGETHER;
-use crate::ssa::Editor;
-use anywarp_ptx::ir::IntegerOp::{Add, MulLo};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    Access, Consistency, ControlOp, Instruction, IntType, MatrixOp, MemoryOp, Op, Space, WarpOp,
-    Width,
+use crate::ir::IntegerOp::{Add, MulLo};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Access, Consistency, ControlOp, Editor, Instruction, IntType, LaneOp, MatrixOp, MemoryOp, Op,
+    Space, Width,
 };
 use indexmap::IndexSet;
 
@@ -29,15 +27,15 @@ fn may_change_memory(op: Op) -> bool {
             matches!(op, MemoryOp::Store(_) | MemoryOp::Atomic(_) | MemoryOp::Fence(..))
         }
         Op::Control(op) => !matches!(op, ControlOp::Special(_)),
-        _ => false,
+        _ => op.reports_failure(),
     }
 }
 
 /// Lanes now access each other's words, which LLVM must not reorder with their own.
 fn ordered<T>(editor: &mut Editor<'_>, accesses: impl FnOnce(&mut Editor<'_>) -> T) -> T {
-    editor.emit(Op::Warp(WarpOp::Sync), &[], &[TOGETHER]);
+    editor.emit(Op::Lanes(LaneOp::SyncConverged), &[], &[]);
     let result = accesses(editor);
-    editor.emit(Op::Warp(WarpOp::Sync), &[], &[TOGETHER]);
+    editor.emit(Op::Lanes(LaneOp::SyncConverged), &[], &[]);
     result
 }
 
@@ -150,7 +148,7 @@ impl Placer<'_> {
         let loads =
             Vec::from_iter(sources.iter().map(|&(place, index)| (self.instruction(place), index)));
         if loads.iter().all(|(load, _)| matches!(load.op, Op::Matrix(MatrixOp::Load(_)))) {
-            return (!layout.is_sums()).then(|| {
+            return (!layout.is_accumulator()).then(|| {
                 ordered(&mut self.editor(place), |editor| load_rows(editor, layout, &loads))
             });
         }

@@ -10,12 +10,11 @@ mod place;
 mod shapes;
 mod tables;
 
-use crate::gpu::plan::{Barrier, Form, Plan};
+use crate::gpu::plan::{Form, Plan};
+use crate::ir::{Body, MatrixOp, MatrixType, Op, Product, ProductMode, Tiles, WARP_SIZE};
 use crate::passes::matrix::{self, Style};
-use crate::passes::{self, structure};
-use crate::ssa::Kernel;
+use crate::passes::{self, Pass, structure};
 use anywarp_contract::amd::{MAX_WORK_ITEMS, Packing};
-use anywarp_ptx::ir::{MatrixOp, MatrixType, Op, Product, ProductMode, Tiles, WARP_SIZE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unit {
@@ -53,7 +52,7 @@ impl Unit {
         }
     }
 
-    fn sum_registers(self) -> usize {
+    fn accumulator_registers(self) -> usize {
         16 / self.groups()
     }
 
@@ -74,7 +73,7 @@ impl Unit {
 
     /// The kernel with its products on this unit and no other matrix operation left, if it has any
     /// such product and its warps can run in lock step.
-    pub fn adapt(self, kernel: &Kernel, threads: u32, style: Style) -> Option<(Kernel, Plan)> {
+    pub fn adapt(self, kernel: &Body, threads: u32, style: Style) -> Option<(Body, Plan)> {
         let takes = |op| matches!(op, MatrixOp::Multiply(product) if self.multiplies(product));
         let has_product =
             kernel.instructions().any(|it| matches!(it.op, Op::Matrix(op) if takes(op)));
@@ -85,16 +84,16 @@ impl Unit {
         let mut kernel = kernel.clone();
         let loads_rows = |op| matches!(op, MatrixOp::Load(Tiles { transposed: false, .. }));
         matrix::expand(&mut kernel, style, |op| takes(op) || loads_rows(op));
-        let plan = Plan::make(&mut kernel, threads, Barrier::Waves, |_| Form::LockStep);
+        let plan = Plan::make(&mut kernel, threads, super::LIMITS, |_| Form::LockStep);
         // A barrier would count the mirroring lanes.
         if plan.form != Form::LockStep || (self == Self::Cdna3 && plan.barrier_votes) {
             return None;
         }
-        shapes::pair(&mut kernel);
+        kernel.run(Pass::PairProducts, shapes::pair);
         structure::arrange_loops(&mut kernel);
-        place::products(&mut kernel, self);
+        kernel.run(Pass::MatrixUnits, |it| place::products(it, self));
         passes::optimise(&mut kernel);
-        matrix::expand(&mut kernel, style, |op| matches!(op, MatrixOp::Unit(_)));
+        matrix::expand(&mut kernel, style, |_| false);
         Some((kernel, plan))
     }
 }

@@ -1,17 +1,26 @@
 //! Replaces each product, and converts between the layouts only where a value is needed in both.
+//!
+//! First each product's result, and each phi that only passes results on, gets registers in the
+//! unit's layout: it is held. Each operand is then taken from a held fragment, or loaded again in the
+//! unit's layout, or at last read from other lanes. Any other use of a held value converts it back.
+//! So in this loop nothing is converted, and the store takes the held accumulator as it is:
+//!
+//! ```text
+//! c = 0; loop { a = load; b = load; c = mma(a, b, c) }; store c
+//! ```
 
 use super::Unit;
 use super::addresses::Addresses;
 use super::layout::Layout;
 use super::tables;
-use crate::gpu::divergence;
-use crate::passes::matrix::{Lanes, Style};
-use crate::ssa::cfg::{self, Dominators, Loops, Predecessors};
-use crate::ssa::{Editor, Kernel, Phi};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    BlockId, Instruction, MatrixOp, MemoryOp, Op, Product, Reg, UnitOp, WARP_SIZE, Width,
+use crate::analysis::lock_step;
+use crate::ir::Operand::{self, Imm};
+use crate::ir::cfg::{self, Dominators, Loops, Predecessors};
+use crate::ir::{
+    BlockId, Body, Editor, Instruction, MatrixOp, MemoryOp, Op, Phi, Product, Reg, UnitOp,
+    WARP_SIZE, Width,
 };
+use crate::passes::matrix::{Lanes, Style};
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -41,7 +50,7 @@ enum Definition {
 
 /// Edits a copy of the kernel, so that places keep their meaning.
 pub struct Placer<'a> {
-    pub kernel: &'a Kernel,
+    pub kernel: &'a Body,
     pub addresses: Addresses<'a>,
     pub removed: FxHashSet<Place>,
     unit: Unit,
@@ -58,7 +67,7 @@ pub struct Placer<'a> {
     held: IndexMap<Fragment, Vec<Operand>>,
     /// The held phis that still lack their incoming values.
     unfilled: Vec<usize>,
-    /// For a register of held sums: which those are, and which of their registers it is.
+    /// For a register of a held accumulator: which that is, and which of its registers it is.
     owners: FxHashMap<Reg, (usize, usize)>,
     /// Conversions so far, by their direction.
     to_unit: FxHashMap<Fragment, Vec<(Place, Vec<Operand>)>>,
@@ -66,9 +75,10 @@ pub struct Placer<'a> {
 }
 
 /// For a kernel from `structure::arrange_loops` whose products are at most 16 by 16.
-pub fn products(edited: &mut Kernel, unit: Unit) {
+pub fn products(edited: &mut Body, unit: Unit) {
     let kernel = &edited.clone();
-    let (mut whole, varying) = divergence::uniformity(kernel, WARP_SIZE);
+    let divergence = lock_step::uniformity(kernel, WARP_SIZE);
+    let mut whole = Vec::from_iter(divergence.flow.iter().map(|flow| flow.others.none()));
     let (mut definitions, mut products) = (FxHashMap::default(), Vec::new());
     for (id, block) in kernel.ids().zip(&kernel.blocks) {
         definitions.extend(
@@ -93,7 +103,7 @@ pub fn products(edited: &mut Kernel, unit: Unit) {
     let predecessors = cfg::predecessors(kernel);
     let mut placer = Placer {
         kernel,
-        addresses: Addresses::new(kernel, &varying),
+        addresses: Addresses::new(kernel, &divergence),
         removed: products.iter().map(|it| it.0).collect(),
         unit,
         dominators: Dominators::new(&predecessors),
@@ -114,14 +124,14 @@ pub fn products(edited: &mut Kernel, unit: Unit) {
         let results = placer.instruction(place).dst.iter().map(|&reg| reg.into()).collect();
         placer.hold((results, Layout::all(unit, product)[3]));
     }
-    placer.hold_phis_of_sums();
+    placer.hold_phis_of_accumulators();
     for (index, &(place, product)) in products.iter().enumerate() {
         placer.multiply(place, product, index);
     }
     while let Some(index) = placer.unfilled.pop() {
         placer.fill_phis(index);
     }
-    placer.store_sums();
+    placer.store_accumulators();
     placer.apply(edited);
 }
 
@@ -167,7 +177,7 @@ impl<'a> Placer<'a> {
     fn hold(&mut self, fragment: Fragment) -> usize {
         let (index, first, layout) = (self.held.len(), self.registers.len() as u32, fragment.1);
         self.registers.extend(vec![Width::B32; layout.registers()]);
-        for (register, reg) in fragment.0.iter().enumerate().filter(|_| layout.is_sums()) {
+        for (register, reg) in fragment.0.iter().enumerate().filter(|_| layout.is_accumulator()) {
             self.owners.entry(reg.reg().expect("it is a result")).or_insert((index, register));
         }
         self.held.insert(
@@ -198,8 +208,8 @@ impl<'a> Placer<'a> {
         }
     }
 
-    /// Follows sums through phis, so that they stay in the unit's layout until something needs them.
-    fn hold_phis_of_sums(&mut self) {
+    /// Follows accumulators through phis, which keeps them in the unit's layout until they are used.
+    fn hold_phis_of_accumulators(&mut self) {
         let mut takers = FxHashMap::<Operand, Vec<(BlockId, BlockId, Reg)>>::default();
         for (id, block) in self.kernel.ids().zip(&self.kernel.blocks) {
             for phi in &block.phis {
@@ -303,7 +313,7 @@ impl<'a> Placer<'a> {
         converted[register]
     }
 
-    /// Defines the held sums of this `index`.
+    /// Defines the held accumulator of this `index`.
     fn multiply(&mut self, place: Place, product: Product, index: usize) {
         let (unit, layouts) = (self.unit, Layout::all(self.unit, product));
         let fragments = product.fragments(&self.instruction(place).src);
@@ -312,32 +322,28 @@ impl<'a> Placer<'a> {
         let results = self.held[index].clone();
         let mut editor = self.editor(place);
         let mut lanes = Lanes::new(&mut editor, Style::default());
-        let mut sums = lanes.elements(product.c, &c);
-        let (used, factors) = (sums.len(), unit.factor_registers(product.a));
-        sums.resize(unit.sum_registers(), Imm(0));
+        let mut accumulator = lanes.elements(product.c, &c);
+        let (used, factors) = (accumulator.len(), unit.factor_registers(product.a));
+        accumulator.resize(unit.accumulator_registers(), Imm(0));
         let op = UnitOp::Multiply {
             a: product.b,
             b: product.a,
             factors: factors as u8,
-            sums: sums.len() as u8,
+            accumulator: accumulator.len() as u8,
         };
         for (a, b) in a.chunks(factors).zip(b.chunks(factors)) {
             let zeros = vec![Imm(0); factors - a.len()];
-            let src = [b, &zeros, a, &zeros, &sums].concat();
-            sums = lanes
-                .editor
-                .results(Op::Matrix(MatrixOp::Unit(op)), &src)
-                .into_iter()
-                .map(Operand::Reg)
-                .collect();
+            let src = [b, &zeros, a, &zeros, &accumulator].concat();
+            accumulator =
+                lanes.editor.results(Op::Unit(op), &src).into_iter().map(Operand::Reg).collect();
         }
-        sums.truncate(used);
-        for (result, sum) in results.into_iter().zip(lanes.narrow(product.d, sums)) {
+        accumulator.truncate(used);
+        for (result, sum) in results.into_iter().zip(lanes.narrow(product.d, accumulator)) {
             editor.assign(result.reg().expect("it is a register"), sum);
         }
     }
 
-    fn store_sums(&mut self) {
+    fn store_accumulators(&mut self) {
         let mut stores = FxHashMap::<Operand, (Place, usize)>::default();
         for (block, contents) in self.kernel.ids().zip(&self.kernel.blocks) {
             for (index, instruction) in contents.instructions.iter().enumerate() {
@@ -349,7 +355,7 @@ impl<'a> Placer<'a> {
             }
         }
         for ((registers, layout), held) in
-            self.held.clone().into_iter().filter(|it| it.0.1.is_sums())
+            self.held.clone().into_iter().filter(|it| it.0.1.is_accumulator())
         {
             let own = registers
                 .iter()
@@ -360,7 +366,7 @@ impl<'a> Placer<'a> {
         }
     }
 
-    fn apply(mut self, edited: &mut Kernel) {
+    fn apply(mut self, edited: &mut Body) {
         for (id, block) in self.kernel.ids().zip(&mut edited.blocks) {
             for (from, value) in block.phis.iter_mut().flat_map(|phi| &mut phi.incoming) {
                 *value = self.in_ptx(*value, self.end_of(*from));

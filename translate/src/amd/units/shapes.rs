@@ -1,7 +1,6 @@
 //! Brings products close to the units' 16 by 16.
 
-use crate::ssa::Kernel;
-use anywarp_ptx::ir::{Instruction, MatrixOp, Op, Product};
+use crate::ir::{Body, Instruction, MatrixOp, Op, Product};
 
 /// How far apart two products may be, in instructions, to be joined.
 const REACH: usize = 256;
@@ -14,7 +13,7 @@ fn product_of(instruction: &Instruction) -> Option<Product> {
 }
 
 /// Joins two products of 8 columns that share their A.
-pub fn pair(kernel: &mut Kernel) {
+pub fn pair(kernel: &mut Body) {
     for block in &mut kernel.blocks {
         let mut slots: Vec<_> =
             std::mem::take(&mut block.instructions).into_iter().map(Some).collect();

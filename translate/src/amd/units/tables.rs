@@ -1,10 +1,9 @@
 //! Values that depend on the lane alone, and moves between lanes that they steer.
 
 use super::layout::Slot;
-use crate::ssa::Editor;
-use anywarp_ptx::ir::IntegerOp::{Add, And, Compare, MulLo, Shr};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{IntType, MatrixOp, Op, Relation, UnitOp, Width};
+use crate::ir::IntegerOp::{Add, And, Compare, MulLo, Shr};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{Editor, IntType, Op, Relation, UnitOp, Width};
 use std::collections::BTreeSet;
 
 /// A value for each lane of the wave.
@@ -19,8 +18,7 @@ pub fn emit(editor: &mut Editor<'_>, width: Width, table: &[u64]) -> Operand {
             terms[lane] = terms[lane].wrapping_sub(terms[lane ^ bit]) & width.mask();
         }
     }
-    let (int, lane) =
-        (IntType::unsigned(width), editor.value(Op::Matrix(MatrixOp::Unit(UnitOp::Lane)), &[]));
+    let (int, lane) = (IntType::unsigned(width), editor.value(Op::Unit(UnitOp::Lane), &[]));
     let mut sum = Imm(terms[0] & width.mask());
     for bits in 1..terms.len() {
         let factor = terms[bits];
@@ -59,9 +57,7 @@ pub fn gather(editor: &mut Editor<'_>, registers: &[Operand], wanted: &[Slot]) -
     let mut result = None;
     for index in BTreeSet::from_iter(choices) {
         let value = match registers[index as usize] {
-            held @ Operand::Reg(_) if !stays => {
-                editor.value(Op::Matrix(MatrixOp::Unit(UnitOp::Read)), &[held, lane])
-            }
+            held @ Operand::Reg(_) if !stays => editor.value(Op::Unit(UnitOp::Read), &[held, lane]),
             same => same,
         };
         let chosen = editor.u32(Compare(Relation::Eq), choice, Imm(index));

@@ -2,9 +2,9 @@
 
 use super::Emitter;
 use super::registers::Held;
+use crate::ir::Space;
 use crate::llvm::Type;
 use anywarp_contract::cpu::{Accesses, Helpers, Region};
-use anywarp_ptx::ir::Space;
 use std::mem::offset_of;
 
 impl Emitter<'_, '_> {

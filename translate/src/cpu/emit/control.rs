@@ -1,13 +1,12 @@
-//! Blocks and branches, in the order that `cpu::flow` describes.
+//! Blocks and branches, in the order that the divergence analysis describes.
 
 use super::Emitter;
 use super::lanes::Mask;
-use crate::cpu::flow::Others;
+use crate::analysis::divergence::flow::Others;
+use crate::ir::cfg::{self, Loops};
+use crate::ir::{BlockId, Terminator, Width};
 use crate::llvm::{Label, Value};
-use crate::passes::structure::is_exit;
-use crate::ssa::cfg::{self, Loops};
 use anywarp_contract::cpu;
-use anywarp_ptx::ir::{BlockId, Terminator, Width};
 use std::mem::offset_of;
 
 impl<'a> Emitter<'a, '_> {
@@ -42,7 +41,7 @@ impl<'a> Emitter<'a, '_> {
     /// Where control goes once the running lanes have been sent to `targets`.
     pub(super) fn next(&self, targets: &[BlockId]) -> Label {
         self.others()
-            .next(self.input.kernel, targets)
+            .next(&self.input.analysis.flow, targets)
             .map_or(self.finish, |id| self.labels[id.index()])
     }
 
@@ -80,8 +79,8 @@ impl<'a> Emitter<'a, '_> {
     fn terminator(&self, terminator: Terminator) {
         let (b, mask) = (self.b, self.mask.bits);
         match terminator {
-            Terminator::Jump(target) => match self.input.analysis.flow[target.index()].pause {
-                Some(pause) => self.pause(pause, target),
+            Terminator::Jump(target) => match self.input.analysis.flow[target.index()].wait {
+                Some(wait) => self.suspend(wait, target),
                 None => self.go(target),
             },
             Terminator::Branch { condition, if_true, if_false } => {
@@ -133,7 +132,7 @@ impl<'a> Emitter<'a, '_> {
 
     fn send(&self, lanes: Value, target: BlockId) {
         let (b, block) = (self.b, &self.input.kernel.blocks[target.index()]);
-        if is_exit(block) {
+        if block.is_exit() {
             return self.exit(lanes);
         }
         let joins = self.others().waiting.contains(&target);

@@ -1,20 +1,19 @@
 //! The kernel's two functions: one runs a warp from a point, and the entry calls it.
 
 use super::lanes::Mask;
-use super::pause::{AT_TURN, PATIENCE};
 use super::registers::Registers;
+use super::suspend::{AT_YIELD, PATIENCE};
 use super::{Emitter, Input, LANES, Variables};
-use crate::cpu::flow::Pause;
+use crate::analysis::waiting::Wait;
+use crate::ir::{BlockId, MemoryOp, Op};
 use crate::llvm::{Builder, Function, IntPredicate, Type, Value};
-use crate::lower::Native;
 use anywarp_contract::cpu::{Block, Schedule, Warp};
-use anywarp_ptx::ir::{BlockId, MemoryOp, Op};
 use std::mem::offset_of;
 
 pub const ENTRY: &str = "kernel";
 
 /// What the warp function returns in place of a point, when no lane is left.
-const FINISHED: u32 = !AT_TURN;
+const FINISHED: u32 = !AT_YIELD;
 
 /// Each scattered access that is written out adds milliseconds of compile time.
 const MAX_INLINE_SCATTERED: usize = 8;
@@ -50,18 +49,19 @@ pub fn kernel(b: &Builder<'_>, input: &Input<'_>) {
         let frame = frame_of(warp);
         run(warp, frame, word(frame, offset_of!(Warp, resume_point)));
     } else if input.frame.points.len() == 1 {
-        // No warp pauses, so one frame serves them all and stays in the cache.
+        // No warp is suspended, so one frame serves them all and stays in the cache.
         each_warp(&|warp| run(warp, frames, b.i32(0)));
     } else {
         let slot = |warp| b.field(frame_of(warp), offset_of!(Warp, resume_point));
-        let has_turns = input.analysis.flow.iter().any(|flow| flow.pause == Some(Pause::Turn));
-        let is_at_turn =
-            |point| b.ne(b.and(point, u64::from(if has_turns { AT_TURN } else { 0 })), 0);
+        let has_yields =
+            input.analysis.flow.iter().any(|flow| flow.wait == Some(Wait::YieldToWarps));
+        let is_at_yield =
+            |point| b.ne(b.and(point, u64::from(if has_yields { AT_YIELD } else { 0 })), 0);
         b.repeat(&[b.int(Type::I1, 1), b.int(Type::I1, 0)], |state| {
-            let (first_round, turns_only) = (state[0], state[1]);
+            let (first_round, yields_only) = (state[0], state[1]);
             let unfinished = each_warp(&|warp| {
                 let point = b.select(first_round, b.i32(0), b.load(Type::I32, slot(warp), 4));
-                let stays = b.and(turns_only, b.not(is_at_turn(point)));
+                let stays = b.and(yields_only, b.not(is_at_yield(point)));
                 let next =
                     b.if_else(stays, || vec![point], || vec![run(warp, frame_of(warp), point)])[0];
                 b.store(next, slot(warp), 4);
@@ -69,13 +69,13 @@ pub fn kernel(b: &Builder<'_>, input: &Input<'_>) {
             });
             let again =
                 b.and(b.ne(unfinished, 0), b.eq(word(block, offset_of!(Block, trapped)), 0));
-            (vec![b.int(Type::I1, 0), is_at_turn(unfinished)], again)
+            (vec![b.int(Type::I1, 0), is_at_yield(unfinished)], again)
         });
     }
     b.ret(None);
 }
 
-/// `fn(block, frame, local memory, warp, point) -> the point at which the warp paused`.
+/// `fn(block, frame, local memory, warp, point) -> the point at which the warp is suspended`.
 fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
     let types = [Type::POINTER, Type::POINTER, Type::POINTER, Type::I32, Type::I32];
     let function = b.function("warp", Type::I32, &types);
@@ -103,7 +103,7 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
         waiting: input.kernel.ids().map(|_| word(b.i32(0))).collect(),
         running: word(lanes),
         alive: word(b.load(Type::I32, b.field(frame, offset_of!(Warp, alive)), 4)),
-        paused_at: word(b.i32(FINISHED)),
+        suspended_at: word(b.i32(FINISHED)),
         patience: word(b.i32(PATIENCE)),
         traded_values: b.variable(Type::I32.with_lanes(LANES)),
         traded_votes: b.variable(Type::I32),
@@ -112,7 +112,7 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
         Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
             super::memory::is_scattered(
                 access,
-                &input.analysis.shape(instruction.src[0], access.space.address_width()),
+                &input.analysis.fact(instruction.src[0], access.space.address_width()),
                 input,
             )
         }
@@ -121,7 +121,7 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
     let mut emitter = Emitter {
         b,
         input,
-        native: Native::cpu(input.level),
+        native: crate::cpu::native(input.level),
         block,
         frame,
         local,
@@ -149,7 +149,7 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
         if target.0 == 0 { b.jump(emitter.labels[0]) } else { emitter.resume(target) }
     }
     b.move_to(emitter.finish);
-    b.ret(Some(emitter.load_i32(emitter.variables.paused_at)));
+    b.ret(Some(emitter.load_i32(emitter.variables.suspended_at)));
     emitter.blocks();
     function
 }

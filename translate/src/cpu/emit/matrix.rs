@@ -2,12 +2,11 @@
 
 use super::registers::Held;
 use super::{Emitter, LANES, lanes};
+use crate::ir::{MatrixOp, Op, Operand, Space, Tiles, fold};
 use crate::llvm::{Type, Value};
 use crate::lower;
-use crate::passes::fold;
 use crate::passes::matrix::{self, Style};
 use anywarp_contract::cpu;
-use anywarp_ptx::ir::{MatrixOp, Op, Operand, Space, Tiles};
 use smallvec::SmallVec;
 
 /// A register of an expansion.
@@ -84,12 +83,12 @@ impl Emitter<'_, '_> {
         };
         for instruction in kernel.instructions() {
             let (op, dst) = (instruction.op, instruction.dst[0]);
-            let operands = instruction.src.iter().zip(op.signature().expect("not a call").src);
+            let operands = instruction.src.iter().zip(op.signature().src);
             let src: Vec<Known> = operands.map(|(&it, width)| read(&known, it, width)).collect();
             let varying = |vector| Known { vector, pattern: None };
             known[dst.index()] = Some(match (op, folded(op, &src)) {
                 (_, Some(pattern)) => constant(kernel.width(dst), pattern),
-                (Op::Warp(_), _) => {
+                (Op::Lanes(_), _) => {
                     let sources = src[1].pattern.expect("the lanes to read are fixed");
                     varying(b.permute(src[0].vector, sources.map(|lane| lane as u32)))
                 }

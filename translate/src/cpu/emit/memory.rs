@@ -5,19 +5,21 @@ use super::registers::{Components, Held};
 use super::scattered::{self, Heat};
 use super::windows::{Guard, Vectors};
 use super::{Emitter, Input, lanes};
-use crate::cpu::shape::{Affine, DIVISIONS, Shape, leader, leaders};
+use crate::analysis::divergence::shape::{Affine, DIVISIONS, Shape, leader, leaders};
 use crate::cpu::window::{self, Window};
-use crate::llvm::{AtomicOrdering, Element, IntPredicate, Merge, Synchronisation, Type, Value};
+use crate::ir::{Access, Atomic, Ordering, Scope, Space};
+use crate::llvm::{
+    AtomicOrdering, Element, IntPredicate, Merge, SyncScope, Synchronisation, Type, Value,
+};
 use crate::lower;
 use anywarp_contract::cpu;
-use anywarp_ptx::ir::{Access, Atomic, Ordering, Scope, Space};
 use smallvec::smallvec;
 use std::ops::Range;
 
 /// Keeps LLVM from moving accesses across it, and costs no instruction. x86 itself keeps loads
 /// and stores in the order that acquire and release need.
 const COMPILER_ONLY: Synchronisation =
-    Synchronisation { ordering: AtomicOrdering::SequentiallyConsistent, scope: "singlethread" };
+    Synchronisation { ordering: AtomicOrdering::SequentiallyConsistent, scope: SyncScope::Thread };
 
 /// Programs publish a flag and a value with one such access, so each lane's must stay whole.
 pub fn is_indivisible(access: Access) -> bool {
@@ -277,7 +279,7 @@ impl Emitter<'_, '_> {
                 if !private {
                     let synchronisation = Synchronisation {
                         ordering: AtomicOrdering::SequentiallyConsistent,
-                        scope: "",
+                        scope: SyncScope::System,
                     };
                     return vec![lower::atomic(
                         b,
@@ -305,7 +307,7 @@ impl Emitter<'_, '_> {
     pub(super) fn fence(&self, ordering: Ordering, scope: Scope) {
         let reaches_other_cores = ordering == Ordering::Sequential && scope != Scope::Block;
         self.b.fence(if reaches_other_cores {
-            Synchronisation { scope: "", ..COMPILER_ONLY }
+            Synchronisation { scope: SyncScope::System, ..COMPILER_ONLY }
         } else {
             COMPILER_ONLY
         });

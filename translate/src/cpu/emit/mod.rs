@@ -6,26 +6,25 @@ mod entry;
 mod lanes;
 mod matrix;
 mod memory;
-mod pause;
 mod quads;
 mod registers;
 mod scattered;
 mod shortcuts;
 mod special;
+mod suspend;
 mod warp;
 mod windows;
 
 pub use entry::{ENTRY, kernel};
 
-use super::analysis::Analysis;
+use super::Analysis;
 use super::frame::Frame;
-use super::shape::{Affine, Shape, leaders};
+use crate::analysis::divergence::shape::{Affine, Shape, leaders};
+use crate::analysis::waiting::Wait;
+use crate::ir::{BlockId, Body, ControlOp, FaultOp, Instruction, MemoryOp, Op, Program};
 use crate::llvm::{Builder, Label, Type, Value};
 use crate::lower::{self, Native};
-use crate::passes::structure::may_pause;
-use crate::ssa::Kernel;
 use anywarp_contract::{CpuLevel, cpu};
-use anywarp_ptx::ir::{BlockId, ControlOp, Instruction, MemoryOp, Op, Program};
 use indexmap::IndexSet;
 use lanes::Mask;
 use registers::{Held, Registers};
@@ -37,7 +36,7 @@ const LANES: u32 = cpu::LANES as u32;
 
 pub struct Input<'a> {
     pub program: &'a Program,
-    pub kernel: &'a Kernel,
+    pub kernel: &'a Body,
     pub analysis: &'a Analysis,
     pub frame: &'a Frame,
     pub level: CpuLevel,
@@ -46,7 +45,7 @@ pub struct Input<'a> {
     pub lanes: u32,
 }
 
-/// Writes the function that runs one warp until all of its lanes have paused or exited.
+/// Writes the function that runs one warp until all of its lanes are suspended or have exited.
 struct Emitter<'a, 'ctx> {
     b: &'a Builder<'ctx>,
     input: &'a Input<'a>,
@@ -77,15 +76,15 @@ struct Emitter<'a, 'ctx> {
 struct Variables {
     /// The lanes that wait at each block.
     waiting: Vec<Value>,
-    /// The lanes of this run that have neither paused nor exited.
+    /// The lanes of this run that are not suspended and have not exited.
     running: Value,
     /// The lanes of the warp that have not exited.
     alive: Value,
     /// What the function returns.
-    paused_at: Value,
+    suspended_at: Value,
     /// How many more chances to yield are passed up.
     patience: Value,
-    /// What a shuffle or a ballot that may pause works on.
+    /// What a shuffle or a ballot that may wait works on.
     traded_values: Value,
     traded_votes: Value,
 }
@@ -98,13 +97,13 @@ impl Emitter<'_, '_> {
         {
             return;
         }
-        let widths = instruction.op.signature().expect("calls are inlined").src;
-        // A pause has already handed over its instruction's operands, which may be gone by now.
+        let widths = instruction.op.signature().src;
+        // A wait has already handed over its instruction's operands, which may be gone by now.
         let operand = |index: usize| self.read(instruction.src[index], widths[index]);
         let operands = || (0..widths.len()).map(operand).collect::<Vec<_>>();
         let single = |values: &[Value]| values.iter().map(|&value| smallvec![value]).collect();
-        let traded = self.input.analysis.flow[self.current.index()].pause.is_some()
-            && may_pause(instruction);
+        let traded = self.input.analysis.flow[self.current.index()].wait.is_some()
+            && Wait::of(instruction.op).is_some();
         let mut shortcut = None;
         let results: Vec<SmallVec<[Value; 4]>> = match instruction.op {
             Op::Memory(MemoryOp::Load(access)) => {
@@ -117,12 +116,13 @@ impl Emitter<'_, '_> {
                 single(&[self.atomic(atomic, &operands(), is_read)])
             }
             Op::Memory(MemoryOp::Fence(ordering, scope)) => return self.fence(ordering, scope),
-            Op::Warp(op) => single(self.warp_operation(op, traded, operand).as_slice()),
+            Op::Lanes(op) => single(self.warp_operation(op, traded, operand).as_slice()),
             Op::Matrix(op) => single(&self.matrix(op, &operands())),
             Op::Control(ControlOp::Special(special)) => single(&[self.special(special)]),
             Op::Control(ControlOp::Barrier(kind)) => single(self.barrier_result(kind).as_slice()),
-            Op::Control(ControlOp::Sleep) => return,
-            Op::Control(ControlOp::Cause(cause)) => return self.note_trap(crate::fault_bit(cause)),
+            Op::Scheduling(_) => return,
+            Op::SpaceBase(space) => single(&[self.base_address(space)]),
+            Op::Fault(FaultOp::Cause(cause)) => return self.note_trap(cause.fault_bit()),
             Op::Control(ControlOp::Check { site, space, bytes }) => {
                 return self.check(site, space, bytes, &operand(0));
             }

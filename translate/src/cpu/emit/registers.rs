@@ -2,11 +2,11 @@
 
 use super::shortcuts::Shortcut;
 use super::{Emitter, Input, lanes};
+use crate::analysis::divergence::shape::{Affine, Shape, Wrap, leader, leaders};
 use crate::cpu::frame::{ALIGNMENT, SCALAR_BYTES};
-use crate::cpu::shape::{Affine, Shape, Wrap, leader, leaders};
+use crate::ir::{BlockId, Operand, Reg, Width};
 use crate::llvm::{Builder, Type, Value};
 use anywarp_contract::cpu;
-use anywarp_ptx::ir::{BlockId, Operand, Reg, Width};
 use smallvec::{SmallVec, smallvec};
 
 pub type Components = SmallVec<[Value; 4]>;
@@ -184,7 +184,7 @@ impl Slots {
     fn new(b: &Builder<'_>, input: &Input<'_>, reg: Reg) -> Self {
         let width = input.kernel.width(reg);
         Self(
-            component_types(&input.analysis.shape(reg.into(), width), width, input.lanes)
+            component_types(&input.analysis.fact(reg.into(), width), width, input.lanes)
                 .into_iter()
                 .map(|ty| (b.variable(ty), ty))
                 .collect(),
@@ -249,11 +249,11 @@ impl Registers {
 
 impl Emitter<'_, '_> {
     pub(super) fn result_shape(&self, reg: Reg) -> Shape {
-        self.input.analysis.shape(reg.into(), self.input.kernel.width(reg))
+        self.input.analysis.fact(reg.into(), self.input.kernel.width(reg))
     }
 
     pub(super) fn read(&self, operand: Operand, width: Width) -> Held {
-        let shape = self.input.analysis.shape(operand, width);
+        let shape = self.input.analysis.fact(operand, width);
         let components = operand.reg().map_or_else(SmallVec::new, |reg| {
             match (&self.registers.defined[reg.index()], self.input.frame.offsets[reg.index()]) {
                 (Some((home, components)), _) if *home == self.current => components.clone(),

@@ -5,11 +5,11 @@ use super::lanes::{self, Mask};
 use super::memory::is_indivisible;
 use super::registers::Held;
 use super::windows::{Guard, Vectors};
-use crate::cpu::shape::Affine;
+use crate::analysis::divergence::shape::Affine;
 use crate::cpu::window::{self, Window};
+use crate::ir::{Access, Width};
 use crate::llvm::{Builder, IntPredicate, Merge, Type, Value};
 use anywarp_contract::CpuLevel;
-use anywarp_ptx::ir::{Access, Width};
 
 /// An access, as its function sees it.
 #[derive(Clone, Copy)]

@@ -3,8 +3,8 @@
 
 use super::Emitter;
 use super::registers::Held;
+use crate::ir::{ConvertOp, Instruction, IntType, IntegerOp, Op, Relation, Width};
 use crate::llvm::{IntPredicate, Type, Value};
-use anywarp_ptx::ir::{ConvertOp, Instruction, IntType, IntegerOp, Op, Relation, Width};
 
 #[derive(Clone, Copy)]
 pub enum Shortcut {

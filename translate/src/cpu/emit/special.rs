@@ -2,10 +2,10 @@
 
 use super::registers::Held;
 use super::{Emitter, LANES, lanes};
+use crate::ir::{MemoryOp, Space, Special};
 use crate::llvm::{Element, IntPredicate, Type, Value};
 use anywarp_contract::cpu::{self, Block, Helpers};
 use anywarp_contract::launch::{self, Header};
-use anywarp_ptx::ir::{MemoryOp, Space, Special};
 use std::mem::offset_of;
 
 impl Emitter<'_, '_> {
@@ -62,7 +62,6 @@ impl Emitter<'_, '_> {
             Special::ThreadId(_) | Special::BlockSize(_) => {
                 unreachable!("these are constants by now")
             }
-            Special::PollLimit | Special::UnstartedBlocks => unreachable!("only a GPU has these"),
         }
     }
 
@@ -89,7 +88,6 @@ impl Emitter<'_, '_> {
             MemoryOp::GlobalAddress(index) => {
                 self.argument(Type::I64, launch::global_offset(index))
             }
-            MemoryOp::ToGeneric(space) => self.base_address(space),
             MemoryOp::IsSpace(space) => self.is_in(space, operands[0]),
             _ => unreachable!("`cpu::addresses` has replaced {op:?}"),
         }

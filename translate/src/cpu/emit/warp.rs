@@ -3,25 +3,25 @@
 use super::lanes::Mask;
 use super::registers::Held;
 use super::{Emitter, LANES, lanes};
+use crate::ir::LaneOp;
 use crate::llvm::{Type, Value};
 use anywarp_contract::CpuLevel;
-use anywarp_ptx::ir::WarpOp;
 
 impl Emitter<'_, '_> {
     /// By now the members are all here, or their offers have been `traded`.
     pub(super) fn warp_operation(
         &self,
-        op: WarpOp,
+        op: LaneOp,
         traded: bool,
         operand: impl Fn(usize) -> Held,
     ) -> Option<Value> {
         let b = self.b;
         match op {
-            WarpOp::ActiveMask => Some(self.mask.bits),
-            WarpOp::Sync => None,
-            WarpOp::Vote(_) if traded => Some(self.load_i32(self.variables.traded_votes)),
-            WarpOp::Vote(_) => Some(b.and(operand(0).bits(b), self.mask.bits)),
-            WarpOp::Shuffle(_) => {
+            LaneOp::ActiveMask => Some(self.mask.bits),
+            LaneOp::Sync | LaneOp::SyncConverged => None,
+            LaneOp::Ballot if traded => Some(self.load_i32(self.variables.traded_votes)),
+            LaneOp::Ballot => Some(b.and(operand(0).bits(b), self.mask.bits)),
+            LaneOp::Read | LaneOp::ReadConverged => {
                 let values = if traded {
                     b.load(Type::I32.with_lanes(LANES), self.variables.traded_values, 1)
                 } else {
@@ -32,8 +32,8 @@ impl Emitter<'_, '_> {
                     &operand(1),
                 ))
             }
-            WarpOp::MatchAny(_) | WarpOp::MatchAll(_) | WarpOp::Reduce(_) => {
-                unreachable!("a shared pass expands these")
+            LaneOp::Reduce(_) | LaneOp::Scan(_) => {
+                unreachable!("only a target with reductions looks for them")
             }
         }
     }

@@ -2,11 +2,12 @@
 //!
 //! Intel's GPU compiler drops LLVM's `fence`, and makes a plain access of an atomic or volatile one.
 
-use crate::gpu::hardware::BLOCK_SCOPE;
 use crate::intel::builtins::{self, ALL_MEMORY, SCOPES, convergent};
 use crate::llvm::AtomicOrdering::{self, Acquire, AcquireRelease, Monotonic, Release};
 use crate::llvm::IntPredicate::{UGT, ULT};
-use crate::llvm::{AtomicRMWBinOp, Builder, Element, Opcode, Synchronisation, Type, Value};
+use crate::llvm::{
+    AtomicRMWBinOp, Builder, Element, Opcode, SyncScope, Synchronisation, Type, Value,
+};
 
 /// The widest access that SPIR-V can make atomic.
 const ATOMIC_BITS: u32 = 64;
@@ -17,7 +18,8 @@ pub fn run(b: &Builder) {
         let opcode = b.opcode(instruction).expect("this is an instruction");
         let volatile =
             matches!(opcode, Opcode::LLVMLoad | Opcode::LLVMStore) && b.is_volatile(instruction);
-        let observed = volatile.then_some(Synchronisation { ordering: Monotonic, scope: "" });
+        let observed =
+            volatile.then_some(Synchronisation { ordering: Monotonic, scope: SyncScope::System });
         if let Some(sync) = b.synchronisation(instruction, &SCOPES).or(observed) {
             b.move_before(instruction);
             rewrite(b, instruction, opcode, sync);
@@ -37,7 +39,7 @@ fn rewrite(b: &Builder, instruction: Value, opcode: Opcode, mut sync: Synchronis
         _ => (operands[0], operands[1].ty),
     };
     if pointer.ty == builtins::LOCAL_POINTER {
-        sync.scope = BLOCK_SCOPE;
+        sync.scope = SyncScope::Block;
     }
     let fence = |ordering| builtins::fence(b, Synchronisation { ordering, ..sync }, ALL_MEMORY);
     let bits = ty.bits() * ty.lanes;
@@ -85,7 +87,7 @@ struct Cell<'a, 'ctx> {
     before: Value,
     pointer: Value,
     ty: Type,
-    scope: &'static str,
+    scope: SyncScope,
 }
 
 impl Cell<'_, '_> {
@@ -169,7 +171,7 @@ impl Cell<'_, '_> {
         update: impl Fn(Value, &[Value]) -> Value,
     ) -> Value {
         let (b, arguments) = (self.b, [&[self.pointer], operands].concat());
-        let name = format!("atomic.{name}.{}", self.scope);
+        let name = format!("atomic.{name}.{}", self.scope.name());
         let function = b.outlined(&name, self.ty, &arguments, |params| {
             b.flag(b.current_function(), None, "alwaysinline");
             let (word, position) = Self { pointer: params[0], ..self }.word();

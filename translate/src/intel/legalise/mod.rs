@@ -19,7 +19,7 @@ const SIMPLIFY: &str = "always-inline,function(sroa,scalarizer,early-cse,\
 const TIDY: &str = "function(instsimplify,early-cse,adce,fix-irreducible),globaldce";
 
 pub fn run(machine: &Machine, b: &Builder) -> Result<(), CompileError> {
-    crate::dump("built.ll", || b.text());
+    crate::instrument::dump("built.ll", || b.text());
     atomics::run(b);
     // The optimiser would make more kinds of operation on wide integers, and it makes narrow ones.
     integers::run(b);

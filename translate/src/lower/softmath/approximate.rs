@@ -1,11 +1,10 @@
 //! The `.approx` functions. The polynomials interpolate at Chebyshev nodes.
 
 use super::{Format, abs, as_bits, as_float, is, is_nan, scaled};
+use crate::ir::Approximation;
 use crate::llvm::FloatPredicate::{OEQ, OGT, OLT};
 use crate::llvm::{Builder, Element, Value};
-use crate::lower::{Family, Native, outlined, x86};
-use anywarp_contract::CpuLevel;
-use anywarp_ptx::ir::Approximation;
+use crate::lower::{Native, outlined};
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
 
 /// `(2^x - 1) / x` for `|x| <= 1/2`.
@@ -35,9 +34,6 @@ const TANH: [f64; 4] = [1.0, -1.0 / 3.0, 2.0 / 15.0, -17.0 / 315.0];
 /// Adding this to a small f32 rounds it to a whole number, which the sum's lowest bits then hold.
 const ROUNDER: f64 = (3 << 22) as f64;
 
-/// The square of this lifts every f32 subnormal into the normal range.
-const ROOT_SCALE: f64 = 4096.0;
-
 /// With `ftz`, `x` is not subnormal and the caller flushes the result.
 pub fn approximate(
     b: &Builder,
@@ -46,7 +42,7 @@ pub fn approximate(
     x: Value,
     ftz: bool,
 ) -> Value {
-    let (math, amd) = (Math { b, native }, native.family == Family::Amd);
+    let math = Math { b, native };
     if x.ty.element == Element::F64 && ftz {
         // These forms work on the upper 32 bits alone.
         let upper = |x| as_float(b, b.and(as_bits(b, x), u64::MAX << 32));
@@ -56,20 +52,14 @@ pub fn approximate(
     }
     let long =
         |name, body: &dyn Fn(Value) -> Value| outlined(b, name, Element::F32, &[x], |x| body(x[0]));
-    let (single, intel) = (x.ty.element == Element::F32, native.family == Family::Intel);
+    if let Some(result) = native.instructions.approximate(b, function, x, ftz) {
+        return result;
+    }
     match function {
-        Approximation::Rcp if amd && ftz => b.lanewise("amdgcn.rcp", &[x]),
-        Approximation::Sqrt if amd && ftz => b.lanewise("amdgcn.sqrt", &[x]),
-        Approximation::Rsqrt if amd && ftz => b.lanewise("amdgcn.rsq", &[x]),
-        Approximation::Sqrt if amd && single => math.root("amdgcn.sqrt", x, 1.0 / ROOT_SCALE),
-        Approximation::Rsqrt if amd && single => math.root("amdgcn.rsq", x, ROOT_SCALE),
-        // OpenCL's `native_` functions promise no bound, and the CPU runtime's miss PTX's.
-        Approximation::Rsqrt if intel && single => b.compute_opencl("rsqrt", x.ty, &[x]),
         Approximation::Rcp => b.fdiv(b.float(x.ty, 1.0), x),
         Approximation::Sqrt => b.lanewise("sqrt", &[x]),
         Approximation::Rsqrt => math.rsqrt(x),
         Approximation::Ex2 => math.exp2(x),
-        Approximation::Lg2 if amd => b.lanewise("log2", &[x]),
         Approximation::Lg2 => long("lg2", &|x| math.log2(x)),
         Approximation::Sin => long("sin", &|x| math.sine(x, 0)),
         Approximation::Cos => long("cos", &|x| math.sine(x, 1)),
@@ -79,9 +69,8 @@ pub fn approximate(
 
 /// `div.approx`: a divisor whose reciprocal is subnormal counts as infinite.
 pub fn approximate_quotient(b: &Builder, native: &Native, x: Value, y: Value, ftz: bool) -> Value {
-    if native.family == Family::Amd && ftz {
-        // The instruction flushes its result, but LLVM would not for a constant.
-        return b.fmul(x, b.lanewise("amdgcn.rcp", &[b.opaque(y)]));
+    if let Some(quotient) = native.instructions.approximate_quotient(b, x, y, ftz) {
+        return quotient;
     }
     let huge = is(b, abs(b, y), OGT, 1.0 / f64::from(f32::MIN_POSITIVE));
     b.fdiv(x, b.select(huge, scaled(b, y, f64::INFINITY), y))
@@ -120,21 +109,11 @@ impl Math<'_, '_> {
         (b.fsub(sum, rounder), b.sub(as_bits(b, sum), as_bits(b, rounder)))
     }
 
-    /// An instruction that takes no subnormals. `undo` corrects its result for a scaled one.
-    fn root(self, instruction: &str, x: Value, undo: f64) -> Value {
-        let (b, tiny) = (self.b, is(self.b, x, OLT, f32::MIN_POSITIVE.into()));
-        let root =
-            b.lanewise(instruction, &[b.select(tiny, scaled(b, x, ROOT_SCALE * ROOT_SCALE), x)]);
-        b.select(tiny, scaled(b, root, undo), root)
-    }
-
     fn rsqrt(self, x: Value) -> Value {
         let (b, one) = (self.b, self.b.float(x.ty, 1.0));
-        // Refining the coarser estimate of AVX2 to the bound takes longer than dividing.
-        if self.native.family != Family::X86(CpuLevel::Avx512) || x.ty.element != Element::F32 {
+        let Some(estimate) = self.native.instructions.rsqrt_estimate(b, x) else {
             return b.fdiv(one, b.lanewise("sqrt", &[x]));
-        }
-        let estimate = x86::rsqrt_estimate(b, x);
+        };
         let error = self.multiply_add(b.fneg(b.fmul(x, estimate)), estimate, one);
         let step = scaled(b, estimate, 0.5);
         // For zero and infinity the estimate is exact, and its error is NaN.
@@ -143,7 +122,7 @@ impl Math<'_, '_> {
 
     fn exp2(self, x: Value) -> Value {
         let b = self.b;
-        if matches!(self.native.family, Family::Amd | Family::Intel) {
+        if self.native.exp2 {
             return b.lanewise("exp2", &[x]);
         }
         // At the lower bound both factors below are zero, which is quicker than an underflow.

@@ -4,15 +4,11 @@ use super::double_fma::{Finish, double_fma};
 use super::format::to_single;
 use super::rounded::Rounded;
 use super::{Format, abs, as_bits, as_float, is};
+use crate::ir::FloatOp;
+use crate::ir::Rounding::{self, Down, NearestEven};
 use crate::llvm::FloatPredicate::{OEQ, OGE, OLT};
 use crate::llvm::{Builder, Element, Type, Value};
-use crate::lower::{Family, Native, outlined, x86};
-use anywarp_contract::CpuLevel;
-use anywarp_ptx::ir::Rounding::{self, Down, NearestEven};
-
-fn has_directed_rounding(native: &Native) -> bool {
-    native.family == Family::X86(CpuLevel::Avx512)
-}
+use crate::lower::{Native, outlined};
 
 fn is_single(x: Value) -> bool {
     x.ty.element == Element::F32
@@ -40,7 +36,9 @@ fn signed_sum(
 pub fn add(b: &Builder, native: &Native, x: Value, y: Value, rounding: Rounding) -> Value {
     match rounding {
         NearestEven => b.fadd(x, y),
-        _ if has_directed_rounding(native) => x86::with_rounding(b, "add", &[x, y], rounding),
+        _ if native.directed_rounding => {
+            native.instructions.rounded(b, FloatOp::Add, &[x, y], rounding)
+        }
         _ => signed_sum(b, [x, y], rounding, |sum, rounding| sum.round(b, rounding)),
     }
 }
@@ -48,7 +46,9 @@ pub fn add(b: &Builder, native: &Native, x: Value, y: Value, rounding: Rounding)
 pub fn multiply(b: &Builder, native: &Native, x: Value, y: Value, rounding: Rounding) -> Value {
     match rounding {
         NearestEven => b.fmul(x, y),
-        _ if has_directed_rounding(native) => x86::with_rounding(b, "mul", &[x, y], rounding),
+        _ if native.directed_rounding => {
+            native.instructions.rounded(b, FloatOp::Mul, &[x, y], rounding)
+        }
         _ if is_single(x) => to_single(b, b.fmul(double(b, x), double(b, y))).round(b, rounding),
         _ => {
             let neutral = b.float(x.ty, if rounding == Down { 0.0 } else { -0.0 });
@@ -60,7 +60,9 @@ pub fn multiply(b: &Builder, native: &Native, x: Value, y: Value, rounding: Roun
 pub fn fma(b: &Builder, native: &Native, operands: [Value; 3], rounding: Rounding) -> Value {
     match rounding {
         NearestEven if native.fma => b.lanewise("fma", &operands),
-        _ if has_directed_rounding(native) => x86::with_rounding(b, "vfmadd", &operands, rounding),
+        _ if native.directed_rounding => {
+            native.instructions.rounded(b, FloatOp::Fma, &operands, rounding)
+        }
         _ if native.fma => {
             let name = format!("corrected_fma.{rounding:?}");
             outlined(b, &name, operands[0].ty.element, &operands, |x| {
@@ -123,7 +125,9 @@ pub fn fma_of_exact_product(b: &Builder, [x, y, z]: [Value; 3], rounding: Roundi
 pub fn divide(b: &Builder, native: &Native, x: Value, y: Value, rounding: Rounding) -> Value {
     match rounding {
         NearestEven => b.fdiv(x, y),
-        _ if has_directed_rounding(native) => x86::with_rounding(b, "div", &[x, y], rounding),
+        _ if native.directed_rounding => {
+            native.instructions.rounded(b, FloatOp::Div, &[x, y], rounding)
+        }
         _ if is_single(x) => to_single(b, b.fdiv(double(b, x), double(b, y))).round(b, rounding),
         _ => {
             let quotient = b.fdiv(x, y);
@@ -137,7 +141,9 @@ pub fn square_root(b: &Builder, native: &Native, x: Value, rounding: Rounding) -
     let root = |x| b.lanewise("sqrt", &[x]);
     match rounding {
         NearestEven => root(x),
-        _ if has_directed_rounding(native) => x86::with_rounding(b, "sqrt", &[x], rounding),
+        _ if native.directed_rounding => {
+            native.instructions.rounded(b, FloatOp::Sqrt, &[x], rounding)
+        }
         _ if is_single(x) => to_single(b, root(double(b, x))).round(b, rounding),
         _ => {
             let nearest = root(x);

@@ -1,11 +1,11 @@
 //! The f64 fused multiply-add in integer arithmetic, as no wider format can hold its result.
 
 use super::{Format, abs, as_bits, as_float, is};
+use crate::ir::Rounding;
 use crate::llvm::FloatPredicate::{OLT, UNE};
 use crate::llvm::IntPredicate::{SGT, SLT, UGT};
 use crate::llvm::{Builder, Type, Value};
 use crate::lower::outlined_by_lane;
-use anywarp_ptx::ir::Rounding;
 
 const DOUBLE: Format = Format::F64;
 

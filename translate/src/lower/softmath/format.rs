@@ -2,10 +2,10 @@
 
 use super::rounded::Rounded;
 use super::{as_bits, as_float, is_nan, scaled};
+use crate::ir::{FloatType, Rounding};
 use crate::llvm::IntPredicate::{SGT, SLT};
 use crate::llvm::{Builder, Element, Value};
 use crate::lower::{Native, outlined};
-use anywarp_ptx::ir::{FloatType, Rounding};
 
 /// Marks bits that are known not to be a subnormal f32.
 const FLUSHED: &str = "anywarp.flushed";

@@ -2,10 +2,10 @@
 
 use super::rounded::Rounded;
 use super::{Format, abs, scaled};
+use crate::ir::{FloatType, Rounding};
 use crate::llvm::FloatPredicate::{OGT, OLT};
 use crate::llvm::{Builder, Element, Value};
 use crate::lower::Native;
-use anywarp_ptx::ir::{FloatType, Rounding};
 
 pub fn round_to_integral(b: &Builder, native: &Native, x: Value, rounding: Rounding) -> Value {
     if native.round_to_integral {

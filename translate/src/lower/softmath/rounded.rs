@@ -1,9 +1,9 @@
 //! Any rounding, from the nearest number and the side of it on which the exact value lies.
 
 use super::{as_bits, as_float};
+use crate::ir::Rounding;
 use crate::llvm::FloatPredicate::{OGT, OLT};
 use crate::llvm::{Builder, IntPredicate, Value};
-use anywarp_ptx::ir::Rounding;
 
 #[derive(Clone, Copy)]
 pub struct Rounded {

@@ -2,10 +2,10 @@
 
 use super::Inliner;
 use super::recursion::{STACK_ALIGN, TOO_MUCH};
-use crate::ssa::Editor;
-use anywarp_ptx::ir::IntegerOp::{Add, And, Min};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{BlockId, Function, Instruction, MemoryOp, Op, Reg, StackOp, Width};
+use crate::ir::IntegerOp::{Add, And, Min};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{BlockId, Editor, Function, Instruction, MemoryOp, Reg, StackOp, Width};
+use anywarp_ptx::ir as ptx;
 
 pub fn round_up(editor: &mut Editor<'_>, value: Operand, align: u32) -> Operand {
     let raised = editor.u32(Add, value, Imm((align - 1).into()));
@@ -15,7 +15,7 @@ pub fn round_up(editor: &mut Editor<'_>, value: Operand, align: u32) -> Operand 
 impl Inliner<'_> {
     /// Keeps the top of the stack in a new register, if `function` moves it.
     pub(super) fn save_top(&mut self, block: BlockId, function: &Function) -> Option<Reg> {
-        function.instructions().any(|it| matches!(it.op, Op::Memory(MemoryOp::Stack(_)))).then(
+        function.instructions().any(|it| matches!(it.op, ptx::Op::Memory(MemoryOp::Stack(_)))).then(
             || {
                 let (top, saved) = (self.stack().top, self.kernel.new_register(Width::B32));
                 self.kernel.append_to(block).assign(saved, top.into());

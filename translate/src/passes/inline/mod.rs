@@ -4,15 +4,17 @@ mod alloca;
 mod frames;
 mod recursion;
 
-use crate::ssa::{Block, Kernel};
+use crate::ir::{
+    Block, BlockId, Body, ControlOp, FaultOp, Instruction, MemoryOp, Op, Operand, Position,
+    Program, Reg, SchedulingOp, Terminator, TrapCause,
+};
 use anywarp_contract::launch::MAX_VARIABLE_ALIGNMENT;
 use anywarp_contract::{CompileError, DEFAULT_STACK_BYTES, MAX_LOCAL_BYTES};
-use anywarp_ptx::ir::{
-    BlockId, ControlOp, Instruction, MemoryOp, Op, Operand, Program, Reg, Terminator,
-};
+use anywarp_ptx::ir as ptx;
 use anywarp_ptx::limits::INSTRUCTIONS as MAX_INSTRUCTIONS;
 use frames::Frame;
 use recursion::{Link, Stack};
+use smallvec::SmallVec;
 use std::rc::Rc;
 
 /// A local variable's function, and its index there. Copies with one owner can share memory,
@@ -42,29 +44,37 @@ impl StackRoom {
     }
 }
 
-pub fn inline(program: &Program, stack: StackRoom) -> Result<(Kernel, Vec<Owner>), CompileError> {
+/// Replaces `kernel` with the program. Returns the owner of each local variable.
+pub fn inline(
+    kernel: &mut Body,
+    program: &Program,
+    stack: StackRoom,
+) -> Result<Vec<Owner>, CompileError> {
     let functions = program.functions.iter().zip(program.recursive_functions());
     let frames = functions.map(|(function, recurses)| recurses.then(|| Frame::of(function).into()));
     let mut inliner = Inliner {
         program,
         frames: frames.collect(),
         stack_bytes: stack.bytes(program),
-        kernel: Kernel::default(),
+        kernel: Body::default(),
         owners: Vec::new(),
         active: Vec::new(),
         stack: None,
         size: 0,
     };
     let entry = inliner.kernel.add_block(Block::new(Vec::new(), Terminator::Exit));
-    let call = Instruction {
-        op: Op::Call(0),
-        dst: Default::default(),
-        src: Default::default(),
-        position: Default::default(),
-    };
-    inliner.expand(entry, 0, &call)?;
-    inliner.kernel.sort();
-    Ok((inliner.kernel, inliner.owners))
+    inliner.expand(entry, 0, &Call::default())?;
+    *kernel = inliner.kernel;
+    kernel.sort();
+    Ok(inliner.owners)
+}
+
+/// A call's results and arguments, in the kernel's registers.
+#[derive(Default)]
+struct Call {
+    dst: SmallVec<[Reg; 4]>,
+    src: SmallVec<[Operand; 3]>,
+    position: Position,
 }
 
 struct Inliner<'a> {
@@ -72,7 +82,7 @@ struct Inliner<'a> {
     /// For each recursive function, what it keeps on the stack.
     frames: Vec<Option<Rc<Frame>>>,
     stack_bytes: u32,
-    kernel: Kernel,
+    kernel: Body,
     owners: Vec<Owner>,
     /// The copies being written, the outermost first.
     active: Vec<Instance>,
@@ -101,7 +111,7 @@ impl Inliner<'_> {
         &mut self,
         caller: BlockId,
         callee: u32,
-        call: &Instruction,
+        call: &Call,
     ) -> Result<BlockId, CompileError> {
         if let Some(depth) = self.active.iter().position(|active| active.function == callee) {
             return Ok(self.call_again(caller, depth, call));
@@ -143,21 +153,29 @@ impl Inliner<'_> {
         for (id, block) in (0..).map(BlockId).zip(&function.blocks) {
             let mut current = block_id(id);
             for (index, original) in block.instructions.iter().enumerate() {
-                let mut instruction = original.clone();
-                instruction.dst.iter_mut().for_each(|reg| *reg = register(*reg));
-                instruction.src.iter_mut().for_each(|source| *source = operand(*source));
+                let dst = original.dst.iter().copied().map(register).collect();
+                let src = original.src.iter().copied().map(operand).collect();
+                let position = original.position;
+                if let ptx::Op::Call(inner) = original.op {
+                    self.active[depth].calling = (id.index(), index);
+                    current = self.expand(current, inner, &Call { dst, src, position })?;
+                    continue;
+                }
+                let op = Op::from_ptx(original.op).expect("it is not a call");
+                let mut instruction = Instruction { op, dst, src, position };
                 match (&mut instruction.op, &self.active[depth].link) {
-                    (&mut Op::Call(inner), _) => {
-                        self.active[depth].calling = (id.index(), index);
-                        current = self.expand(current, inner, &instruction)?;
-                        continue;
-                    }
                     (&mut Op::Memory(MemoryOp::Stack(op)), _) => {
                         current = self.use_stack(current, op, &instruction);
                         continue;
                     }
-                    // No target waits for the time that is asked for, and passes use it as a mark.
-                    (Op::Control(ControlOp::Sleep), _) => instruction.src[0] = Operand::Imm(0),
+                    // No target waits for the time that is asked for.
+                    (op @ Op::Control(ControlOp::Sleep), _) => {
+                        *op = Op::Scheduling(SchedulingOp::Yield);
+                        instruction.src.clear();
+                    }
+                    (op @ Op::Control(ControlOp::ForeignCall), _) => {
+                        *op = Op::Fault(FaultOp::Cause(TrapCause::ForeignFunction))
+                    }
                     (&mut Op::Memory(MemoryOp::LocalAddress(local)), Some(link))
                         if link.keeps(local) =>
                     {

@@ -1,17 +1,25 @@
 //! Turns a call of a function that is already active into a jump back to its inlined copy, with an
 //! explicit stack in local memory. No target then needs calls of its own.
+//!
+//! The call pushes the registers that are live after it, and numbers the place to return to. The
+//! copy's end compares that number with each such place:
+//!
+//! ```text
+//! f: ...; x = f(y); ...; ret      =>      f:    ...; push live, caller; caller = 1; jump f
+//!                                         back: pop live, caller; ...
+//!                                               if caller == 1 jump back, else leave the copy
+//! ```
 
-use super::Inliner;
 use super::alloca::round_up;
 use super::frames::Frame;
-use crate::ssa::{Block, Editor};
-use anywarp_contract::MAX_LOCAL_BYTES;
-use anywarp_ptx::ir::IntegerOp::{Add, Compare, Sub};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    Access, BlockId, Consistency, ControlOp, Function, Instruction, IntType, LocalVariable,
+use super::{Call, Inliner};
+use crate::ir::IntegerOp::{Add, Compare, Sub};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Access, Block, BlockId, Consistency, Editor, FaultOp, Function, IntType, LocalVariable,
     MemoryOp, Op, Reg, Relation, Space, Terminator, TrapCause, Width,
 };
+use anywarp_contract::MAX_LOCAL_BYTES;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -91,7 +99,7 @@ impl Inliner<'_> {
         self.kernel.locals.push(LocalVariable { size, align: STACK_ALIGN });
         self.owners.push((u32::MAX, 0));
         let overflow = self.kernel.add_block(Block::new(Vec::new(), Terminator::Trap));
-        let cause = Op::Control(ControlOp::Cause(TrapCause::StackOverflow));
+        let cause = Op::Fault(FaultOp::Cause(TrapCause::StackOverflow));
         self.kernel.append_to(overflow).emit(cause, &[], &[]);
         let editor = &mut self.kernel.append_to(BlockId(0));
         let top = editor.results(address, &[])[0];
@@ -151,12 +159,7 @@ impl Inliner<'_> {
     }
 
     /// Ends `caller` with a call of `self.active[depth]`. Returns the block in which it goes on.
-    pub(super) fn call_again(
-        &mut self,
-        caller: BlockId,
-        depth: usize,
-        call: &Instruction,
-    ) -> BlockId {
+    pub(super) fn call_again(&mut self, caller: BlockId, depth: usize, call: &Call) -> BlockId {
         // Every copy from the callee down to here will be overwritten.
         let mut saved = Vec::new();
         for active in &self.active[depth..] {

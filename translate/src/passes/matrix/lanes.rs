@@ -1,13 +1,11 @@
 //! Builds one matrix operation's instructions, none of them twice.
 
 use super::Style;
-use crate::passes::structure::TOGETHER;
-use crate::ssa::Editor;
-use anywarp_ptx::ir::IntegerOp::{And, Compare, Or, Shl, Shr};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    Clamp, ControlOp, ConvertOp, FloatMode, FloatOp, FloatType, IntType, IntegerOp, MatrixType, Op,
-    Relation, Rounding, ShuffleMode, Special, WarpOp, Width,
+use crate::ir::IntegerOp::{And, Compare, Or, Shl, Shr};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Clamp, ControlOp, ConvertOp, Editor, FloatMode, FloatOp, FloatType, IntType, IntegerOp, LaneOp,
+    MatrixType, Op, Relation, Rounding, Special, Width,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -39,8 +37,7 @@ impl<'a, 'e> Lanes<'a, 'e> {
     }
 
     pub fn read(&mut self, word: Operand, lane: Operand) -> Operand {
-        let shuffle = Op::Warp(WarpOp::Shuffle(ShuffleMode::Index));
-        self.compute(shuffle, &[word, lane, Imm(31), TOGETHER])
+        self.compute(Op::Lanes(LaneOp::ReadConverged), &[word, lane])
     }
 
     pub fn resize(&mut self, value: Operand, from: Width, to: Width) -> Operand {

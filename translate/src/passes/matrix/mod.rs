@@ -4,13 +4,13 @@ mod lanes;
 mod product;
 mod quad_pairs;
 
-use super::structure::{self, TOGETHER};
-use crate::ssa::{Block, Editor, Kernel};
-use anywarp_ptx::ir::IntegerOp::{Add, And, MulLo, Or, Shl, Shr};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{
-    Access, Consistency, Instruction, MatrixOp, MemoryOp, Op, Reg, Space, Terminator, Tiles,
-    WarpOp, Width,
+use super::Pass;
+use crate::analysis::waiting::Wait;
+use crate::ir::IntegerOp::{Add, And, MulLo, Or, Shl, Shr};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{
+    Access, Block, Body, Consistency, Editor, Instruction, LaneOp, MatrixOp, MemoryOp, Op, Reg,
+    Space, Terminator, Tiles, Width,
 };
 pub use lanes::Lanes;
 
@@ -24,9 +24,9 @@ pub struct Style {
 }
 
 /// Makes the whole warp meet before each run of matrix operations. They need not wait after that.
-pub fn gather_warps(kernel: &mut Kernel) {
+pub fn gather_warps(kernel: &mut Body) {
     let meeting = |position| Instruction {
-        op: Op::Warp(WarpOp::Sync),
+        op: Op::Lanes(LaneOp::Sync),
         dst: Default::default(),
         src: [Imm(u32::MAX.into())][..].into(),
         position,
@@ -37,7 +37,7 @@ pub fn gather_warps(kernel: &mut Kernel) {
             if matches!(instruction.op, Op::Matrix(_)) && !std::mem::replace(&mut together, true) {
                 block.instructions.push(meeting(instruction.position));
             }
-            if structure::may_pause(&instruction) {
+            if Wait::of(instruction.op).is_some() {
                 together = instruction == meeting(instruction.position);
             }
             block.instructions.push(instruction);
@@ -46,7 +46,13 @@ pub fn gather_warps(kernel: &mut Kernel) {
 }
 
 /// Expands the operations that the target does not keep, in a kernel from [`super::prepare`].
-pub fn expand(kernel: &mut Kernel, style: Style, keeps: impl Fn(MatrixOp) -> bool) {
+pub fn expand(kernel: &mut Body, style: Style, keeps: impl Fn(MatrixOp) -> bool) {
+    if kernel.run_if(Pass::Matrix, |it| spell_all(it, style, keeps)) {
+        super::optimise(kernel);
+    }
+}
+
+fn spell_all(kernel: &mut Body, style: Style, keeps: impl Fn(MatrixOp) -> bool) -> bool {
     let mut changed = false;
     kernel.rewrite(|editor, instruction| match instruction.op {
         Op::Matrix(op) if !keeps(op) => {
@@ -56,18 +62,15 @@ pub fn expand(kernel: &mut Kernel, style: Style, keeps: impl Fn(MatrixOp) -> boo
         }
         _ => editor.keep(instruction),
     });
-    if changed {
-        super::optimise(kernel);
-    }
+    changed
 }
 
-/// Emits `op` with no branch, and returns its results. Its shuffles are [`TOGETHER`], and the lanes
+/// Emits `op` with no branch, and returns its results. Its reads wait for nobody, and the lanes
 /// that they read depend on the lane's number alone.
 fn spell(editor: &mut Editor<'_>, style: Style, op: MatrixOp, src: &[Operand]) -> Vec<Operand> {
     let lanes = &mut Lanes::new(editor, style);
     match op {
         MatrixOp::Multiply(product) => product::multiply(lanes, product, src),
-        MatrixOp::Unit(_) => unreachable!("the target that made it keeps it"),
         MatrixOp::Transpose => vec![transpose(lanes, src[0])],
         MatrixOp::Load(tiles) => {
             let load = |tile| {
@@ -83,15 +86,15 @@ fn spell(editor: &mut Editor<'_>, style: Style, op: MatrixOp, src: &[Operand]) -
                 let (access, address) = word(lanes, tiles, tile, src[0]);
                 lanes.editor.emit(Op::Memory(MemoryOp::Store(access)), &[], &[address, value]);
             }
-            lanes.editor.emit(Op::Warp(WarpOp::Sync), &[], &[TOGETHER]);
+            lanes.editor.emit(Op::Lanes(LaneOp::SyncConverged), &[], &[]);
             Vec::new()
         }
     }
 }
 
 /// A kernel of just `op`, whose first registers are the operands, and its results.
-pub fn spell_alone(style: Style, op: MatrixOp) -> (Kernel, Vec<Operand>) {
-    let mut kernel = Kernel { registers: op.signature().src.to_vec(), ..Kernel::default() };
+pub fn spell_alone(style: Style, op: MatrixOp) -> (Body, Vec<Operand>) {
+    let mut kernel = Body { registers: op.signature().src.to_vec(), ..Body::default() };
     let src = Vec::from_iter((0..kernel.registers.len() as u32).map(|index| Reg(index).into()));
     let id = kernel.add_block(Block::new(Vec::new(), Terminator::Exit));
     let results = spell(&mut kernel.append_to(id), style, op, &src);

@@ -2,10 +2,10 @@
 
 use super::lanes::Lanes;
 use super::quad_pairs;
-use anywarp_ptx::ir::IntegerOp::{Add, AddSaturate, And, Dot4, Or, Popc, Shl, Shr, Xor};
-use anywarp_ptx::ir::MatrixType::{self, *};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{FloatMode, FloatOp, FloatType, IntType, Op, Product, ProductMode, Width};
+use crate::ir::IntegerOp::{Add, AddSaturate, And, Dot4, Or, Popc, Shl, Shr, Xor};
+use crate::ir::MatrixType::{self, *};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{FloatMode, FloatOp, FloatType, IntType, Op, Product, ProductMode, Width};
 
 pub fn multiply(lanes: &mut Lanes, product: Product, src: &[Operand]) -> Vec<Operand> {
     if let ProductMode::QuadPairs { a_by_row, b_by_row } = product.mode {
@@ -17,12 +17,12 @@ pub fn multiply(lanes: &mut Lanes, product: Product, src: &[Operand]) -> Vec<Ope
     let c = lanes.elements(product.c, c);
     let scale = scale_bits(product.a) + scale_bits(product.b);
     let adds_last = product.mode == ProductMode::Saturate || scale > 0;
-    let mut sums = if adds_last { vec![Imm(0); c.len()] } else { c.clone() };
+    let mut accumulator = if adds_last { vec![Imm(0); c.len()] } else { c.clone() };
 
     let (group, member) = (lanes.lane_bits(2, 3), lanes.lane_bits(0, 2));
     let (row, columns) = (lanes.u32(Shl, group, Imm(2)), lanes.u32(Shl, member, Imm(3)));
     for (step, quarter) in (0..depth).flat_map(|step| (0..4).map(move |quarter| (step, quarter))) {
-        for (index, sum) in sums.iter_mut().enumerate() {
+        for (index, sum) in accumulator.iter_mut().enumerate() {
             let (tile, odd) = (index / 2, index as u64 % 2);
             let holder = lanes.u32(Or, row, Imm(quarter));
             let xs = factors(lanes, product.a, a[step * down + tile % down], holder);
@@ -36,12 +36,12 @@ pub fn multiply(lanes: &mut Lanes, product: Product, src: &[Operand]) -> Vec<Ope
 
     if adds_last {
         let add = if product.mode == ProductMode::Saturate { AddSaturate } else { Add };
-        for (sum, c) in sums.iter_mut().zip(c) {
+        for (sum, c) in accumulator.iter_mut().zip(c) {
             let exact = lanes.compute(Op::Integer(Shr, IntType::S32), &[*sum, Imm(scale)]);
             *sum = lanes.compute(Op::Integer(add, IntType::S32), &[exact, c]);
         }
     }
-    lanes.narrow(product.d, sums)
+    lanes.narrow(product.d, accumulator)
 }
 
 /// A signed nibble keeps its sign by standing in the high half of a byte.

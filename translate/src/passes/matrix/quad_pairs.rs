@@ -2,9 +2,9 @@
 //! lanes 16 further on hold lines 4 to 7.
 
 use super::lanes::Lanes;
-use anywarp_ptx::ir::IntegerOp::{And, Or, Shl, Shr};
-use anywarp_ptx::ir::Operand::{self, Imm};
-use anywarp_ptx::ir::{FloatOp, MatrixType, Product};
+use crate::ir::IntegerOp::{And, Or, Shl, Shr};
+use crate::ir::Operand::{self, Imm};
+use crate::ir::{FloatOp, MatrixType, Product};
 
 /// `whole_lines` says whether a lane holds a whole row of A, and a whole column of B.
 pub fn multiply(

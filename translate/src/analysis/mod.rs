@@ -1,0 +1,8 @@
+//! What the passes and every target's emitter may ask about a kernel. Nothing here changes the IR.
+
+pub mod divergence;
+pub mod liveness;
+pub mod lock_step;
+pub mod patterns;
+pub mod spin_loops;
+pub mod waiting;

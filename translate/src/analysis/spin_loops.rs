@@ -1,0 +1,76 @@
+//! Finds loops that may be waiting for another thread, and so must yield.
+//!
+//! Lanes that leave a loop normally wait for the rest. If the rest spin on a lock that a waiting
+//! lane holds, or on a flag that another warp has yet to set, nobody would ever move.
+
+use crate::ir::cfg::{self, Loops};
+use crate::ir::{Block, BlockId, Body, Consistency, MemoryOp, Op, Operand, Reg};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+
+pub struct SpinLoop {
+    pub header: BlockId,
+    pub body: Vec<BlockId>,
+    /// The results of its accesses that may see what another thread has just written.
+    pub polled: FxHashSet<Reg>,
+}
+
+/// Needs a reducible kernel in reverse postorder.
+pub fn find(kernel: &Body) -> Vec<SpinLoop> {
+    let loops = Loops::new(&cfg::predecessors(kernel));
+    let mut bodies = BTreeMap::<_, Vec<BlockId>>::new();
+    for id in kernel.ids() {
+        loops.around(id).for_each(|header| bodies.entry(header).or_default().push(id));
+    }
+    let spinning = bodies.into_iter().filter_map(|(header, body)| {
+        let blocks = Vec::from_iter(body.iter().map(|id| &kernel.blocks[id.index()]));
+        let polled = polled(&blocks);
+        steers(&blocks, polled.clone()).then_some(SpinLoop { header, body, polled })
+    });
+    spinning.collect()
+}
+
+fn polled(body: &[&Block]) -> FxHashSet<Reg> {
+    let instructions = || body.iter().flat_map(|block| &block.instructions);
+    let fenced = instructions().any(|it| matches!(it.op, Op::Memory(MemoryOp::Fence(..))));
+    let observes = |op| match op {
+        Op::Memory(MemoryOp::Load(access)) => match access.consistency {
+            Consistency::ReadOnly => false,
+            Consistency::Weak | Consistency::Uncached => fenced,
+            Consistency::Volatile | Consistency::Atomic(..) => true,
+        },
+        op => matches!(op, Op::Memory(MemoryOp::Atomic(_))),
+    };
+    instructions().filter(|it| observes(it.op)).flat_map(|it| it.dst.clone()).collect()
+}
+
+/// Whether the `observed` values can decide how the loop goes on.
+fn steers(body: &[&Block], mut observed: FxHashSet<Reg>) -> bool {
+    let instructions = || body.iter().flat_map(|block| &block.instructions);
+    let depends = |observed: &FxHashSet<Reg>, operand: &Operand| {
+        operand.reg().is_some_and(|reg| observed.contains(&reg))
+    };
+    let mut known = 0;
+    while std::mem::replace(&mut known, observed.len()) != observed.len() {
+        for block in body {
+            for phi in &block.phis {
+                if phi.incoming.iter().any(|(_, value)| depends(&observed, value)) {
+                    observed.insert(phi.dst);
+                }
+            }
+            for instruction in &block.instructions {
+                if instruction.src.iter().any(|source| depends(&observed, source)) {
+                    observed.extend(&instruction.dst);
+                }
+            }
+        }
+    }
+    // A value that is stored could come back through any load.
+    let stored = instructions()
+        .filter(|instruction| matches!(instruction.op, Op::Memory(MemoryOp::Store(_))))
+        .flat_map(|store| store.src[1..].iter().copied());
+    body.iter()
+        .filter_map(|block| block.condition())
+        .chain(stored)
+        .any(|operand| depends(&observed, &operand))
+}

@@ -1,0 +1,130 @@
+//! The arithmetic that x86 has, with the instructions that LLVM's portable operations do not reach.
+
+use crate::ir::{FloatOp, Rounding};
+use crate::llvm::{Builder, Element, Type, Value};
+use crate::lower::{self, Instructions, Native};
+use anywarp_contract::CpuLevel;
+
+pub fn native(level: CpuLevel) -> Native {
+    let modern = level >= CpuLevel::Avx2;
+    Native {
+        fma: modern,
+        round_to_integral: modern,
+        half_conversion: modern,
+        byte_shuffle: modern,
+        directed_rounding: level == CpuLevel::Avx512,
+        ..Native::with(match level {
+            CpuLevel::Sse2 => &X86(CpuLevel::Sse2),
+            CpuLevel::Avx2 => &X86(CpuLevel::Avx2),
+            CpuLevel::Avx512 => &X86(CpuLevel::Avx512),
+        })
+    }
+}
+
+struct X86(CpuLevel);
+
+impl Instructions for X86 {
+    fn dot4(&self, b: &Builder, operands: [(Value, bool); 2], addend: Value) -> Option<Value> {
+        let ty = addend.ty;
+        if ty.lanes == 1 {
+            return None;
+        }
+        let halves = Type::int(16).with_lanes(2 * ty.lanes);
+        let [even, odd] = [0, 8].map(|position| {
+            let [x, y] = operands.map(|(value, signed)| {
+                b.bitcast(lower::field(b, b.bitcast(value, halves), position, 8, signed), ty)
+            });
+            dot_halves(b, self.0, x, y)
+        });
+        Some(b.add(b.add(even, odd), addend))
+    }
+
+    /// Refining the coarser estimate of AVX2 to PTX's bound takes longer than dividing.
+    fn rsqrt_estimate(&self, b: &Builder, x: Value) -> Option<Value> {
+        (self.0 == CpuLevel::Avx512 && x.ty.element == Element::F32).then(|| rsqrt14(b, x))
+    }
+
+    fn rounded(&self, b: &Builder, op: FloatOp, operands: &[Value], rounding: Rounding) -> Value {
+        let name = match op {
+            FloatOp::Add => "add",
+            FloatOp::Mul => "mul",
+            FloatOp::Fma => "vfmadd",
+            FloatOp::Div => "div",
+            FloatOp::Sqrt => "sqrt",
+            _ => unreachable!("{op:?} does not round by itself"),
+        };
+        with_rounding(b, name, operands, rounding)
+    }
+}
+
+/// Applies `instruction` to one register's worth of lanes at a time. Short operands are padded, so
+/// a scalar gets the same bits as a lane of a vector.
+fn by_register(
+    b: &Builder,
+    level: CpuLevel,
+    operands: &[Value],
+    instruction: impl Fn(&[Value]) -> Value,
+) -> Value {
+    let ty = operands[0].ty;
+    let register_bits = match level {
+        CpuLevel::Sse2 => 128,
+        CpuLevel::Avx2 => 256,
+        CpuLevel::Avx512 => 512,
+    };
+    let width = register_bits / ty.bits();
+    let part = |first: u32| {
+        let slice = |&operand: &Value| match ty.lanes {
+            1 => b.splat(operand, width),
+            lanes => b.permute(operand, (first..first + width).map(|lane| lane % lanes)),
+        };
+        instruction(&operands.iter().map(slice).collect::<Vec<_>>())
+    };
+    let mut parts: Vec<Value> = (0..ty.lanes).step_by(width as usize).map(part).collect();
+    while parts.len() > 1 {
+        let lanes = 2 * parts[0].ty.lanes;
+        parts = parts.chunks(2).map(|pair| b.shuffle(pair[0], pair[1], 0..lanes)).collect();
+    }
+    match ty.lanes {
+        1 => b.extract(parts[0], b.i32(0)),
+        lanes => b.permute(parts[0], 0..lanes),
+    }
+}
+
+/// `pmaddwd`: in each 32-bit lane, the sum of the products of the signed 16-bit halves.
+fn dot_halves(b: &Builder, level: CpuLevel, x: Value, y: Value) -> Value {
+    let name = match level {
+        CpuLevel::Sse2 => "x86.sse2.pmadd.wd",
+        CpuLevel::Avx2 => "x86.avx2.pmadd.wd",
+        CpuLevel::Avx512 => "x86.avx512.pmaddw.d.512",
+    };
+    by_register(b, level, &[x, y], |words| {
+        let halves = Type::int(16).with_lanes(2 * words[0].ty.lanes);
+        let operands = [b.bitcast(words[0], halves), b.bitcast(words[1], halves)];
+        b.intrinsic(name, &[], words[0].ty, &operands)
+    })
+}
+
+/// AVX-512's `1 / sqrt(x)` of an f32, to 14 bits.
+fn rsqrt14(b: &Builder, x: Value) -> Value {
+    by_register(b, CpuLevel::Avx512, &[x], |x| {
+        let every_lane = b.int(Type::int(16), u64::MAX);
+        b.intrinsic("x86.avx512.rsqrt14.ps.512", &[], x[0].ty, &[x[0], x[0], every_lane])
+    })
+}
+
+/// An AVX-512 instruction with its rounding built in.
+fn with_rounding(b: &Builder, name: &str, operands: &[Value], rounding: Rounding) -> Value {
+    const NO_EXCEPTIONS: u32 = 8;
+    let direction = match rounding {
+        Rounding::NearestEven => 0,
+        Rounding::Down => 1,
+        Rounding::Up => 2,
+        Rounding::Zero => 3,
+    };
+    let suffix = if operands[0].ty.element == Element::F32 { "ps" } else { "pd" };
+    let name = format!("x86.avx512.{name}.{suffix}.512");
+    by_register(b, CpuLevel::Avx512, operands, |operands| {
+        let arguments = [operands, &[b.i32(NO_EXCEPTIONS | direction)]].concat();
+        b.intrinsic(&name, &[], operands[0].ty, &arguments)
+    })
+}

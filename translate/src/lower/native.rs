@@ -1,0 +1,71 @@
+//! How a target tells the lowering what its hardware has. `softmath` builds the rest.
+
+use crate::ir::{Approximation, FloatOp, Rounding};
+use crate::llvm::{Builder, Value};
+
+#[derive(Clone, Copy)]
+pub struct Native {
+    pub fma: bool,
+    pub round_to_integral: bool,
+    /// Between f16 and f32, to nearest.
+    pub half_conversion: bool,
+    pub half_arithmetic: bool,
+    /// LLVM's `exp2` is an instruction, within PTX's bound.
+    pub exp2: bool,
+    /// So are its `minimumnum` and `maximumnum`.
+    pub minimum_number: bool,
+    /// A fixed permutation of a vector's bytes is cheap.
+    pub byte_shuffle: bool,
+    /// It has [`Instructions::rounded`].
+    pub directed_rounding: bool,
+    /// LLVM would fuse an f32 product and its conversion to f16 into one instruction.
+    pub fuses_conversions: bool,
+    /// The hardware flushes f32 subnormals, and every f32 operation asks for that.
+    pub flushes: bool,
+    pub instructions: &'static dyn Instructions,
+}
+
+impl Native {
+    /// Hardware that has these instructions, and none of the features above.
+    pub const fn with(instructions: &'static dyn Instructions) -> Self {
+        Self {
+            fma: false,
+            round_to_integral: false,
+            half_conversion: false,
+            half_arithmetic: false,
+            exp2: false,
+            minimum_number: false,
+            byte_shuffle: false,
+            directed_rounding: false,
+            fuses_conversions: false,
+            flushes: false,
+            instructions,
+        }
+    }
+}
+
+/// A target's special instructions. Where one gives `None`, the portable sequence is used.
+pub trait Instructions {
+    /// Adds the dot product of two operands' bytes, each with its signedness.
+    fn dot4(&self, b: &Builder, operands: [(Value, bool); 2], addend: Value) -> Option<Value>;
+
+    /// A `.approx` function, within PTX's bound.
+    fn approximate(&self, _: &Builder, _: Approximation, _x: Value, _ftz: bool) -> Option<Value> {
+        None
+    }
+
+    /// `div.approx`.
+    fn approximate_quotient(&self, _: &Builder, _x: Value, _y: Value, _ftz: bool) -> Option<Value> {
+        None
+    }
+
+    /// `1 / sqrt(x)` to 14 bits, and exact for zero and infinity.
+    fn rsqrt_estimate(&self, _: &Builder, _x: Value) -> Option<Value> {
+        None
+    }
+
+    /// A sum, product, fma, quotient or root, rounded in any direction.
+    fn rounded(&self, _: &Builder, op: FloatOp, _operands: &[Value], _: Rounding) -> Value {
+        unreachable!("only a target with directed rounding is asked for {op:?}")
+    }
+}
