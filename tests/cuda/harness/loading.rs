@@ -143,7 +143,7 @@ fn wheel_layout(toolkit: Toolkit) -> Result<()> {
     portability::check(&mut run::launched(&prefix, &portability::recipe(toolkit).build()?))
 }
 
-/// The toolkit's stub stands in for a driver that is not anywarp's.
+/// The toolkit's stub plays a driver that is not anywarp's.
 fn libcublas_alone(toolkit: Toolkit) -> Result<()> {
     let dist = run::dist()?;
     let program = crate::programs::cublas(toolkit, "cublas_api.cpp").build()?;

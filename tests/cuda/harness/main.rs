@@ -5,6 +5,7 @@ mod cache;
 mod checking;
 mod coverage;
 mod elf;
+mod host_only;
 mod idioms;
 mod images;
 mod instructions;
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         instructions::trials(),
         programs::trials(),
         probe::trials(),
+        host_only::trials(),
         idioms::trials(),
         portability::trials(),
         loading::trials(),

@@ -1,7 +1,7 @@
 //! Replays each group of `tests/api`, the recording of what NVIDIA's libraries answer.
 
 use crate::build::CUDA_13;
-use crate::{run, trial};
+use crate::{host_only, run, trial};
 use anyhow::Result;
 use anywarp_harness::Device;
 use anywarp_harness::suite::Trial;
@@ -22,7 +22,7 @@ pub fn trials() -> Vec<Trial> {
         let prefix = run::prefix(device);
         let make =
             move |&group| trial(format!("{prefix}probe::{group}"), move || replay(device, group));
-        groups.iter().map(make)
+        groups.iter().filter(move |group| host_only::runs_on(device, "probe", group)).map(make)
     };
     devices.flat_map(on).collect()
 }
@@ -39,5 +39,6 @@ fn replay(device: Device, group: &str) -> Result<()> {
     if HOPPER_GROUPS.contains(&group) {
         command.env("ANYWARP_CC", "9.0");
     }
-    run::succeed(&mut command).map(drop)
+    run::succeed(&mut command)?;
+    if host_only::lists("probe", group) { host_only::verify(&mut command) } else { Ok(()) }
 }

@@ -1,7 +1,7 @@
 //! One test for each `TEST` of each program, and one for each example.
 
 use crate::build::{CUDA_12, CUDA_13, Recipe, Toolkit, source};
-use crate::{run, setting, trial};
+use crate::{host_only, run, setting, trial};
 use anyhow::{Result, ensure};
 use anywarp_harness::Device;
 use anywarp_harness::suite::Trial;
@@ -158,11 +158,7 @@ pub fn trials() -> Vec<Trial> {
             programs.retain(|(group, _)| !group.ends_with("_13"));
         }
         programs.extend(device.is_gpu().then(|| ("products", cublas(CUDA_12, "products.cpp"))));
-        groups.extend(programs.iter().map(|(group, recipe)| {
-            trials_of(&format!("{prefix}{group}"), recipe, move |recipe, case| {
-                plainly(device, recipe, case)
-            })
-        }));
+        groups.extend(programs.iter().map(|(group, recipe)| trials_on(device, group, recipe)));
     }
     if let Some(first) = Device::gpus().next() {
         let pair =
@@ -176,6 +172,21 @@ pub fn trials() -> Vec<Trial> {
     let mut trials: Vec<_> = ranked.collect();
     trials.sort_by_key(|(rank, _)| *rank);
     trials.into_iter().map(|(_, trial)| trial).collect()
+}
+
+/// A test of each case on the device, but for those that reach none and have run elsewhere.
+pub fn trials_on(device: Device, group: &'static str, recipe: &Recipe) -> Vec<Trial> {
+    let prefix = format!("{}{group}", run::prefix(device));
+    let mut trials = trials_of(&prefix, recipe, move |recipe, case| {
+        plainly(device, recipe, case)?;
+        if host_only::lists(group, case) {
+            host_only::verify(run::command(&recipe.build()?)?.arg(case))?;
+        }
+        Ok(())
+    });
+    let case = |trial: &Trial| trial.name()[prefix.len() + "::".len()..].to_owned();
+    trials.retain(|trial| host_only::runs_on(device, group, &case(trial)));
+    trials
 }
 
 fn plainly(device: Device, recipe: &Recipe, case: &str) -> Result<()> {

@@ -52,7 +52,7 @@ static CUdeviceptr take(size_t bytes, CUstream stream) {
   return pointer;
 }
 
-static void on_any_device() { check::only_on_the_cpu("no device takes part"); }
+static void on_the_cpu() { check::only_on_the_cpu("it would count a GPU driver's work too"); }
 
 static CUgraphNode add_empty(CUgraph graph, Nodes after = {}) {
   CUgraphNode node;
@@ -75,7 +75,7 @@ TEST(fragmented_pool) {
 }
 
 TEST(pool_with_frees_that_have_not_happened) {
-  on_any_device();
+  on_the_cpu();
   check_flat([](int count) {
     CUstream stream = new_stream();
     Gate{stream};
@@ -84,7 +84,7 @@ TEST(pool_with_frees_that_have_not_happened) {
 }
 
 TEST(ordinary_memory_freed_in_order) {
-  on_any_device();
+  on_the_cpu();
   check_flat([](int count) {
     CUstream stream = new_stream();
     Gate{stream};
@@ -114,7 +114,7 @@ TEST(captured_allocations) {
 }
 
 TEST(allocation_beside_memory_that_it_cannot_reuse) {
-  on_any_device();
+  on_the_cpu();
   check_flat([](int count) {
     CUgraph graph = new_graph();
     CUDA_MEM_ALLOC_NODE_PARAMS params{{CU_MEM_ALLOCATION_TYPE_PINNED}, nullptr, 0, 100};
@@ -132,7 +132,6 @@ TEST(allocation_beside_memory_that_it_cannot_reuse) {
 }
 
 TEST(editing_a_graph) {
-  on_any_device();
   check_flat([](int count) {
     CUgraph graph = new_graph();
     Nodes roots = add_roots(graph, count);
@@ -147,7 +146,6 @@ TEST(editing_a_graph) {
 }
 
 TEST(finding_a_node_in_a_clone) {
-  on_any_device();
   check_flat([](int count) {
     CUgraph graph = new_graph(), clone;
     CUgraphNode last = add_roots(graph, count).back();
@@ -161,7 +159,7 @@ TEST(finding_a_node_in_a_clone) {
 }
 
 TEST(changing_a_node_in_a_child_graph) {
-  on_any_device();
+  on_the_cpu();
   check_flat([](int count) {
     CUgraph graph = new_graph(), child = new_graph();
     CUgraphNode node;
@@ -175,7 +173,6 @@ TEST(changing_a_node_in_a_child_graph) {
 }
 
 TEST(user_objects_of_a_graph) {
-  on_any_device();
   check_flat([](int count) {
     auto call = [graph = new_graph()](int) {
       CUuserObject object;
@@ -189,7 +186,7 @@ TEST(user_objects_of_a_graph) {
 }
 
 TEST(joining_captured_streams) {
-  on_any_device();
+  on_the_cpu();
   check_flat([](int count) {
     CUstream origin = new_stream();
     CUevent fork = new_event();
@@ -209,7 +206,7 @@ TEST(joining_captured_streams) {
 }
 
 TEST(streams_and_events) {
-  on_any_device();
+  on_the_cpu();
   check_flat([](int count) {
     for (int i = 0; i < count; i++) OK(cuEventRecord(new_event(), new_stream()));
     return [](int) {
@@ -223,7 +220,7 @@ TEST(streams_and_events) {
 }
 
 TEST(advice_on_many_ranges) {
-  on_any_device();
+  on_the_cpu();
   check_flat([](int count) {
     CUdeviceptr managed;
     OK(cuMemAllocManaged(&managed, count * 8192, CU_MEM_ATTACH_GLOBAL));

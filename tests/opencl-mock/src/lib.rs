@@ -1,4 +1,4 @@
-//! A stand-in for Intel's GPU driver. It shows the CPU runtime as the GPUs that `MOCK_OPENCL_GPUS`
+//! A mock of Intel's GPU driver. It shows the CPU runtime as the GPUs that `MOCK_OPENCL_GPUS`
 //! lists, and refuses what they would. See `docs/intel.md`.
 //!
 //! Each function is called as its namesake in OpenCL is, which is why its `unsafe` blocks are sound.

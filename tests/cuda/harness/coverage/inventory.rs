@@ -68,10 +68,9 @@ pub fn library(dist: &Path, files: &[&str]) -> Result<Vec<Item>> {
     for name in files {
         let bytes = fs::read(dist.join("lib").join(name))?;
         let library = object::File::parse(&*bytes)?;
-        let stand_ins =
-            library.section_by_name("anywarp_missing").context("it has no stand-ins")?;
+        let stubs = library.section_by_name("anywarp_missing").context("it has no stubs")?;
         for symbol in library.dynamic_symbols().filter(ObjectSymbol::is_definition) {
-            let is_implemented = symbol.section_index() != Some(stand_ins.index());
+            let is_implemented = symbol.section_index() != Some(stubs.index());
             exports.insert(symbol.name()?.to_owned(), is_implemented);
         }
     }

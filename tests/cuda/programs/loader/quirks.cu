@@ -1,4 +1,4 @@
-// Stands in for the applications that have quirks. A test links in the text that one is known by.
+// A mock of the applications that have quirks. A test links in the text that one is known by.
 
 #include <unistd.h>
 

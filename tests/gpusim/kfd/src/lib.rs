@@ -1,4 +1,4 @@
-//! Stands in for AMD's kernel driver, KFD, under the real HIP runtime. See `docs/gpusim.md`.
+//! A mock of AMD's kernel driver, KFD, under the real HIP runtime. See `docs/gpusim.md`.
 //!
 //! The library is preloaded, and takes over the few C functions through which ROCm reaches the
 //! driver. Kernels run on the instruction emulator, in the program's own address space.

@@ -40,7 +40,7 @@ const FENCES: &[&str] = &[
     "global_wb",
 ];
 
-/// The 100 MHz counter, which also stands in for the shader clock.
+/// The 100 MHz counter, which also serves as the shader clock.
 fn clock() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     (START.elapsed().as_nanos() / 10) as u64
