@@ -280,11 +280,6 @@ def ints(*values):
     return (c.c_int * len(values))(*values)
 
 
-def location(kind, ordinal=0):
-    """A CUmemLocation by value."""
-    return kind | ordinal << 32
-
-
 def alloc(size):
     pointer = cu.MemAlloc(PTR, size)
     cu.MemsetD8(pointer, 0, size)
