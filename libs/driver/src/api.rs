@@ -34,6 +34,7 @@ api! {
     cuGetExportTable: PFN_cuGetExportTable_v3000,
     cuDeviceGetAttribute: PFN_cuDeviceGetAttribute_v2000,
     cuDevicePrimaryCtxRetain: PFN_cuDevicePrimaryCtxRetain_v7000,
+    cuCtxCreate_v2: PFN_cuCtxCreate_v3020,
     cuCtxSetCurrent: PFN_cuCtxSetCurrent_v4000,
     cuCtxSynchronize: PFN_cuCtxSynchronize_v2000,
 

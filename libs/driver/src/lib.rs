@@ -2,9 +2,11 @@
 //! benchmarks. It uses only what is public, so any libcuda will do.
 
 mod api;
+mod steps;
 
 pub use anywarp_abi::cuda as abi;
 pub use api::Api;
+pub use steps::{Element, Function, Launch, Module};
 
 use libloading::Library;
 use std::ffi::OsStr;

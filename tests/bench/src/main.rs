@@ -4,7 +4,7 @@ mod amd;
 mod chart;
 mod costs;
 mod cuda;
-mod driver;
+mod drivers;
 mod intel;
 mod offline;
 mod opencl;
@@ -108,12 +108,8 @@ fn work(contender: Contender, workload: &Workload, options: &Options) -> Result<
     let name = format!("{} on {}", workload.name, contender.name());
     match contender {
         Contender::Anywarp | Contender::AnywarpOneCore | Contender::AnywarpOnIntel => {
-            let driver = options.dist.join("lib/libcuda.so.1");
-            worker::serve(
-                &name,
-                cuda::Cuda::new(&driver::CUDA, &driver, &options.fatbin, &problem)?,
-                &problem,
-            )
+            let cuda = cuda::Cuda::new(drivers::anywarp(options)?, &options.fatbin, &problem)?;
+            worker::serve(&name, cuda, &problem)
         }
         Contender::Pocl | Contender::Intel => {
             worker::serve(&name, opencl::OpenCl::new(&problem)?, &problem)

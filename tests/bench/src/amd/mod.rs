@@ -5,7 +5,7 @@ mod resources;
 use crate::{
     Options,
     cuda::Cuda,
-    driver::{CUDA, HIP},
+    drivers,
     offline::{THREADS, chosen, succeed, translate},
     problem::Size,
     report::geometric_mean,
@@ -13,6 +13,7 @@ use crate::{
     workloads::Workload,
 };
 use anyhow::{Context, Result};
+use anywarp_harness::Device;
 use clap::ValueEnum;
 use resources::Resources;
 use serde_json::{Value, json};
@@ -49,11 +50,6 @@ fn native_code(options: &Options) -> PathBuf {
     options.fatbin.with_file_name("native.hsaco")
 }
 
-pub fn hip_library() -> Result<PathBuf> {
-    let rocm = PathBuf::from(env::var_os("ROCM_PATH").context("ROCM_PATH is not set")?);
-    Ok(rocm.join("lib/libamdhip64.so.6"))
-}
-
 fn compile_natively(device: &str, output: &Path) -> Result<()> {
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels");
     succeed(
@@ -72,10 +68,8 @@ fn compile_natively(device: &str, output: &Path) -> Result<()> {
 pub fn work(side: Side, workload: &Workload, options: &Options) -> Result<()> {
     let problem = (workload.problem)(Size::Small);
     let mut runtime = match side {
-        Side::Anywarp => {
-            Cuda::new(&CUDA, &options.dist.join("lib/libcuda.so.1"), &options.fatbin, &problem)?
-        }
-        Side::Native => Cuda::new(&HIP, &hip_library()?, &native_code(options), &problem)?,
+        Side::Anywarp => Cuda::new(drivers::anywarp(options)?, &options.fatbin, &problem)?,
+        Side::Native => Cuda::new(drivers::hip()?, &native_code(options), &problem)?,
     };
     for variant in chosen(problem.cuda.clone()) {
         runtime.write_output(&problem.output)?;
@@ -115,8 +109,9 @@ pub fn compare(
 fn trace(side: &str, device: &str, workload: &Workload, options: &Options) -> Result<String> {
     let path = options.fatbin.with_file_name("trace");
     fs::write(&path, "")?;
-    let mut command = Command::new(options.gpusim.as_ref().context("no simulation is given")?);
-    command.arg(device).arg(env::current_exe()?).args(["--amd-worker", side, workload.name]);
+    let simulator = options.gpusim.as_ref().context("no simulation is given")?;
+    let mut command = Device::named(device)?.command_with(simulator, env::current_exe()?);
+    command.args(["--amd-worker", side, workload.name]);
     command.arg("--dist").arg(&options.dist).arg("--fatbin").arg(&options.fatbin);
     succeed(command.env("ANYWARP_DEVICE", "amd").env("ANYWARP_GPUSIM_TRACE", &path))?;
     Ok(fs::read_to_string(path)?)

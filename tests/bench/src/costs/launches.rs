@@ -1,15 +1,10 @@
 //! Launches of an empty kernel, as one block of 32 threads.
 
 use super::{Figure, Job, best, outcome, seconds, worker};
-use crate::{
-    Options, amd,
-    driver::{CUDA, Driver, HIP, Handle, call},
-    offline::translate,
-    problem::Variant,
-    race,
-};
+use crate::{Options, cuda, drivers, offline::translate, problem::Variant, race};
 use anyhow::{Context as _, Result, anyhow};
 use anywarp_contract::{gpu::Dispatch, launch::Header};
+use anywarp_driver::{Driver, Launch, Module, abi, call};
 use opencl3::{
     command_queue::CommandQueue,
     context::Context,
@@ -18,12 +13,13 @@ use opencl3::{
     program::Program,
 };
 use std::{
+    ffi::{CStr, c_void},
     fs,
     ptr::{null, null_mut},
 };
 
-const EMPTY: &[u8] =
-    b".version 8.0\n.target sm_86\n.address_size 64\n.visible .entry empty() { ret; }\0";
+const EMPTY: &CStr =
+    c".version 8.0\n.target sm_86\n.address_size 64\n.visible .entry empty() { ret; }";
 const GPU: &str = "gfx1100";
 const QUEUED: u32 = 10_000;
 /// Few enough that the simulated GPU's queue never fills.
@@ -40,7 +36,7 @@ pub fn figures(options: &Options) -> Result<Vec<Figure>> {
         Ok([ours[0], ours[1], theirs[0], theirs[1]])
     })?;
     let source = options.fatbin.with_file_name("empty.ptx");
-    fs::write(&source, EMPTY)?;
+    fs::write(&source, EMPTY.to_bytes())?;
     translate(
         &source,
         &Variant { code: "empty".into(), threads: [32, 1], block: [32, 1] },
@@ -71,52 +67,31 @@ fn rates(launch: impl Fn() -> Result<()>, wait: impl Fn() -> Result<()>) -> Resu
     Ok(times?.into())
 }
 
-struct Launcher {
+struct Launcher<'a> {
     driver: Driver,
-    /// Looked up once, since that takes longer than the call.
-    launch: unsafe extern "C" fn(
-        Handle,
-        u32,
-        u32,
-        u32,
-        u32,
-        u32,
-        u32,
-        u32,
-        Handle,
-        Handle,
-        Handle,
-    ) -> u32,
-    function: Handle,
-    stream: Handle,
-    extra: Handle,
+    launch: Launch<'a>,
 }
 
-impl Launcher {
-    fn new(driver: Driver, image: &'static [u8]) -> Result<Self> {
-        const NON_BLOCKING: u32 = 1;
-        let (function, mut stream) = (driver.function(driver.module(image)?, "empty")?, null_mut());
-        call!(driver, create_stream(&mut stream => *mut Handle, NON_BLOCKING => u32));
-        // SAFETY: this is the function's type, and the library stays loaded.
-        let launch = *unsafe { driver.library.get(driver.api.launch.as_bytes()) }?;
-        Ok(Self { driver, launch, function, stream, extra: null_mut() })
+impl<'a> Launcher<'a> {
+    fn new(module: Module, driver: Driver, extra: &'a [*const c_void]) -> Result<Self> {
+        let mut launch = Launch::new(driver.function(module, c"empty")?, [1; 3], [32, 1, 1]);
+        // SAFETY: the pointer outlives the call.
+        unsafe { call!(driver, cuStreamCreate(&mut launch.stream, abi::CU_STREAM_NON_BLOCKING)) }?;
+        Ok(Self { driver, launch: Launch { extra, ..launch } })
     }
 
     fn anywarp(options: &Options) -> Result<Self> {
-        Self::new(Driver::open(&CUDA, &options.dist.join("lib/libcuda.so.1"))?, EMPTY)
+        let driver = drivers::anywarp(options)?;
+        Self::new(driver.load_ptx(EMPTY)?, driver, &[])
     }
 
     fn launch(&self) -> Result<()> {
-        let Self { launch, function, stream, extra, .. } = *self;
-        // SAFETY: the kernel reads no arguments, and `extra` is null or outlives the launcher's use.
-        let status = unsafe { launch(function, 1, 1, 1, 32, 1, 1, 0, stream, null_mut(), extra) };
-        anyhow::ensure!(status == 0, "a launch failed with error {status}");
-        Ok(())
+        // SAFETY: the kernel touches no memory.
+        Ok(unsafe { self.driver.launch(&self.launch) }?)
     }
 
     fn wait(&self) -> Result<()> {
-        call!(self.driver, synchronise());
-        Ok(())
+        Ok(self.driver.synchronize()?)
     }
 }
 
@@ -128,15 +103,13 @@ pub fn on_cpu(options: &Options) -> Result<Vec<f64>> {
 /// The seconds in anywarp's call and in HIP's. Waiting for the GPU is not timed.
 pub fn on_amd(options: &Options) -> Result<Vec<f64>> {
     let ours = Launcher::anywarp(options)?;
-    let hip = Driver::open(&HIP, &amd::hip_library()?)?;
-    let native = Launcher::new(
-        hip,
-        fs::read(options.fatbin.with_file_name(format!("empty.{GPU}")))?.leak(),
-    )?;
+    let hip = drivers::hip()?;
+    let module = cuda::load(&hip, &options.fatbin.with_file_name(format!("empty.{GPU}")))?;
     // The call that anywarp makes: its own code object, with the launch's header as one buffer.
     let (arguments, size) = ([0u8; ARGUMENT_BYTES], ARGUMENT_BYTES);
-    let extra = [1, arguments.as_ptr() as usize, 2, &raw const size as usize, 3];
-    let native = Launcher { extra: extra.as_ptr() as Handle, ..native };
+    let extra = [1, arguments.as_ptr() as usize, 2, &raw const size as usize, 3]
+        .map(|it| it as *const c_void);
+    let native = Launcher::new(module, hip, &extra)?;
     let time = |side: &Launcher| {
         let time = seconds(|| (0..QUEUED_ON_GPU).try_for_each(|_| side.launch()))?;
         side.wait().map(|()| time / f64::from(QUEUED_ON_GPU))

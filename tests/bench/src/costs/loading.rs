@@ -4,7 +4,7 @@ use super::{Figure, Job, best, outcome, seconds, worker};
 use crate::{
     Options,
     cuda::Cuda,
-    driver::CUDA,
+    drivers,
     offline::chosen,
     problem::{Problem, Size},
     worker::Runtime,
@@ -53,8 +53,7 @@ pub fn figures(options: &Options) -> Result<Vec<Figure>> {
 }
 
 fn run_once(problem: &Problem, options: &Options) -> Result<()> {
-    let mut cuda =
-        Cuda::new(&CUDA, &options.dist.join("lib/libcuda.so.1"), &options.fatbin, problem)?;
+    let mut cuda = Cuda::new(drivers::anywarp(options)?, &options.fatbin, problem)?;
     for variant in chosen(problem.cuda.clone()) {
         cuda.write_output(&problem.output)?;
         cuda.run(&cuda.build(&variant)?, &variant)?;

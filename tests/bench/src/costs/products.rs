@@ -1,16 +1,14 @@
 //! `cublasSgemm` on the CPU device, beside the library beneath it on the same matrices.
 
 use super::{Figure, Job, best, outcome, seconds, worker};
-use crate::{
-    Options,
-    driver::{CUDA, Driver, Handle, call},
-};
+use crate::{Options, drivers};
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
-use std::{env, ptr::null_mut};
+use std::{env, ffi::c_void, ptr::null_mut};
 
 const SIDES: [usize; 3] = [512, 1024, 2048];
 
+type Handle = *mut c_void;
 #[rustfmt::skip]
 type CudaGemm = unsafe extern "C" fn(
     Handle, i32, i32, i32, i32, i32, &f32, u64, i32, u64, i32, &f32, u64, i32,
@@ -34,7 +32,7 @@ pub fn figures(options: &Options) -> Result<Vec<Figure>> {
 pub fn time(options: &Options) -> Result<Vec<f64>> {
     const COLUMN_MAJOR: i32 = 102;
     const PLAIN: i32 = 111;
-    let driver = Driver::open(&CUDA, &options.dist.join("lib/libcuda.so.1"))?;
+    let driver = drivers::anywarp(options)?;
     let mut handle = null_mut();
     // SAFETY: the libraries stay loaded, and these are their functions' types.
     let (cuda_gemm, host_gemm) = unsafe {
@@ -50,7 +48,7 @@ pub fn time(options: &Options) -> Result<Vec<f64>> {
         let (n, count) = (side as i32, side * side);
         let mut matrices = [0u64; 4];
         for (address, modulus) in matrices.iter_mut().zip([5, 7, 3, 2]) {
-            call!(driver, allocate(address => *mut u64, 4 * count => usize));
+            *address = driver.allocate(4 * count)?;
             // SAFETY: the CPU device's memory is the host's.
             let elements = unsafe { std::slice::from_raw_parts_mut(*address as *mut f32, count) };
             (0..).zip(elements).for_each(|(index, it): (u32, _)| *it = (index % modulus) as f32);
@@ -62,8 +60,7 @@ pub fn time(options: &Options) -> Result<Vec<f64>> {
                 let status =
                     unsafe { cuda_gemm(handle, 0, 0, n, n, n, &1.0, a, n, b, n, &0.0, ours, n) };
                 ensure!(status == 0, "cublasSgemm failed with {status}");
-                call!(driver, synchronise());
-                Ok(())
+                Ok(driver.synchronize()?)
             })?;
             let direct = seconds(|| {
                 // SAFETY: as above.

@@ -1737,6 +1737,9 @@ pub type PFN_cuDeviceGetAttribute_v2000 = ::std::option::Option<
 >;
 pub type PFN_cuDevicePrimaryCtxRetain_v7000 =
     ::std::option::Option<unsafe extern "C" fn(pctx: *mut CUcontext, dev: CUdevice_v1) -> CUresult>;
+pub type PFN_cuCtxCreate_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(pctx: *mut CUcontext, flags: ffi::c_uint, dev: CUdevice_v1) -> CUresult,
+>;
 pub type PFN_cuCtxSetCurrent_v4000 =
     ::std::option::Option<unsafe extern "C" fn(ctx: CUcontext) -> CUresult>;
 pub type PFN_cuCtxSynchronize_v2000 = ::std::option::Option<unsafe extern "C" fn() -> CUresult>;
