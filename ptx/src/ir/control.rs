@@ -41,7 +41,7 @@ pub enum ControlOp {
     Printf,
     /// `__assertfail(message, file, line, function)`. The thread ends, and the launch fails.
     AssertFail,
-    /// `check(address)`, which only instrumentation adds. The launch fails if the access would be invalid.
+    /// `check(address)`, which no PTX gives. The launch fails if the access would be invalid.
     Check {
         site: u32,
         space: Space,

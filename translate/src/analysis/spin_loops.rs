@@ -2,6 +2,14 @@
 //!
 //! Lanes that leave a loop normally wait for the rest. If the rest spin on a lock that a waiting
 //! lane holds, or on a flag that another warp has yet to set, nobody would ever move.
+//!
+//! A loop spins if a value that another thread may just have written can steer it. That is the
+//! result of an atomic or a volatile access, or of any load if the loop has a fence:
+//!
+//! ```text
+//! while (atomicCAS(lock, 0, 1) != 0) {}       spins
+//! for (i = 0; i < n; i++) atomicAdd(sum, i);  does not
+//! ```
 
 use crate::ir::cfg::{self, Loops};
 use crate::ir::{Block, BlockId, Body, Consistency, MemoryOp, Op, Operand, Reg};

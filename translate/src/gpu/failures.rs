@@ -1,5 +1,5 @@
 //! Sends all failed assertions to one block, as the code for a record is long, and all traps to a
-//! report of their causes. Both then exit, since a hardware trap would end the process.
+//! report of their causes. Both then exit.
 
 use crate::ir::{Block, Body, ControlOp, FaultOp, Op, Operand, Terminator, Width};
 use anywarp_contract::fault;

@@ -9,8 +9,8 @@ use super::scheduler::RELAXED;
 use super::yielding::State;
 use crate::llvm::{AtomicRMWBinOp, Type, Value};
 
-/// Three `u32`s that are used in rotation, so that one barrier a round is enough. From the bottom each
-/// holds the threads at the barrier that vote for and against, and the warps that are elsewhere.
+/// Three `u32`s that are used in rotation, so that one barrier a round is enough. From the bottom,
+/// each holds the threads at the barrier that vote for and against, and the warps elsewhere.
 const TALLIES: u64 = 4;
 const LAST_TALLY: u64 = TALLIES + 8;
 const COUNT_BITS: u64 = 11;

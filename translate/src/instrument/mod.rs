@@ -5,23 +5,18 @@ pub mod trace;
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
 
 /// Whether an environment variable is set, to something other than nothing or 0.
 pub(crate) fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
 }
 
-fn dump_path(extension: &str) -> Option<PathBuf> {
+fn create_dump(extension: &str) -> Option<impl FnMut(&[u8]) + use<>> {
     let mut path = std::env::var_os("ANYWARP_DUMP")?;
     path.push(format!(".{extension}"));
-    Some(path.into())
-}
-
-fn create_dump(extension: &str) -> Option<impl FnMut(&[u8]) + use<>> {
-    let path = dump_path(extension)?;
+    let created = File::create(&path);
     let complain = move |error| eprintln!("anywarp: cannot write {}: {error}", path.display());
-    let mut file = File::create(dump_path(extension)?).map_err(&complain).ok()?;
+    let mut file = created.map_err(&complain).ok()?;
     Some(move |bytes: &[u8]| file.write_all(bytes).unwrap_or_else(&complain))
 }
 

@@ -228,7 +228,7 @@ impl Builder<'_> {
         llvm!(LLVMGetAtomicRMWBinOp(read_modify_write.raw)).into()
     }
 
-    /// How an atomic instruction or a fence synchronises. Scopes not among `scopes` become the system's.
+    /// How an atomic instruction or a fence synchronises. Any scope but `scopes` is the system's.
     pub fn synchronisation(
         &self,
         instruction: Value,

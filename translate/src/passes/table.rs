@@ -73,7 +73,7 @@ impl Body {
     /// Runs a pass: times it, traces it and verifies its output, where each of those is on.
     ///
     /// # Panics
-    /// If the verifier finds a fault. The message names the pass.
+    /// If the pass runs too early, or the verifier finds a fault. The message names the pass.
     pub fn run<T>(&mut self, pass: Pass, work: impl FnOnce(&mut Self) -> T) -> T {
         self.run_with(pass, work, |_| Effect::Changed)
     }

@@ -5,8 +5,8 @@ use crate::ir::Operand::Imm;
 use crate::ir::{BlockId, Body, Reg};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Values that are never saved together share a slot, or each
-/// would occupy a hardware register for the whole kernel.
+/// Values that are never saved together share a slot, or each would occupy a hardware register for
+/// the whole kernel.
 #[derive(Default)]
 pub struct Slots {
     pub all: Vec<Reg>,
