@@ -1,13 +1,9 @@
 //! CUDA arrays, as packed device memory with a shape. Copies reach them; kernels cannot, since
 //! there are no textures or surfaces.
 
-use crate::handle::{Handle, Table};
 use crate::memory::{self, Kind, Location, Side};
-use crate::{Context, Result, driver, fail};
-use std::sync::Arc;
-
-static ARRAYS: Table<Array> = Table::new("array");
-static MIPMAPS: Table<Arc<[Handle]>> = Table::new("mipmapped array");
+use crate::objects::{self, Object};
+use crate::{Context, Handle, Result, driver, fail};
 
 #[derive(Clone, Copy)]
 pub struct Layout {
@@ -24,14 +20,23 @@ pub struct Layout {
 pub struct Array {
     pub layout: Layout,
     address: u64,
-    context: usize,
     /// A level goes with its mipmapped array.
     is_level: bool,
 }
 
-pub(crate) fn forget_context(context: &Context) {
-    ARRAYS.remove_where(|array| array.context == context.id);
-    MIPMAPS.remove_where(|levels| ARRAYS.find(levels[0]).is_none());
+/// The handles of its levels.
+struct Mipmap(Vec<Handle>);
+
+impl Object for Array {
+    fn kind() -> objects::Kind {
+        objects::Kind::Array
+    }
+}
+
+impl Object for Mipmap {
+    fn kind() -> objects::Kind {
+        objects::Kind::Mipmap
+    }
 }
 
 impl Layout {
@@ -61,14 +66,14 @@ impl Array {
         if width == 0 || !depth_suits {
             fail!(InvalidValue, "an array cannot have the shape {width}x{height}x{depth}");
         }
-        let context = Context::current()?.id;
+        let context = Context::current()?;
         let bytes = layout.extent().into_iter().fold(1, usize::saturating_mul);
         let address = memory::allocate(bytes, Kind::Device)?;
-        Ok(ARRAYS.add(Self { layout, address, context, is_level }))
+        Ok(context.objects.add(Self { layout, address, is_level }))
     }
 
     pub fn get(handle: Handle) -> Result<Self> {
-        driver::get().and_then(|_| ARRAYS.get(handle))
+        driver::get().and_then(|_| objects::copy(handle))
     }
 
     pub fn destroy(handle: Handle) -> Result<()> {
@@ -94,7 +99,7 @@ impl Array {
 
 /// Frees them all, even if the context has a sticky error to report.
 fn free(arrays: &[Handle]) -> Result<()> {
-    let free = |&handle| memory::free(ARRAYS.remove(handle)?.address, false);
+    let free = |&handle| memory::free(objects::remove::<Array>(handle)?.address, false);
     arrays.iter().map(free).collect::<Vec<_>>().into_iter().collect()
 }
 
@@ -109,11 +114,11 @@ pub fn create_mipmap(layout: Layout, levels: u32) -> Result<Handle> {
             Err(error) => return free(&arrays).and(Err(error)),
         }
     }
-    Ok(MIPMAPS.add(arrays.into()))
+    Ok(Context::current()?.objects.add(Mipmap(arrays)))
 }
 
 pub fn mipmap_level(mipmap: Handle, level: u32) -> Result<Handle> {
-    let levels = driver::get().and_then(|_| MIPMAPS.get(mipmap))?;
+    let levels = &driver::get().and_then(|_| objects::get::<Mipmap>(mipmap))?.0;
     match levels.get(level as usize) {
         Some(&array) => Ok(array),
         None => fail!(InvalidValue, "there is no level {level}: the count is {}", levels.len()),
@@ -121,5 +126,5 @@ pub fn mipmap_level(mipmap: Handle, level: u32) -> Result<Handle> {
 }
 
 pub fn destroy_mipmap(mipmap: Handle) -> Result<()> {
-    free(&driver::get().and_then(|_| MIPMAPS.remove(mipmap))?)
+    free(&driver::get().and_then(|_| objects::remove::<Mipmap>(mipmap))?.0)
 }

@@ -1,61 +1,14 @@
 //! The checking mode: which memory a kernel may use, and the report when it uses other memory.
 
-use crate::memory::{self, Allocation, Users};
-use crate::module::provided;
-use crate::{log, settings};
+use crate::{Context, log, memory};
 use anywarp_augment::checks::Site;
 use anywarp_device::BadAccess;
 use anywarp_ptx::ir::Program;
-use parking_lot::Mutex;
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-/// Freed memory is held back up to these amounts, so that its addresses are not used again at once.
-const HELD_BYTES: usize = 256 << 20;
-const HELD_ALLOCATIONS: usize = 4096;
-
 /// An address further than this from an allocation has nothing to do with it.
 const NEARBY: u64 = 1 << 20;
-
-/// Each with the work that came before the free, the oldest first.
-static FREED: Mutex<VecDeque<(Allocation, Users)>> = Mutex::new(VecDeque::new());
-
-pub fn is_on() -> bool {
-    static ON: LazyLock<bool> = LazyLock::new(|| settings::is_set("ANYWARP_CHECK"));
-    *ON
-}
-
-/// Call it before the allocation is unlisted, since `users` may be running.
-pub(crate) fn note_free(allocation: &Allocation, users: &Users) {
-    if !is_on() {
-        return;
-    }
-    let mut freed = FREED.lock();
-    let (mut bytes, mut count) = (freed.iter().map(|it| it.0.bytes).sum::<usize>(), freed.len());
-    let mut released = Vec::new();
-    while let Some((oldest, _)) = freed.pop_front_if(|(_, users)| {
-        (bytes > HELD_BYTES || count >= HELD_ALLOCATIONS) && !are_pending(users)
-    }) {
-        (bytes, count) = (bytes - oldest.bytes, count - 1);
-        released.push(oldest);
-    }
-    freed.push_back((allocation.clone(), users.clone()));
-    drop(freed);
-}
-
-/// Gives up what is held back, for an allocation that has found no room. Says whether there was any.
-pub(crate) fn release_held() -> bool {
-    let mut freed = FREED.lock();
-    let (pending, released): (VecDeque<_>, _) = freed.drain(..).partition(|it| are_pending(&it.1));
-    *freed = pending;
-    drop(freed);
-    !released.is_empty()
-}
-
-fn are_pending(users: &Users) -> bool {
-    users.ends.iter().any(|end| !end.has_happened())
-}
 
 /// Judges one kernel's accesses.
 pub struct Checker {
@@ -98,24 +51,21 @@ impl anywarp_device::Checker for Checker {
         let live = below
             .clone()
             .filter(|it| it.contains(&address))
-            .or_else(|| provided::containing(address));
+            .or_else(|| Context::all().iter().find_map(|context| context.provided_around(address)));
         let holds = |range: &Range<u64>| range.contains(&address) && bytes <= range.end - address;
         if let Some(range) = live.clone().filter(holds) {
             return Ok(range);
         }
-        let freed = FREED.lock();
-        let mut earlier = freed.iter().rev().filter(|(it, _)| it.range().contains(&address));
+        let freed = memory::freed_around(address);
         // A free in stream order has not happened yet for the kernels before it.
-        if let Some((it, _)) =
-            earlier.clone().find(|(it, users)| holds(&it.range()) && are_pending(users))
-        {
-            return Ok(it.range());
+        if let Some((range, _)) = freed.iter().find(|(range, pending)| holds(range) && *pending) {
+            return Ok(range.clone());
         }
         if let Some(range) = live {
             return Err(format!("it runs past the end of {}", name(&range)));
         }
-        if let Some((it, _)) = earlier.next() {
-            return Err(format!("{address:#x} is in {}, which was freed", name(&it.range())));
+        if let Some((range, _)) = freed.first() {
+            return Err(format!("{address:#x} is in {}, which was freed", name(range)));
         }
         let after = below.map(|it| (address - it.end, "after", it));
         let before = above.map(|it| (it.start - address, "before", it));

@@ -1,7 +1,7 @@
 //! Chooses the kind of device, as `ANYWARP_DEVICE` says.
 
 use crate::compile::DriverBinaries;
-use crate::{Properties, Result, check, driver, fail, log, settings};
+use crate::{Properties, Result, driver, fail, log, settings};
 use anywarp_device::cpu::Cpu;
 use anywarp_device::{Device, Found, Unavailable, amd, intel};
 
@@ -9,7 +9,7 @@ type Devices = Vec<Box<dyn Device>>;
 
 fn wanted() -> Result<Option<String>> {
     match settings::variable("ANYWARP_DEVICE") {
-        name if !check::is_on() => Ok(name),
+        name if !settings::is_checking() => Ok(name),
         Some(name) if name == "amd" || name == "intel" => {
             fail!(NoDevice, "kernels can be checked only on the CPU device, not on `{name}`")
         }

@@ -1,10 +1,11 @@
 //! The process's one driver. It is never torn down, so exit handlers can use it.
 
 use crate::compile::Compiler;
-use crate::{Primary, Properties, Result, Status, capability, fail, log, settings, trace};
-use anywarp_device::Device;
+use crate::handle::{self, Handle};
+use crate::process::{self, is_exiting, is_forked};
+use crate::{Result, Status, capability, fail, log, settings, trace};
+use anywarp_device::{Device, Properties};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub struct Driver {
     pub devices: Vec<DeviceSlot>,
@@ -18,25 +19,16 @@ pub struct Driver {
 pub struct DeviceSlot {
     pub ordinal: usize,
     pub uuid: [u8; 16],
-    pub primary: Primary,
+    /// The handle of its primary context, whether or not that is active.
+    pub primary_handle: Handle,
     pub(crate) backend: Box<dyn Device>,
 }
 
 static DRIVER: OnceLock<std::result::Result<Driver, Status>> = OnceLock::new();
-static FORKED: AtomicBool = AtomicBool::new(false);
-static EXITING: AtomicBool = AtomicBool::new(false);
 
 pub fn init() -> Result<()> {
-    extern "C" fn note_fork() {
-        FORKED.store(true, Relaxed);
-    }
-    static WATCHING: AtomicBool = AtomicBool::new(false);
     // First, since a child that is forked while another thread starts the driver would wait for it.
-    if !WATCHING.swap(true, Relaxed) {
-        log::start();
-        // SAFETY: the handler only sets a flag, and the library is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
-    }
+    process::watch_for_forks(log::start);
     if is_forked() {
         return get().map(drop);
     }
@@ -70,16 +62,6 @@ pub fn device(ordinal: i32) -> Result<&'static DeviceSlot> {
     }
 }
 
-/// Whether this process was forked after `cuInit`. Its locks may be held by threads that it lacks.
-pub(crate) fn is_forked() -> bool {
-    FORKED.load(Relaxed)
-}
-
-/// Whether `exit` has begun. From then on, tearing down must not wait for kernels.
-pub(crate) fn is_exiting() -> bool {
-    EXITING.load(Relaxed)
-}
-
 /// The devices that a program would see with the present settings.
 pub fn list_devices() -> Result<Vec<Properties>> {
     Ok(discover()?.iter().map(|device| device.properties().clone()).collect())
@@ -96,7 +78,7 @@ pub(crate) fn discover() -> Result<Vec<DeviceSlot>> {
     let mut found: Vec<_> = found.into_iter().map(Some).collect();
     let slot = |(ordinal, index): (usize, usize)| {
         let (uuid, backend) = (uuids[index], found[index].take()?);
-        Some(DeviceSlot { ordinal, uuid, primary: Primary::new(ordinal), backend })
+        Some(DeviceSlot { ordinal, uuid, primary_handle: handle::fresh(), backend })
     };
     Ok(visible.into_iter().enumerate().filter_map(slot).collect())
 }
@@ -107,18 +89,19 @@ fn uuid(index: usize, device: &dyn Device) -> [u8; 16] {
 }
 
 impl Driver {
+    /// The device whose primary context has this handle, active or not.
+    pub(crate) fn with_primary(&self, handle: Handle) -> Option<&DeviceSlot> {
+        self.devices.iter().find(|device| device.primary_handle == handle)
+    }
+
     fn start() -> Result<Self> {
-        extern "C" fn note_exit() {
-            EXITING.store(true, Relaxed);
-        }
         let began = std::time::Instant::now();
         let (devices, capability) = (discover()?, capability::of_process()?);
         if devices.is_empty() {
             // The user hid them on purpose.
             return Err(Status::NoDevice.into());
         }
-        // SAFETY: the handler only sets a flag, and the library is never unloaded.
-        unsafe { libc::atexit(note_exit) };
+        process::watch_for_exit();
         trace::start(began);
         let launch_blocking = settings::is_set("CUDA_LAUNCH_BLOCKING");
         Ok(Self { devices, capability, launch_blocking, compiler: Compiler::beside_library()? })

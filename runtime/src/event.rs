@@ -1,13 +1,11 @@
 //! Events: each holds the point at which it was last recorded.
 
-use crate::handle::{self, Handle, Table};
-use crate::stream::{Membership, Period};
-use crate::{CaptureMode, Context, Result, Status, Stream, driver, fail};
-use anywarp_device::{self as device, Command};
+use crate::objects::{self, Kind, Object};
+use crate::timeline::{Membership, Period};
+use crate::{CaptureMode, Context, Handle, Result, Status, Stream, driver, fail};
+use anywarp_device as device;
 use parking_lot::Mutex;
 use std::sync::Arc;
-
-static EVENTS: Table<Arc<Event>> = Table::new("event");
 
 pub struct Event {
     pub handle: Handle,
@@ -24,26 +22,28 @@ enum Point {
     Captured(Membership),
 }
 
-pub(crate) fn forget_context(context: &Context) {
-    EVENTS.remove_where(|event| event.context.id == context.id);
+impl Object for Event {
+    fn kind() -> Kind {
+        Kind::Event
+    }
 }
 
 impl Event {
     pub fn create(timed: bool) -> Result<Handle> {
         let context = Context::current()?;
         context.check()?;
-        let handle = handle::fresh();
+        let handle = context.objects.fresh();
         let (point, period) = Default::default();
-        EVENTS.insert(handle, Arc::new(Self { handle, context, timed, point, period }));
+        objects::insert(handle, Arc::new(Self { handle, context, timed, point, period }));
         Ok(handle)
     }
 
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
-        driver::get().and_then(|_| EVENTS.get(handle))
+        driver::get().and_then(|_| objects::get(handle))
     }
 
     pub fn destroy(handle: Handle) -> Result<()> {
-        driver::get().and_then(|_| EVENTS.remove(handle))?.context.check()
+        driver::get().and_then(|_| objects::remove::<Self>(handle))?.context.check()
     }
 
     pub fn record(&self, stream: &Stream) -> Result<()> {
@@ -51,7 +51,7 @@ impl Event {
             fail!(InvalidHandle, "the event and the stream belong to different contexts");
         }
         *self.period.lock() = self.timed.then(|| stream.period());
-        let point = match stream.capture_point() {
+        let point = match stream.timeline.capture_point() {
             Some(point) => Point::Captured(point),
             None => Point::Queued(stream.ordered_queue()?.mark()?),
         };
@@ -64,13 +64,12 @@ impl Event {
         let point = self.point.lock().clone();
         match point {
             None => Ok(()),
-            Some(Point::Captured(point)) => stream.join_capture(&point),
+            Some(Point::Captured(point)) => stream.timeline.join_capture(&point),
             Some(Point::Queued(_)) if stream.forbid_capture("waiting").is_err() => {
                 fail!(CaptureIsolation, "a capturing stream cannot wait for an uncaptured event")
             }
             Some(Point::Queued(event)) if event.has_happened() => stream.context.check(),
-            // SAFETY: a wait names no memory.
-            Some(Point::Queued(event)) => unsafe { stream.submit(Command::Wait(event)) },
+            Some(Point::Queued(event)) => stream.wait_for(event),
         }
     }
 
@@ -90,8 +89,7 @@ impl Event {
 
     /// As [`Self::hold_back`], for a graph's launch, which must not be drawn into a capture.
     pub(crate) fn wait_in(&self, stream: &Stream) -> Result<()> {
-        // SAFETY: a wait names no memory.
-        self.queued()?.map_or(Ok(()), |event| unsafe { stream.submit(Command::Wait(event)) })
+        self.queued()?.map_or(Ok(()), |event| stream.wait_for(event))
     }
 
     fn queued(&self) -> Result<Option<Arc<dyn device::Event>>> {

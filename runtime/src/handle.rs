@@ -14,6 +14,7 @@ pub fn fresh() -> Handle {
     NEXT.fetch_add(16, Ordering::Relaxed)
 }
 
+/// For what belongs to the process. What belongs to a context is in [`crate::objects`].
 pub struct Table<T> {
     kind: &'static str,
     entries: RwLock<FxHashMap<Handle, T>>,
@@ -50,20 +51,17 @@ impl<T: Clone> Table<T> {
         self.entries.write().remove(&handle).ok_or_else(|| self.unknown(handle))
     }
 
-    pub fn remove_where(&self, test: impl Fn(&T) -> bool) -> Vec<T> {
-        self.entries.write().extract_if(|_, value| test(value)).map(|(_, value)| value).collect()
-    }
-
     pub fn unknown(&self, handle: Handle) -> Error {
-        let kind = self.kind;
-        let message = match handle {
-            0 => format!("the {kind} handle is null"),
-            _ => {
-                format!("{handle:#x} is not a live {kind} handle: it was destroyed, or never made")
-            }
-        };
-        Error::new(Status::InvalidHandle, message)
+        unknown(self.kind, handle)
     }
+}
+
+pub fn unknown(kind: &str, handle: Handle) -> Error {
+    let message = match handle {
+        0 => format!("the {kind} handle is null"),
+        _ => format!("{handle:#x} is not a live {kind} handle: it was destroyed, or never made"),
+    };
+    Error::new(Status::InvalidHandle, message)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! CUDA's semantics, once for all devices.
+//! CUDA's semantics, once for all devices. `tests/layers.rs` says which module may use which.
 
 pub mod array;
 pub mod cache;
@@ -14,27 +14,36 @@ mod event;
 pub mod graph;
 mod handle;
 pub mod journal;
+mod lifecycle;
 pub mod log;
 pub mod memory;
 pub mod module;
-mod primary;
+mod objects;
+mod precompile;
+mod process;
 pub mod quirks;
+pub mod refusal;
 pub mod settings;
 mod stream;
+pub mod submit;
 pub mod survey;
 mod thread;
+mod timeline;
 pub mod trace;
+mod values;
 
 pub use anywarp_device::Properties;
 pub use anywarp_device::intel::Builder as OpenClBuilder;
 pub use capability::{is_in_nvidias_library, is_nvidias};
-pub use compile::{Destination, Precompiler, Source};
+pub use compile::Source;
 pub use context::{Context, Limit, StorageDestructor, current};
 pub use discover::{Missing, check_device_settings, describe_devices};
 pub use driver::{DeviceSlot, list_devices};
 pub use error::{Error, Result, Status};
 pub use event::Event;
 pub use handle::Handle;
-pub use primary::Primary;
-pub use stream::{Action, Attributes, Batch, CaptureMode, CaptureStatus, DefaultStream};
-pub use stream::{Operation, PRIORITIES, Stream};
+pub use lifecycle::Primary;
+pub use precompile::{Destination, Precompiler};
+pub use stream::{DefaultStream, Stream};
+pub use timeline::{Attributes, CaptureMode, CaptureStatus, PRIORITIES};
+pub use values::{Action, Batch, Operation};

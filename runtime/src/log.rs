@@ -32,7 +32,7 @@ pub(crate) fn start() {
 }
 
 pub fn error(message: Arguments) {
-    if !crate::driver::is_forked() {
+    if !crate::process::is_forked() {
         crate::journal::record(&one_line(message));
     }
     if *LEVEL >= Level::Error {

@@ -1,10 +1,10 @@
 //! The environment variables. An empty one counts as not set, except `CUDA_VISIBLE_DEVICES`.
 
-use crate::compile::Caps;
 use crate::{Result, fail};
 use anywarp_contract::{CpuLevel, Target};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 const DEFAULT_CAPABILITY: u32 = 86;
@@ -69,6 +69,12 @@ pub fn is_set(name: &str) -> bool {
     variable(name).is_some_and(|value| value != "0")
 }
 
+/// Whether kernels' accesses are checked.
+pub(crate) fn is_checking() -> bool {
+    static ON: LazyLock<bool> = LazyLock::new(|| is_set("ANYWARP_CHECK"));
+    *ON
+}
+
 /// A number of bytes, with an optional K, M, G or T for a power of 1,024.
 fn parse_size(text: &str) -> Option<u64> {
     let (digits, unit) =
@@ -88,6 +94,13 @@ fn size(name: &str, default: u64) -> Result<u64> {
 
 pub fn cache_bytes() -> Result<u64> {
     size("ANYWARP_CACHE_SIZE", DEFAULT_CACHE_BYTES)
+}
+
+/// What one kernel's compilation may take.
+#[derive(Clone, Copy)]
+pub struct Caps {
+    pub time: Duration,
+    pub memory_bytes: u64,
 }
 
 pub(crate) fn compiler_caps() -> Result<Caps> {

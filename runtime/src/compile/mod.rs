@@ -1,16 +1,14 @@
 //! Turns a request into code: from the disk cache, or else from the compiler process.
 
-mod ahead;
 mod binaries;
 pub(crate) mod locate;
 mod process;
 
-pub use ahead::{Destination, Precompiler};
 pub(crate) use binaries::DriverBinaries;
-pub(crate) use process::Caps;
 
 use crate::cache::{Cache, KERNELS};
-use crate::{Result, fail, settings};
+use crate::settings::{self, Caps};
+use crate::{Result, fail};
 use anywarp_contract::{CompileError, Request, Response, protocol};
 use anywarp_ptx::ir::Program;
 use parking_lot::Mutex;
@@ -43,7 +41,7 @@ impl Compiler {
         Self::as_set_up(locate::executable())
     }
 
-    fn as_set_up(executable: PathBuf) -> Result<Self> {
+    pub(crate) fn as_set_up(executable: PathBuf) -> Result<Self> {
         settings::check_limits()?;
         Ok(Self::new(executable, Cache::of_user(), settings::compiler_caps()?))
     }
@@ -76,7 +74,7 @@ impl Compiler {
         Ok((keys, identity))
     }
 
-    fn has_cached(&self, request: &Request) -> Result<bool> {
+    pub(crate) fn has_cached(&self, request: &Request) -> Result<bool> {
         Ok(self.cached(&self.keys(request)?.0).is_some())
     }
 

@@ -4,6 +4,7 @@
 //! It detaches itself, so the application has no child that its own `wait` would meet. It ends when
 //! its socket is shut or the application is gone.
 
+use crate::settings::Caps;
 use crate::{Error, Result, Status, fail, log};
 use anywarp_contract::protocol;
 use anywarp_device::Descriptor;
@@ -15,16 +16,8 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 const LOADER_VARIABLES: [&str; 3] = ["LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT"];
-
-/// What one kernel's compilation may take.
-#[derive(Clone, Copy)]
-pub struct Caps {
-    pub time: Duration,
-    pub memory_bytes: u64,
-}
 
 #[derive(Clone, Copy)]
 pub enum Role<'a> {

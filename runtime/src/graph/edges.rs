@@ -1,23 +1,10 @@
 //! The edges of a graph.
 
 use super::{Graph, NodeType, State};
+use crate::timeline::Edge;
 use crate::{Handle, Result, fail};
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, VecDeque};
-
-/// One end of an edge.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Edge {
-    pub node: Handle,
-    /// CUDA's `CUgraphEdgeData`. Anything but zero lets two kernels overlap, which they never do.
-    pub data: u64,
-}
-
-impl Edge {
-    pub fn plain(node: Handle) -> Self {
-        Self { node, data: 0 }
-    }
-}
 
 /// Each edge has a serial number, since programs see a node's dependencies in the order of their making.
 #[derive(Default)]

@@ -5,8 +5,7 @@ use super::replay::Replay;
 use super::update::{self, Mismatch};
 use super::{Graph, NodeType, Owner, Work, checked};
 use crate::handle::{Handle, Table};
-use crate::module::refusal;
-use crate::{Error, Result, Status, Stream, fail, stream};
+use crate::{Error, Result, Status, Stream, fail, refusal, timeline};
 use parking_lot::Mutex;
 use std::sync::Arc;
 
@@ -36,7 +35,7 @@ impl Graph {
         let state = self.state.lock();
         if state.owner == Owner::Capture {
             drop(state);
-            stream::spoil_capture_into(self.handle);
+            timeline::spoil_capture_into(self.handle);
             fail!(CaptureUnsupported, "the graph is still being captured");
         }
         let is_holder = holder.is_some_and(|it| std::ptr::eq(it, state.executable.as_ptr()));

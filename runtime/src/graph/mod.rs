@@ -10,11 +10,12 @@ mod replay;
 mod update;
 mod work;
 
-pub use edges::Edge;
+pub use crate::stream::HostFunction;
+pub use crate::timeline::Edge;
 pub use executable::{Executable, Options};
 pub use objects::UserObject;
 pub use update::{Change, Mismatch};
-pub use work::{HostFunction, KernelNode, NodeType, Work, library_function};
+pub use work::{KernelNode, NodeType, Work, library_function};
 
 use crate::handle::{self, Handle, Table};
 use crate::{Attributes, Error, Result, Status, driver, fail};

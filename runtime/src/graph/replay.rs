@@ -2,6 +2,7 @@
 
 use super::Work;
 use super::plan::Plan;
+use crate::memory::Users;
 use crate::{Context, Result, Stream, fail};
 use anywarp_device::{Command, Event};
 use parking_lot::Mutex;
@@ -50,13 +51,17 @@ unsafe fn submit(work: &Work, stream: &Stream) -> Result<()> {
         Work::Library(_, command) => command.clone(),
         Work::Copy(_, copy) => Command::Transfer(copy.transfer),
         Work::Set(_, set) => Command::Fill(set.fill),
-        Work::Host(function) => return stream.run_on_host(*function),
+        Work::Host(function) => return stream.enqueue_host(*function),
         Work::Wait(event) => return event.wait_in(stream),
         Work::Record(event) => return event.record(stream),
-        Work::Allocate(block, _) => return block.allocate_in(stream),
-        Work::Free(block) => return block.free_in(stream),
+        Work::Allocate(block, _) => {
+            let Users { stream: last, ends } = block.allocate();
+            let mut ends = ends.into_iter().filter(|_| last != Some(stream.id()));
+            return ends.try_for_each(|end| stream.wait_for(end));
+        }
+        Work::Free(block) => return block.free(stream.users()?),
         // SAFETY: the caller's promise.
-        Work::Batch(batch) => return unsafe { stream.run_batch(batch.clone()) },
+        Work::Batch(batch) => return unsafe { batch.enqueue(stream) },
     };
     // SAFETY: the caller's promise.
     Ok(unsafe { stream.queue().submit(command) }?)

@@ -3,10 +3,9 @@
 use super::{Graph, Owner};
 use crate::memory::{Block, CheckedCopy, CheckedSet};
 use crate::module::{self, Arguments, Function, OwnKernel, Prepared, Shape};
-use crate::stream::Batch;
-use crate::{Context, Event, Result, fail};
+use crate::stream::HostFunction;
+use crate::{Batch, Context, Event, Result, fail};
 use anywarp_device::Command;
-use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
 #[derive(Clone)]
@@ -44,12 +43,6 @@ pub enum NodeType {
     BatchMemOp = 12,
 }
 
-#[derive(Clone, Copy)]
-pub struct HostFunction {
-    pub function: unsafe extern "C" fn(*mut c_void),
-    pub data: usize,
-}
-
 pub struct KernelNode {
     pub prepared: Prepared,
     /// The list through which the program reads the arguments, which must live as long as they do.
@@ -63,13 +56,6 @@ pub fn library_function(context: &Arc<Context>) -> Result<Arc<Function>> {
                        .visible .entry anywarp_library_call() { trap; }";
     static KERNEL: OwnKernel = OwnKernel::new(PTX, "anywarp_library_call");
     Function::resolve(KERNEL.handle()?, || Ok(context.clone()))
-}
-
-impl HostFunction {
-    pub(crate) fn call(self) {
-        // SAFETY: the program asked for this call.
-        unsafe { (self.function)(self.data as *mut c_void) }
-    }
 }
 
 impl KernelNode {

@@ -1,11 +1,8 @@
-//! Copies and sets: their range checks, and CUDA's rules for when they wait.
+//! Checks the ranges of copies and sets.
 
-use super::staged::Staged;
 use super::{Access, Allocation, Kind, containing, find, is_mapped, mapped};
-use crate::graph::Work;
-use crate::{Context, Result, Stream, fail};
-use anywarp_device::{Command, Fill, Place, Transfer};
-use std::sync::Arc;
+use crate::{Context, Result, fail};
+use anywarp_device::{Fill, Place, Transfer};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// What the program says about an address.
@@ -29,16 +26,6 @@ pub struct Side {
     pub pitch: usize,
     /// The rows in each slice of the array.
     pub height: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Timing {
-    Sync,
-    Async,
-    /// As `Async`, but pageable memory too is read in stream order.
-    InOrder,
-    /// As `Async`, but any source is read before the call returns.
-    ReadNow,
 }
 
 /// What holds the memory on one side.
@@ -70,8 +57,8 @@ pub struct CheckedSet {
 }
 
 impl Holder {
-    fn of(allocation: Allocation) -> Self {
-        let Allocation { kind, ordinal, hints, .. } = allocation;
+    fn of(allocation: &Allocation) -> Self {
+        let Allocation { kind, ordinal, ref hints, .. } = *allocation;
         Self { kind, ordinal, may_lag: kind == Kind::Device && !hints.synchronous.load(Relaxed) }
     }
 }
@@ -113,15 +100,15 @@ impl Side {
         };
         let allocation = match found.map(|it| (it.check_holds(self.address, reach, needed), it)) {
             // The program's array may go on beyond the part that it registered.
-            Some((Err(_), Allocation { kind: Kind::Registered(_), .. }))
-                if self.location != Location::Device =>
+            Some((Err(_), it))
+                if matches!(it.kind, Kind::Registered(_)) && self.location != Location::Device =>
             {
                 None
             }
             Some((holds, allocation)) => holds.map(|()| Some(allocation))?,
             None => None,
         };
-        let holder = allocation.map(Holder::of);
+        let holder = allocation.as_deref().map(Holder::of);
         if holder.is_none()
             && (!is_mapped(self.address, reach) || mapped::is_reserved(self.address))
         {
@@ -135,24 +122,6 @@ impl Side {
             (self.address + first as u64, holder.is_none_or(|it| it.kind.is_host()));
         Ok((Place { address, row_pitch: pitch, slice_pitch, on_host }, holder))
     }
-}
-
-/// Copies a box of `extent` bytes, rows and slices.
-///
-/// # Safety
-/// A side in pageable memory is valid, and allocations are not freed by another thread meanwhile.
-pub unsafe fn copy(
-    stream: &Stream,
-    to: Side,
-    from: Side,
-    extent: [usize; 3],
-    timing: Timing,
-) -> Result<()> {
-    if extent.contains(&0) {
-        return Ok(());
-    }
-    // SAFETY: the caller's promise.
-    unsafe { CheckedCopy::new(to, from, extent)?.submit(stream, timing) }
 }
 
 impl CheckedCopy {
@@ -171,41 +140,13 @@ impl CheckedCopy {
         self.holders.map(device_of)
     }
 
-    /// # Safety
-    /// As for [`copy`].
-    pub unsafe fn submit(self, stream: &Stream, timing: Timing) -> Result<()> {
-        let (transfer, holders) = (self.transfer, self.holders);
-        match timing {
-            Timing::Sync => stream.forbid_capture("a synchronous copy")?,
-            Timing::ReadNow => stream.forbid_capture("a copy that reads its source at once")?,
-            _ if stream.is_capturing() => {
-                return stream.capture(Work::Copy(stream.context.clone(), Arc::new(self)));
-            }
-            _ if holders.iter().all(Option::is_some) => {
-                // SAFETY: freeing an allocation waits for the queues.
-                return unsafe { stream.submit(Command::Transfer(transfer)) };
-            }
-            _ => {}
-        }
-        if timing == Timing::Sync && holders.iter().all(|it| it.is_some_and(|it| it.may_lag)) {
-            // SAFETY: freeing an allocation waits for the queues.
-            return unsafe { super::peer::submit(stream, transfer) };
-        }
-        let queue = stream.ordered_queue()?;
-        let may_read_early = matches!(timing, Timing::Async | Timing::ReadNow);
-        let is_upload = transfer.from.on_host && !transfer.to.on_host;
-        let may_stage = may_read_early && is_upload && !queue.is_idle();
-        // SAFETY: both sides were checked, or the caller vouches for them.
-        unsafe {
-            if may_stage && queue.upload(transfer)? {
-                return Ok(());
-            }
-            match may_stage.then(|| Staged::take(&transfer)).flatten() {
-                Some(staged) => return staged.submit(queue, transfer),
-                None => queue.transfer_now(transfer)?,
-            }
-        }
-        stream.context.after_waiting()
+    pub(crate) fn has_pageable_side(&self) -> bool {
+        self.holders.iter().any(Option::is_none)
+    }
+
+    /// Whether it may return before it is done, even without `Async`.
+    pub(crate) fn may_lag(&self) -> bool {
+        self.holders.iter().all(|it| it.is_some_and(|it| it.may_lag))
     }
 }
 
@@ -238,6 +179,11 @@ impl CheckedSet {
         device_of(self.holder)
     }
 
+    /// As [`CheckedCopy::may_lag`].
+    pub(crate) fn may_lag(&self) -> bool {
+        self.holder.is_some_and(|it| it.may_lag)
+    }
+
     /// Whether a context can do the set.
     pub fn check_reach(&self, context: &Context) -> Result<()> {
         if self.device().is_some_and(|ordinal| ordinal != context.device.ordinal) {
@@ -245,27 +191,4 @@ impl CheckedSet {
         }
         Ok(())
     }
-}
-
-/// Sets what [`CheckedSet::new`] describes.
-pub fn fill(
-    stream: &Stream,
-    place: (u64, usize),
-    element: &[u8],
-    size: [usize; 2],
-    timing: Timing,
-) -> Result<()> {
-    if size.contains(&0) {
-        return Ok(());
-    }
-    let set = CheckedSet::new(place, element, size)?;
-    if timing == Timing::Sync {
-        stream.forbid_capture("a synchronous set")?;
-    } else if stream.is_capturing() {
-        return stream.capture(Work::Set(stream.context.clone(), Arc::new(set)));
-    }
-    // SAFETY: the box is in an allocation, and freeing that waits for the queues.
-    unsafe { stream.submit(Command::Fill(set.fill)) }?;
-    let waits = timing == Timing::Sync && !set.holder.is_some_and(|it| it.may_lag);
-    if waits { stream.finish() } else { Ok(()) }
 }

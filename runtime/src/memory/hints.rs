@@ -5,6 +5,7 @@ use crate::{Result, driver, fail};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const PAGE: u64 = 4096;
@@ -34,7 +35,7 @@ pub struct Hints {
 
 /// Some pages of managed memory.
 pub struct Managed {
-    allocation: Allocation,
+    allocation: Arc<Allocation>,
     pages: Range<u64>,
 }
 

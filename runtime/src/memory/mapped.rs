@@ -184,7 +184,7 @@ impl Physical {
         let mapping =
             Arc::new(Mapping { physical: self, access: Access::None.into(), view, reservation });
         let source = Source::Mapped(mapping.clone());
-        Allocation::new(ordinal, mapping, start, bytes, Kind::Device, source).list();
+        Allocation::list(Allocation::new(ordinal, mapping, start, bytes, Kind::Device, source));
         Ok(())
     }
 }
@@ -198,8 +198,8 @@ impl Memory for Mapping {
 impl Mapping {
     pub fn around(address: u64) -> Result<Arc<Self>> {
         driver::get()?;
-        match find(address).map(|it| it.source) {
-            Some(Source::Mapped(mapping)) => Ok(mapping),
+        match find(address).as_ref().map(|it| &it.source) {
+            Some(Source::Mapped(mapping)) => Ok(mapping.clone()),
             _ => fail!(InvalidValue, "no physical memory is mapped at {address:#x}"),
         }
     }
@@ -217,13 +217,14 @@ impl Mapping {
 fn covering(start: u64, bytes: usize) -> Result<Vec<(Range<u64>, Arc<Mapping>)>> {
     let (mut mappings, mut at) = (Vec::new(), start);
     while mappings.is_empty() || at - start < bytes as u64 {
-        let Some(Allocation { start: first, bytes: size, source: Source::Mapped(mapping), .. }) =
-            find(at)
+        let found = find(at);
+        let Some(allocation @ Allocation { source: Source::Mapped(mapping), .. }) =
+            found.as_deref()
         else {
             fail!(InvalidValue, "of {bytes} bytes at {start:#x}, those at {at:#x} are not mapped");
         };
-        at = first + size as u64;
-        mappings.push((first..at, mapping));
+        at = allocation.end();
+        mappings.push((allocation.range(), mapping.clone()));
     }
     Ok(mappings)
 }

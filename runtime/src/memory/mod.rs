@@ -1,183 +1,32 @@
-//! Every range of memory that the driver knows, in the one address space that all contexts share.
+//! Allocating, registering and freeing memory.
 
+mod block;
 mod copy;
 mod hints;
 pub mod mapped;
-mod ordered;
-mod peer;
 mod pool;
-pub mod scratch;
+mod quarantine;
+mod ranges;
 mod spare;
-mod staged;
 
 pub use anywarp_device::{ALLOCATION_ALIGNMENT, Access};
-pub use copy::{CheckedCopy, CheckedSet, Location, Side, Timing, copy, fill};
+pub use block::Block;
+pub use copy::{CheckedCopy, CheckedSet, Location, Side};
 pub use hints::{Hints, Managed, Site, Topic};
-pub use ordered::{Block, allocate_in_order, free_in_order};
+pub(crate) use pool::give_back_spare;
 pub use pool::{Gauge, Home, Pool};
-pub(crate) use pool::{give_back_spare, shrink_pools};
+pub(crate) use quarantine::freed_around;
+pub use ranges::{Allocation, Kind, Source, containing, find, registered_as};
+pub(crate) use ranges::{add_variable, around, bytes_on, forget_variable};
 pub(crate) use spare::Users;
 
-use crate::{Context, Handle, Result, check, driver, fail, handle};
-use anywarp_device::Memory;
-use parking_lot::RwLock;
-use std::collections::BTreeMap;
-use std::ops::Range;
+use crate::{Context, Result, driver, fail};
+use ranges::{HAS_ALIASES, RANGES};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// What `cuMemAllocPitch` rounds a row up to.
 pub const PITCH_ALIGNMENT: usize = 512;
-
-static RANGES: RwLock<BTreeMap<u64, Allocation>> = RwLock::new(BTreeMap::new());
-
-/// Whether a device has ever seen registered memory at an address of its own.
-static HAS_ALIASES: AtomicBool = AtomicBool::new(false);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Device,
-    Managed,
-    /// With the flags that it was made with.
-    Pinned(u32),
-    Registered(u32),
-}
-
-impl Kind {
-    pub fn is_host(self) -> bool {
-        matches!(self, Self::Pinned(_) | Self::Registered(_))
-    }
-}
-
-/// What an allocation belongs to, which says how it ends.
-#[derive(Clone)]
-pub enum Source {
-    /// The context with this id.
-    Context(usize),
-    Module,
-    Pool(Arc<Pool>),
-    Graph,
-    Mapped(Arc<mapped::Mapping>),
-}
-
-#[derive(Clone)]
-pub struct Allocation {
-    pub start: u64,
-    pub bytes: usize,
-    pub kind: Kind,
-    /// Where kernels see `start`.
-    device_start: u64,
-    pub id: usize,
-    /// 0 for memory that belongs to a device and to no context.
-    pub context: Handle,
-    pub ordinal: usize,
-    pub source: Source,
-    pub hints: Arc<Hints>,
-    /// Freed with the last range in it.
-    memory: Arc<dyn Memory>,
-}
-
-impl Allocation {
-    fn new(
-        ordinal: usize,
-        memory: Arc<dyn Memory>,
-        start: u64,
-        bytes: usize,
-        kind: Kind,
-        source: Source,
-    ) -> Self {
-        let (id, hints) = (handle::fresh(), Arc::default());
-        Self {
-            start,
-            bytes,
-            kind,
-            device_start: start,
-            id,
-            context: 0,
-            ordinal,
-            source,
-            hints,
-            memory,
-        }
-    }
-
-    fn of(context: &Context, memory: Arc<dyn Memory>, bytes: usize, kind: Kind) -> Self {
-        let (start, source) = (memory.address(), Source::Context(context.id));
-        let whole = Self::new(context.device.ordinal, memory, start, bytes, kind, source);
-        Self { context: context.handle, ..whole }
-    }
-
-    fn list(self) -> u64 {
-        let start = self.start;
-        RANGES.write().insert(start, self);
-        start
-    }
-
-    fn belongs_to(&self, context: &Context) -> bool {
-        matches!(self.source, Source::Context(id) if id == context.id)
-    }
-
-    /// Where kernels see an address in the allocation.
-    pub fn on_device(&self, address: u64) -> u64 {
-        self.device_start + (address - self.start)
-    }
-
-    fn end(&self) -> u64 {
-        self.start + self.bytes as u64
-    }
-
-    pub(crate) fn range(&self) -> Range<u64> {
-        self.start..self.end()
-    }
-
-    /// A range that starts in a mapping may go on through its neighbours.
-    pub(crate) fn check_holds(&self, address: u64, bytes: usize, needed: Access) -> Result<()> {
-        if let Source::Mapped(_) = self.source {
-            return mapped::check_access(address, bytes, needed);
-        }
-        if bytes as u64 > self.end() - address {
-            let (size, start) = (self.bytes, self.start);
-            fail!(
-                InvalidValue,
-                "{bytes} bytes at {address:#x} run past the end of the {size}-byte allocation \
-                 at {start:#x}"
-            );
-        }
-        Ok(())
-    }
-}
-
-/// The allocation that contains `address`.
-pub fn find(address: u64) -> Option<Allocation> {
-    let ranges = RANGES.read();
-    let (_, allocation) = ranges.range(..=address).next_back()?;
-    (address < allocation.end()).then(|| allocation.clone())
-}
-
-/// The last allocation that starts at or before `address`, and the first after it.
-pub(crate) fn around(address: u64) -> [Option<Range<u64>>; 2] {
-    let ranges = RANGES.read();
-    let above = ranges.range(address..).find(|(start, _)| **start != address);
-    [ranges.range(..=address).next_back(), above].map(|found| Some(found?.1.range()))
-}
-
-/// The host's address for registered memory that a GPU sees at a different `address`.
-pub fn registered_as(address: u64) -> Option<u64> {
-    if !HAS_ALIASES.load(Relaxed) || find(address).is_some() {
-        return None;
-    }
-    let ranges = RANGES.read();
-    let offset = |it: &Allocation| address.wrapping_sub(it.device_start);
-    ranges.values().find(|it| offset(it) < it.bytes as u64).map(|it| it.start + offset(it))
-}
-
-/// The allocation that contains all of a range, or the first of the mappings that do.
-pub fn containing(address: u64, bytes: usize) -> Result<Allocation> {
-    let Some(allocation) = find(address) else {
-        fail!(InvalidValue, "{address:#x} is not in any allocation: it was freed, or never made");
-    };
-    allocation.check_holds(address, bytes, Access::Read).map(|()| allocation)
-}
 
 /// Whether the process has pages for a range. It catches most wild pointers and wild lengths.
 pub(crate) fn is_mapped(address: u64, bytes: usize) -> bool {
@@ -200,8 +49,9 @@ pub fn allocate(bytes: usize, kind: Kind) -> Result<u64> {
     }
     let obtain = || pool::obtain(context.device, bytes, kind);
     let memory =
-        obtain().or_else(|error| if check::release_held() { obtain() } else { Err(error) })?;
-    Ok(Allocation::of(&context, memory, bytes, kind).list())
+        obtain().or_else(|error| if quarantine::release_held() { obtain() } else { Err(error) })?;
+    let start = memory.address();
+    Ok(Allocation::list(Allocation::owned_by(&context, memory, start, bytes, kind)))
 }
 
 pub fn register(start: u64, bytes: usize, flags: u32) -> Result<()> {
@@ -226,8 +76,8 @@ pub fn register(start: u64, bytes: usize, flags: u32) -> Result<()> {
     }
     let memory = context.device.backend.map(start, bytes)?;
     HAS_ALIASES.fetch_or(memory.address() != start, Relaxed);
-    let allocation = Allocation::of(&context, memory.into(), bytes, Kind::Registered(flags));
-    ranges.insert(start, Allocation { start, ..allocation });
+    let kind = Kind::Registered(flags);
+    ranges.insert(start, Allocation::owned_by(&context, memory.into(), start, bytes, kind));
     Ok(())
 }
 
@@ -240,9 +90,9 @@ pub fn unregister(start: u64) -> Result<()> {
 }
 
 /// The allocation that a free of `start` means.
-fn starting_at(start: u64) -> Result<Allocation> {
+fn starting_at(start: u64) -> Result<Arc<Allocation>> {
     match find(start).filter(|it| it.start == start && !matches!(it.source, Source::Module)) {
-        Some(Allocation { source: Source::Mapped(_), .. }) => {
+        Some(it) if matches!(it.source, Source::Mapped(_)) => {
             fail!(InvalidValue, "{start:#x} is a mapping, which only cuMemUnmap ends")
         }
         Some(allocation) => Ok(allocation),
@@ -262,7 +112,7 @@ pub fn free(start: u64, pinned: bool) -> Result<()> {
     let allocation = starting_at(start)?;
     match (allocation.kind, pinned) {
         (Kind::Pinned(_), _) | (_, false) if !matches!(allocation.source, Source::Context(_)) => {
-            ordered::free_soon(allocation)
+            free_soon(allocation)
         }
         (Kind::Device | Kind::Managed, false) | (Kind::Pinned(_), true) => release(allocation),
         (Kind::Device | Kind::Managed, true) => fail!(InvalidValue, "{start:#x} is device memory"),
@@ -272,41 +122,60 @@ pub fn free(start: u64, pinned: bool) -> Result<()> {
 }
 
 /// Waits for the work that may still use the allocation: that of any context that reaches it.
-fn release(allocation: Allocation) -> Result<()> {
+fn release(allocation: Arc<Allocation>) -> Result<()> {
     let mut outcome = Ok(());
     for context in allocation.users()? {
         context.timelines.finish()?;
         if allocation.belongs_to(&context) {
-            outcome = context.after_work();
+            outcome = after_work(&context);
         }
     }
-    check::note_free(&allocation, &Users::default());
-    RANGES.write().remove(&allocation.start);
+    quarantine::note_free(&allocation, &Users::default());
+    allocation.unlist();
     outcome
 }
 
-/// Makes part of a module's block known as one variable, until [`forget_variable`].
-pub(crate) fn add_variable(
-    context: &Context,
-    block: &Arc<dyn Memory>,
-    start: u64,
-    bytes: usize,
-    kind: Kind,
-) {
-    let whole = Allocation::of(context, block.clone(), bytes, kind);
-    Allocation { start, device_start: start, source: Source::Module, ..whole }.list();
+/// Frees memory once the work that `users` gives has run.
+pub(crate) fn free_after(start: u64, users: impl FnOnce() -> Result<Users>) -> Result<()> {
+    let allocation = starting_at(start)?;
+    if allocation.kind != Kind::Device && matches!(allocation.source, Source::Context(_)) {
+        if allocation.kind == Kind::Managed {
+            fail!(NotSupported, "{start:#x} is managed memory, which only cuMemFree frees");
+        }
+        fail!(InvalidValue, "{start:#x} is neither device memory nor from a pool");
+    }
+    give_up(allocation, users()?)
 }
 
-pub(crate) fn forget_variable(start: u64) {
-    RANGES.write().remove(&start);
+/// Frees memory of a pool or a graph without waiting. It is reused only after the present work.
+fn free_soon(allocation: Arc<Allocation>) -> Result<()> {
+    let mut ends = Vec::new();
+    for context in allocation.users()? {
+        ends.extend(context.timelines.ends()?);
+    }
+    give_up(allocation, Users { stream: None, ends })
 }
 
-pub(crate) fn forget_context(context: &Context) {
-    RANGES.write().retain(|_, allocation| !allocation.belongs_to(context));
+fn give_up(allocation: Arc<Allocation>, users: Users) -> Result<()> {
+    let Allocation { start, bytes, .. } = *allocation;
+    if let Source::Graph = allocation.source {
+        return Block::at(start)?.free(users);
+    }
+    quarantine::note_free(&allocation, &users);
+    if !allocation.unlist() {
+        fail!(InvalidValue, "{start:#x} was freed twice");
+    }
+    match &allocation.source {
+        Source::Pool(pool) => pool.give_back(start, bytes, users),
+        _ => Pool::retire(allocation, users)?,
+    }
+    Ok(())
 }
 
-/// The device memory that the process has allocated on one device.
-pub(crate) fn bytes_on(ordinal: usize) -> usize {
-    let is_there = |it: &&Allocation| it.ordinal == ordinal && it.kind == Kind::Device;
-    RANGES.read().values().filter(is_there).map(|it| it.bytes).sum()
+/// For the end of any wait: delivers what kernels have printed, lets the pools shrink, and gives
+/// the context's fault.
+pub(crate) fn after_work(context: &Context) -> Result<()> {
+    context.monitor.flush();
+    pool::shrink_pools(context.device);
+    context.check()
 }

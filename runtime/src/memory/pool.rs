@@ -3,8 +3,8 @@
 use super::spare::{Piece, Spare, Users};
 use super::{Allocation, Kind, Source};
 use crate::handle::{self, Handle};
-use crate::{Context, DeviceSlot, Error, Result, Status, Stream, driver, fail};
-use anywarp_device::{ALLOCATION_ALIGNMENT, Access, Command, MemoryKind};
+use crate::{Context, DeviceSlot, Error, Result, Status, driver, fail, process};
+use anywarp_device::{ALLOCATION_ALIGNMENT, Access, Event, MemoryKind};
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ const POLLED_STREAMS: usize = 16;
 /// The built-in ones come first. A destroyed pool stays until it holds nothing.
 static POOLS: RwLock<BTreeMap<(Role, Handle), Arc<Pool>>> = RwLock::new(BTreeMap::new());
 
-/// Those that stand in for a default pool.
+/// Those that the program has chosen in place of a default pool.
 static CURRENT: RwLock<Vec<Arc<Pool>>> = RwLock::new(Vec::new());
 
 /// What kind of memory a pool has, and which device allocates it.
@@ -119,11 +119,11 @@ fn pools_where(test: impl Fn(&Pool) -> bool) -> Vec<Arc<Pool>> {
 /// Whether freeing memory now would not make the host wait.
 fn may_free(device: &DeviceSlot) -> bool {
     let is_idle = || Context::all_on(device.ordinal).iter().all(|it| it.timelines.are_idle());
-    !driver::is_exiting() && (!device.backend.waits_to_free() || is_idle())
+    !process::is_exiting() && (!device.backend.waits_to_free() || is_idle())
 }
 
 /// After a synchronisation, lets the pools shrink to their thresholds.
-pub(crate) fn shrink_pools(device: &DeviceSlot) {
+pub(super) fn shrink_pools(device: &DeviceSlot) {
     let is_there = |pool: &Pool| pool.home.ordinal == device.ordinal && pool.role != Role::Graphs;
     for pool in pools_where(|pool| is_there(pool) && pool.excess() != 0) {
         pool.shrink(device, usize::MAX);
@@ -233,8 +233,10 @@ impl Pool {
     }
 
     /// Takes over an ordinary allocation, to free it when its users are done.
-    pub(super) fn retire(allocation: Allocation, users: Users) -> Result<()> {
-        let Allocation { kind, ordinal, bytes, memory, .. } = allocation;
+    pub(super) fn retire(allocation: Arc<Allocation>, users: Users) -> Result<()> {
+        let Allocation { kind, ordinal, bytes, .. } = *allocation;
+        let memory = allocation.memory.clone();
+        drop(allocation);
         let pool = Self::built_in(Home { kind, ordinal }, Role::Retired);
         let mut state = pool.state.lock();
         state.spare.add_chunk(memory, bytes, users);
@@ -297,13 +299,25 @@ impl Pool {
         piece.ok_or_else(|| Error::new(Status::Unknown, "a pool lost its new chunk"))
     }
 
-    /// Memory for the later work of `stream`, or else for use at once. `bytes` is not zero.
-    pub(crate) fn take(
+    /// Allocates for the later work of the stream with this id, which `follow` makes wait for an
+    /// event. `bytes` is not zero.
+    pub(crate) fn allocate(
         self: &Arc<Self>,
         bytes: usize,
-        stream: Option<&Stream>,
+        stream: usize,
+        follow: impl Fn(&Arc<dyn Event>) -> Result<()>,
+    ) -> Result<u64> {
+        self.take(bytes, Some(stream), follow).map(Allocation::list)
+    }
+
+    /// Without a stream, the memory can be used at once.
+    pub(super) fn take(
+        self: &Arc<Self>,
+        bytes: usize,
+        id: Option<usize>,
+        follow: impl Fn(&Arc<dyn Event>) -> Result<()>,
     ) -> Result<Allocation> {
-        let (size, id) = (rounded(bytes, ALLOCATION_ALIGNMENT), stream.map(Stream::id));
+        let size = rounded(bytes, ALLOCATION_ALIGNMENT);
         let is_safe = |users: &Users| users.are_done() || id.is_some() && users.stream == id;
         let mut state = self.state.lock();
         let Settings { opportunistic, add_dependencies, .. } = state.settings;
@@ -321,11 +335,11 @@ impl Pool {
         let Piece { start, chunk, users } =
             found.map_or_else(|| self.grow(size).or_else(last_resort), Ok)?;
         self.settings(|it| it.used.add(bytes));
-        let ends = users.iter().filter(|users| !is_safe(users)).flat_map(|users| &users.ends);
-        for (stream, end) in stream.into_iter().cycle().zip(ends) {
-            // SAFETY: a wait names no memory.
-            unsafe { stream.submit(Command::Wait(end.clone())) }?;
-        }
+        users
+            .iter()
+            .filter(|users| !is_safe(users))
+            .flat_map(|users| &users.ends)
+            .try_for_each(follow)?;
         let Home { kind, ordinal } = self.home;
         Ok(Allocation::new(ordinal, chunk, start, bytes, kind, Source::Pool(self.clone())))
     }

@@ -1,8 +1,8 @@
 //! Parses one kernel, and keeps what launches and queries need to know of it.
 
 use super::Library;
-use crate::Result;
-use crate::check::{self, Checker};
+use crate::check::Checker;
+use crate::{Result, settings, trace};
 use anywarp_augment::Selectors;
 use anywarp_ptx::ir::{Param, Program};
 use std::sync::{Arc, OnceLock};
@@ -24,6 +24,7 @@ pub struct Description {
     pub(super) globals: Vec<anywarp_ptx::Global>,
     pub(super) checker: Option<Arc<dyn anywarp_device::Checker>>,
     registers: OnceLock<u32>,
+    _source: Option<trace::Source>,
     pub(super) uses_stack: bool,
     pub(super) selectors: Selectors,
     pub(super) program: Vec<u8>,
@@ -33,7 +34,7 @@ impl Description {
     pub(super) fn parse(library: &Library, name: &Arc<str>) -> Result<Arc<Self>> {
         let module = library.ptx()?;
         let anywarp_ptx::LinkedKernel { mut program, globals } = module.kernel(name)?;
-        let checker = (check::is_on() && !library.is_own)
+        let checker = (settings::is_checking() && !library.is_own)
             .then(|| Arc::new(Checker::new(name.clone(), module.clone(), &mut program)) as _);
         let locals = program.functions.iter().flat_map(|function| &function.locals);
         let required = program.required_block.map(|it| it.into_iter().fold(1, u32::saturating_mul));
@@ -51,6 +52,7 @@ impl Description {
             globals,
             checker,
             registers: OnceLock::new(),
+            _source: trace::Source::note(name, &module),
             selectors: Selectors::find(&program),
             program: program.to_bytes(),
             params: program.params,

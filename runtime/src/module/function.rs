@@ -3,13 +3,11 @@
 use super::kernel::KERNELS;
 use super::staged::StagedLaunch;
 use super::{Kernel, Module, Preference, Preferences};
-use crate::handle::{Handle, Table};
-use crate::{Context, Result, driver, fail};
+use crate::objects::{self, Kind, Object};
+use crate::{Context, Handle, Result, driver, fail};
 use anywarp_device::MAX_SHARED_BYTES;
 use parking_lot::Mutex;
 use std::sync::Arc;
-
-pub(super) static FUNCTIONS: Table<Arc<Function>> = Table::new("function");
 
 /// A GPU hands out shared memory in units of this size, and a block's barriers may take one.
 const GPU_SHARED_UNIT: u32 = 1024;
@@ -23,9 +21,15 @@ pub struct Function {
     pub(super) staged: Mutex<StagedLaunch>,
 }
 
+impl Object for Function {
+    fn kind() -> Kind {
+        Kind::Function
+    }
+}
+
 /// Takes a function's handle or a kernel's.
 pub(super) fn kernel_of(handle: Handle) -> Option<Arc<Kernel>> {
-    KERNELS.find(handle).or_else(|| Some(FUNCTIONS.find(handle)?.kernel.clone()))
+    KERNELS.find(handle).or_else(|| Some(objects::get::<Function>(handle).ok()?.kernel.clone()))
 }
 
 impl Function {
@@ -37,7 +41,7 @@ impl Function {
         driver::get()?;
         match KERNELS.find(handle) {
             Some(kernel) => Ok(kernel.library.module(&context()?)?.function(&kernel)),
-            None => FUNCTIONS.get(handle),
+            None => objects::get(handle),
         }
     }
 

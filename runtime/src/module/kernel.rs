@@ -1,9 +1,9 @@
 //! A kernel apart from any context: parsed at its first use, compiled at its first launch.
 
 use super::variants::Variants;
-use super::{Description, Library, Preference, Preferences, refusal};
+use super::{Description, Library, Preference, Preferences};
 use crate::handle::{self, Handle, Table};
-use crate::{DeviceSlot, Error, Result, driver, trace};
+use crate::{DeviceSlot, Error, Result, driver, refusal, trace};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
@@ -49,7 +49,11 @@ impl Kernel {
             })
             .as_mut()
             .map_err(Error::report)
-            .inspect_err(|error| refusal::note_query(self, error))
+            .inspect_err(|error| {
+                if self.library.is_registered {
+                    refusal::note_query(self.handle, &self.name, error);
+                }
+            })
             .cloned()
     }
 
@@ -58,11 +62,6 @@ impl Kernel {
         if let Some(module) = trace::is_on().then(|| self.library.ptx().ok()).flatten() {
             trace::failed(&format!("kernel {}", self.name), module.units());
         }
-    }
-
-    /// For a kernel that faulted. A launch's name is its kernel's own, which tells namesakes apart.
-    pub(crate) fn save_for_trace(name: &Arc<str>) {
-        KERNELS.filter(|kernel| Arc::ptr_eq(&kernel.name, name)).iter().for_each(|it| it.save());
     }
 
     pub fn is_parsed(&self) -> bool {

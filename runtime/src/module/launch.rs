@@ -1,8 +1,7 @@
 //! Checks a launch, and packs its arguments.
 
-use super::{Description, Function, provided, refusal};
-use crate::graph::Work;
-use crate::{Context, Handle, Result, Stream, driver, fail};
+use super::{Description, Function};
+use crate::{Context, Error, Handle, Result, fail, refusal};
 use anywarp_contract::launch::{ALIGNMENT, Header, global_offset, params_offset};
 use anywarp_device::{Command, Launch, MAX_SHARED_BYTES};
 use anywarp_ptx::Global;
@@ -43,6 +42,10 @@ impl Prepared {
         Command::Launch(self.launch.clone())
     }
 
+    pub(crate) fn into_command(self) -> Command {
+        Command::Launch(self.launch)
+    }
+
     /// The parameter block.
     pub fn arguments(&self) -> &[u8] {
         let words = &self.launch.arguments[..];
@@ -51,37 +54,6 @@ impl Prepared {
             unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) };
         &bytes[self.params.clone()]
     }
-}
-
-/// Launches a function, or a kernel in the stream's context.
-///
-/// # Safety
-/// The arguments suit the kernel, and its memory accesses are valid.
-pub unsafe fn launch(
-    function: Handle,
-    shape: Shape,
-    arguments: Arguments,
-    stream: &Stream,
-) -> Result<()> {
-    // SAFETY: the caller vouches for the arguments.
-    let prepare = || unsafe { prepare(function, shape, arguments, &stream.context) };
-    let is_compiled = || {
-        let function = Function::resolve(function, || Ok(stream.context.clone()));
-        function.is_ok_and(|it| it.kernel.is_compiled(stream.context.device, shape.block))
-    };
-    let stalls = stream.is_timed() && !is_compiled();
-    let prepared = if stalls { stream.stalled_by(prepare) } else { prepare() };
-    let prepared = prepared.inspect_err(|_| stream.spoil_capture())?;
-    if stream.is_capturing() {
-        return stream.capture(Work::kernel(prepared));
-    }
-    // SAFETY: the caller vouches for the kernel's accesses.
-    let submitted = unsafe { stream.submit(Command::Launch(prepared.launch)) };
-    submitted.inspect_err(|error| refusal::note_launch(function, error))?;
-    if driver::get()?.launch_blocking {
-        stream.finish()?;
-    }
-    Ok(())
 }
 
 /// # Safety
@@ -94,7 +66,14 @@ pub unsafe fn prepare(
 ) -> Result<Prepared> {
     // SAFETY: the caller vouches for the arguments.
     let prepared = unsafe { try_to_prepare(function, shape, arguments, context) };
-    prepared.inspect_err(|error| refusal::note_launch(function, error))
+    prepared.inspect_err(|error| note_failed_launch(function, error))
+}
+
+/// Takes the handle that the program gave.
+#[cold]
+pub fn note_failed_launch(function: Handle, error: &Error) {
+    let kernel = super::function::kernel_of(function);
+    refusal::note_launch(kernel.as_ref().map(|it| (it.handle, &*it.name)), error);
 }
 
 /// # Safety
@@ -141,10 +120,10 @@ unsafe fn try_to_prepare(
     for (slot, &global) in description.globals.iter().enumerate() {
         let address = match global {
             Global::Variable(index) => variables.addresses[index],
-            Global::GridWorkspace if shape.cooperative => provided::grid_workspace(context)?,
+            Global::GridWorkspace if shape.cooperative => context.grid_workspace()?,
             Global::GridWorkspace => 0,
             Global::Functions => variables.functions,
-            Global::Heap => provided::heap(context)?,
+            Global::Heap => context.heap()?,
         };
         bytes[global_offset(slot as u32)..][..8].copy_from_slice(&address.to_le_bytes());
     }

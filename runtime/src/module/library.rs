@@ -1,9 +1,9 @@
 //! A library is loaded code apart from any context. A plain module has a nameless one of its own.
 
 use super::variables::Block;
-use super::{Global, Kernel, MODULES, Module, image, kernel::KERNELS, record};
+use super::{Global, Kernel, Module, image, kernel::KERNELS, record};
 use crate::handle::{self, Handle, Table};
-use crate::{Context, Result, Status, driver, fail, trace};
+use crate::{Context, Primary, Result, Status, driver, fail, objects, trace};
 use anywarp_augment::BUILT_IN;
 use anywarp_ptx as ptx;
 use parking_lot::Mutex;
@@ -144,7 +144,7 @@ impl Library {
             if module.has_variables() && !module.context.settle() {
                 std::mem::forget(module.clone());
             }
-            module.close();
+            module.unlist();
         }
         for kernel in std::mem::take(&mut *self.kernels.lock()).into_values() {
             let _ = KERNELS.remove(kernel.handle);
@@ -205,10 +205,10 @@ impl Library {
     /// Needs no current context. Without one the first device's primary context sets the variables
     /// up, since their initialisers may point to other variables.
     pub fn managed_variable(self: &Arc<Self>, name: &str) -> Result<Global> {
-        let primary = &driver::device(0)?.primary;
+        let primary = driver::device(0)?.primary_handle;
         let context = Context::current()
-            .or_else(|_| Context::get(primary.handle))
-            .or_else(|_| Context::get(primary.retain()?))?;
+            .or_else(|_| Context::get(primary))
+            .or_else(|_| Context::get(Primary::of(0)?.retain()?))?;
         Some(self.module(&context)?.global(name)?)
             .filter(|it| it.managed)
             .ok_or(Status::NotFound.into())
@@ -221,7 +221,7 @@ impl Library {
             return Ok(module.clone());
         }
         let module = Module::new(self.clone(), context.clone())?;
-        MODULES.insert(module.handle, module.clone());
+        objects::insert(module.handle, module.clone());
         modules.push(module.clone());
         Ok(module)
     }

@@ -10,9 +10,7 @@ mod linker;
 mod no_ptx;
 mod own;
 mod preferences;
-pub(crate) mod provided;
 pub mod record;
-pub mod refusal;
 mod registers;
 mod staged;
 mod translation;
@@ -22,23 +20,19 @@ mod variants;
 pub use description::{Description, MAX_BLOCK_THREADS};
 pub use function::Function;
 pub use kernel::Kernel;
-pub use launch::{Arguments, MAX_BLOCK, MAX_GRID, Prepared, Shape, launch, prepare};
+pub use launch::{Arguments, MAX_BLOCK, MAX_GRID, Prepared, Shape, note_failed_launch, prepare};
 pub use library::{Image, Library};
 pub use linker::Linker;
 pub(crate) use own::OwnKernel;
 pub use preferences::{DEFAULT_SHARED_BYTES, Preference, Preferences};
-pub(crate) use provided::has_heap;
 pub use registers::BLOCK_REGISTERS;
 
-use crate::handle::{self, Handle, Table};
-use crate::{Context, Result, Status, driver, fail};
-use function::FUNCTIONS;
+use crate::objects::{self, Kind, Object};
+use crate::{Context, Handle, Result, Status, driver, fail};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use variables::Variables;
-
-static MODULES: Table<Arc<Module>> = Table::new("module");
 
 pub struct Module {
     pub handle: Handle,
@@ -55,14 +49,16 @@ pub struct Global {
     pub managed: bool,
 }
 
-pub(crate) fn forget_context(context: &Context) {
-    provided::forget_context(context);
-    refusal::forget_context(context.handle);
-    for module in MODULES.filter(|module| module.context.id == context.id) {
-        module.library.modules.lock().retain(|other| other.handle != module.handle);
-        module.close();
-        if module.library.is_nameless() {
-            module.library.close();
+impl Object for Module {
+    fn kind() -> Kind {
+        Kind::Module
+    }
+
+    fn close(&self) {
+        self.library.modules.lock().retain(|other| other.handle != self.handle);
+        self.unlist();
+        if self.library.is_nameless() {
+            self.library.close();
         }
     }
 }
@@ -74,7 +70,7 @@ impl Module {
             true => Variables::default(),
             false => Variables::new(&library, &*library.ptx()?, &context)?,
         };
-        let (handle, functions) = (handle::fresh(), Mutex::default());
+        let (handle, functions) = (context.objects.fresh(), Mutex::default());
         Ok(Arc::new(Self { handle, context, library, variables, functions }))
     }
 
@@ -94,7 +90,7 @@ impl Module {
     }
 
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
-        driver::get().and_then(|_| MODULES.get(handle))
+        driver::get().and_then(|_| objects::get(handle))
     }
 
     pub fn unload(&self) -> Result<()> {
@@ -109,20 +105,21 @@ impl Module {
         !self.variables.addresses.is_empty()
     }
 
-    fn close(&self) {
-        let _ = MODULES.remove(self.handle);
+    fn unlist(&self) {
+        objects::discard::<Self>(self.handle);
         for function in std::mem::take(&mut *self.functions.lock()).into_values() {
-            let _ = FUNCTIONS.remove(function.handle);
+            objects::discard::<Function>(function.handle);
         }
     }
 
     /// `kernel` is one of this module's library.
     pub fn function(self: &Arc<Self>, kernel: &Arc<Kernel>) -> Arc<Function> {
         let make = || {
-            let (handle, kernel, module) = (handle::fresh(), kernel.clone(), self.clone());
+            let (handle, kernel, module) =
+                (self.context.objects.fresh(), kernel.clone(), self.clone());
             let (own, staged) = Default::default();
             let function = Arc::new(Function { handle, kernel, module, own, staged });
-            FUNCTIONS.insert(handle, function.clone());
+            objects::insert(handle, function.clone());
             function
         };
         self.functions.lock().entry(kernel.handle).or_insert_with(make).clone()

@@ -1,7 +1,7 @@
 //! CUDA's first way to launch, in which the block and the arguments are set on the function first.
 
-use super::{Arguments, Function, MAX_BLOCK, MAX_BLOCK_THREADS, Shape, launch};
-use crate::{Result, Stream, fail};
+use super::{Function, MAX_BLOCK, MAX_BLOCK_THREADS, Shape};
+use crate::{Result, fail};
 use anywarp_device::MAX_SHARED_BYTES;
 
 /// CUDA's limit for all the parameters of a kernel.
@@ -57,13 +57,11 @@ impl Function {
         change(&mut self.staged.lock())
     }
 
-    /// # Safety
-    /// As for [`launch`].
-    pub unsafe fn launch_staged(&self, grid: [u32; 3], stream: &Stream) -> Result<()> {
-        let StagedLaunch { block, dynamic_shared_bytes, params, param_bytes } =
-            self.staged.lock().clone();
+    /// The shape and the parameter block of the launch that has been set up.
+    pub fn staged(&self, grid: [u32; 3]) -> (Shape, Vec<u8>) {
+        let launch = self.staged.lock();
+        let StagedLaunch { block, dynamic_shared_bytes, ref params, param_bytes } = *launch;
         let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: false };
-        // SAFETY: the caller vouches for the arguments and the kernel.
-        unsafe { launch(self.handle, shape, Arguments::Packed(&params[..param_bytes]), stream) }
+        (shape, params[..param_bytes].into())
     }
 }

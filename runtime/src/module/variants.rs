@@ -54,7 +54,7 @@ impl Kernel {
         code.variant_needed(launch).map_or(Ok(code), variant)
     }
 
-    pub(super) fn is_compiled(&self, device: &DeviceSlot, block: [u32; 3]) -> bool {
+    pub(crate) fn is_compiled(&self, device: &DeviceSlot, block: [u32; 3]) -> bool {
         // The lock is held while another thread compiles.
         let variants = self.variants.try_lock();
         variants.is_some_and(|it| {

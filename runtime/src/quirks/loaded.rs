@@ -99,7 +99,8 @@ impl Loaded {
 
     /// The section of read-only data, if the file has CUDA code and is not NVIDIA's.
     pub(super) fn constants(&self) -> Option<Vec<u8>> {
-        let file = File::open(self.path().filter(|path| !crate::is_nvidias(path))?).ok()?;
+        let file =
+            File::open(self.path().filter(|path| !crate::capability::is_nvidias(path))?).ok()?;
         let data = &ReadCache::new(&file);
         let sections =
             FileHeader64::<LittleEndian>::parse(data).ok()?.sections(LittleEndian, data).ok()?;

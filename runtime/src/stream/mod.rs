@@ -1,38 +1,20 @@
-//! Streams, with CUDA's ordering.
+//! Streams, with CUDA's ordering. What a capture makes of their work is in [`crate::submit`].
 
-mod attributes;
-mod capture;
-mod modes;
+mod host;
 mod per_thread;
-mod stalls;
-mod timeline;
-mod values;
 mod whole_context;
 
-pub use attributes::Attributes;
-pub use capture::CaptureStatus;
-pub(crate) use capture::Membership;
-pub use modes::CaptureMode;
-pub(crate) use modes::spoil_capture_into;
-pub(crate) use stalls::Period;
-pub(crate) use timeline::Timelines;
-pub use values::{Action, Batch, Operation};
+pub use host::HostFunction;
 
-use crate::graph::{HostFunction, Work};
-use crate::handle::{Handle, Table};
-use crate::{Context, Result, Status, driver, fail, trace};
-use anywarp_device::{Command, Queue};
-use std::ops::RangeInclusive;
+use crate::memory::Users;
+use crate::objects::{self, Object};
+use crate::timeline::{Attributes, CaptureMode, CaptureStatus, Kind, Period, Timeline};
+use crate::{Context, Handle, Result, Status, driver, fail, trace};
+use anywarp_device::{Command, Event, Queue};
 use std::sync::Arc;
-use timeline::{Kind, Timeline};
-
-/// From the greatest to the least. A priority is a hint, and is only reported back.
-pub const PRIORITIES: RangeInclusive<i32> = -5..=0;
 
 const LEGACY_HANDLE: Handle = 1;
 const PER_THREAD_HANDLE: Handle = 2;
-
-static STREAMS: Table<Stream> = Table::new("stream");
 
 /// What the null stream handle means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,12 +26,13 @@ pub enum DefaultStream {
 #[derive(Clone)]
 pub struct Stream {
     pub context: Arc<Context>,
-    timeline: Arc<Timeline>,
+    pub(crate) timeline: Arc<Timeline>,
 }
 
-pub(crate) fn forget_context(context: &Context) {
-    modes::forget_context(context);
-    STREAMS.remove_where(|stream| stream.context.id == context.id);
+impl Object for Stream {
+    fn kind() -> objects::Kind {
+        objects::Kind::Stream
+    }
 }
 
 impl Stream {
@@ -65,14 +48,14 @@ impl Stream {
         let context = Context::current()?;
         context.check()?;
         let kind = if non_blocking { Kind::NonBlocking } else { Kind::Blocking };
-        Ok(STREAMS.add(Self::open(context, kind, priority)?))
+        Ok(context.objects.add(Self::open(context.clone(), kind, priority)?))
     }
 
     /// Returns at once; the stream's work still runs.
     pub fn destroy(handle: Handle) -> Result<()> {
         driver::get()?;
-        let stream = STREAMS.remove(handle)?;
-        stream.abandon_capture();
+        let stream = objects::remove::<Self>(handle)?;
+        stream.timeline.abandon_capture();
         stream.retire();
         stream.context.check()
     }
@@ -96,7 +79,7 @@ impl Stream {
             (PER_THREAD_HANDLE, _) | (0, DefaultStream::PerThread) => {
                 per_thread::stream(Context::current()?)
             }
-            _ => driver::get().and_then(|_| STREAMS.get(handle)),
+            _ => driver::get().and_then(|_| objects::copy(handle)),
         }
     }
 
@@ -148,48 +131,41 @@ impl Stream {
 
     /// Makes this stream's later work wait for all of the other's so far.
     pub(crate) fn follow(&self, other: &Self) -> Result<()> {
-        let end = other.ordered_queue()?.mark()?;
-        // SAFETY: a wait names no memory.
-        unsafe { self.submit(Command::Wait(end)) }
+        self.wait_for(other.ordered_queue()?.mark()?)
     }
 
-    /// Queues a command, or records it if the stream is capturing.
+    /// The stream is not capturing.
+    pub(crate) fn wait_for(&self, event: Arc<dyn Event>) -> Result<()> {
+        // SAFETY: a wait names no memory.
+        unsafe { self.enqueue(Command::Wait(event)) }
+    }
+
+    /// Queues a command on a stream that is not capturing.
     ///
     /// # Safety
     /// As for [`Queue::submit`].
-    pub unsafe fn submit(&self, command: Command) -> Result<()> {
-        if self.is_capturing() {
-            return self.capture(Work::Library(self.context.clone(), command));
-        }
+    pub(crate) unsafe fn enqueue(&self, command: Command) -> Result<()> {
         // SAFETY: the caller vouches for the command.
         Ok(unsafe { self.ordered_queue()?.submit(command) }?)
     }
 
-    /// Runs `function` on a host thread in stream order, with the context's sticky error if any.
-    pub fn call(&self, function: impl Fn(Option<Status>) + Send + Sync + 'static) -> Result<()> {
-        let context = self.context.clone();
-        let call = move || {
-            context.monitor.flush();
-            function(context.fault_status());
-        };
-        // SAFETY: a call names no memory.
-        unsafe { self.submit(Command::Call(Arc::new(call))) }
+    /// The stream's work so far, as the users of memory that it frees.
+    pub(crate) fn users(&self) -> Result<Users> {
+        let queue = self.ordered_queue()?;
+        let end = (!queue.is_idle()).then(|| queue.mark()).transpose()?;
+        Ok(Users { stream: Some(self.id()), ends: end.into_iter().collect() })
     }
 
-    /// Calls a host function in stream order, unless a kernel has faulted.
-    pub fn run_on_host(&self, function: HostFunction) -> Result<()> {
-        if self.is_capturing() {
-            return self.capture(Work::Host(function));
+    pub fn is_capturing(&self) -> bool {
+        self.timeline.is_capturing()
+    }
+
+    pub fn capture_status(&self) -> Result<CaptureStatus> {
+        if self.timeline.kind == Kind::Legacy && self.awaited().any(|it| it.is_capturing()) {
+            // Libraries ask this of whatever stream they are given.
+            return Err(Status::CaptureImplicit.into());
         }
-        self.call(move |fault| {
-            if fault.is_none() {
-                function.call();
-            }
-        })
-    }
-
-    pub(crate) fn spoil_capture(&self) {
-        self.timeline.spoil_capture();
+        Ok(self.timeline.capture_status())
     }
 
     /// Refuses what cannot be captured, which spoils the capture as in CUDA.

@@ -1,7 +1,7 @@
 //! Per-thread default streams: made at first use, retired when their thread ends.
 
 use super::Stream;
-use super::timeline::Kind;
+use crate::timeline::Kind;
 use crate::{Context, Result, handle};
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};

@@ -1,11 +1,21 @@
-//! Events that stand for, or hold back, all the streams of a context.
+//! Waits and events that concern all the streams of a context.
 
-use super::timeline::{Timeline, Timelines};
-use crate::{Context, Result};
+use crate::{Context, Result, memory, refusal};
 use anywarp_device::{Command, Event};
 use std::sync::Arc;
 
 impl Context {
+    pub fn synchronize(&self) -> Result<()> {
+        self.timelines.forbid_capture("synchronising the context")?;
+        self.timelines.finish()?;
+        self.after_waiting()
+    }
+
+    /// For a wait whose purpose is the work's results.
+    pub(crate) fn after_waiting(&self) -> Result<()> {
+        memory::after_work(self).and_then(|()| refusal::check())
+    }
+
     /// Happens when all the work so far has run, and puts no order among the streams.
     pub(crate) fn mark(&self) -> Result<Arc<dyn Event>> {
         self.check()?;
@@ -23,18 +33,6 @@ impl Context {
         self.check()?;
         self.timelines.forbid_capture("making the context wait")?;
         let Some(event) = event.filter(|event| !event.has_happened()) else { return Ok(()) };
-        self.timelines.awaited.lock().push(event);
-        self.timelines.all().iter().try_for_each(|timeline| self.timelines.hold_back(timeline))
-    }
-}
-
-impl Timelines {
-    /// Makes a stream wait for what its whole context waits for.
-    pub(super) fn hold_back(&self, timeline: &Timeline) -> Result<()> {
-        let mut awaited = self.awaited.lock();
-        awaited.retain(|event| !event.has_happened());
-        // SAFETY: a wait names no memory.
-        let wait = |event| unsafe { timeline.queue.submit(Command::Wait(event)) };
-        Ok(awaited.iter().cloned().try_for_each(wait)?)
+        self.timelines.wait_for(event)
     }
 }

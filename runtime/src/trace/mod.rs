@@ -3,11 +3,13 @@
 //! Everything is written at once, so that a crash loses only the summary.
 
 mod queue;
+mod sources;
 mod summary;
 
 pub(crate) use queue::timed;
+pub(crate) use sources::{Source, faulted};
 
-use crate::{driver, log};
+use crate::{log, process};
 use parking_lot::Mutex;
 use serde_json::json;
 use std::fs;
@@ -32,7 +34,7 @@ struct Trace {
 }
 
 pub fn is_on() -> bool {
-    FOLDER.is_some() && !driver::is_forked()
+    FOLDER.is_some() && !process::is_forked()
 }
 
 /// What this process's files are numbered. Ids of processes repeat, above all in containers, and

@@ -75,7 +75,7 @@ fn conclude(symbol: &str, outcome: Result<()>) -> CUresult {
         return CUDA_SUCCESS;
     };
     if ["cuModuleLoad", "cuLibrary", "cuLink"].iter().any(|start| symbol.starts_with(start)) {
-        anywarp_runtime::module::refusal::note_load(&error);
+        anywarp_runtime::refusal::note_load(&error);
     }
     let error = fault_behind(&error).unwrap_or(error);
     match &error.message {

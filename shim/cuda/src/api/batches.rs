@@ -3,7 +3,8 @@
 use crate::entry::{In, Out, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::array::Array;
-use anywarp_runtime::memory::{CheckedCopy, Location, Side, Timing};
+use anywarp_runtime::memory::{CheckedCopy, Location, Side};
+use anywarp_runtime::submit::Timing;
 use anywarp_runtime::{Error, Handle, Result, Stream, fail};
 
 /// For each of `count` items, the one of `values` that applies: each does from its index on.

@@ -3,7 +3,9 @@
 use crate::entry::{In, Out, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::driver::{self, device};
-use anywarp_runtime::{Context, Event, Handle, Limit, PRIORITIES, Result, Status, current, fail};
+use anywarp_runtime::{
+    Context, Event, Handle, Limit, PRIORITIES, Primary, Result, Status, current, fail,
+};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -67,23 +69,23 @@ pub fn check_bank_config(config: CUsharedconfig) -> Result<()> {
 
 entry_points! {
     fn cuDevicePrimaryCtxRetain(context: Out<Handle>, ordinal: CUdevice) {
-        context.fill(|| device(ordinal)?.primary.retain())
+        context.fill(|| Primary::of(ordinal)?.retain())
     }
 
     fn cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(ordinal: CUdevice) {
-        device(ordinal)?.primary.release()
+        Primary::of(ordinal)?.release()
     }
 
     fn cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2(ordinal: CUdevice) {
-        device(ordinal).map(|device| device.primary.reset())
+        Primary::of(ordinal).map(Primary::reset)
     }
 
     fn cuDevicePrimaryCtxSetFlags | cuDevicePrimaryCtxSetFlags_v2(ordinal: CUdevice, flags: u32) {
-        device(ordinal)?.primary.set_flags(flags)
+        Primary::of(ordinal)?.set_flags(flags)
     }
 
     fn cuDevicePrimaryCtxGetState(ordinal: CUdevice, flags: Out<u32>, active: Out<i32>) {
-        let state = device(ordinal)?.primary.state();
+        let state = Primary::of(ordinal)?.state();
         flags.set(state.0).and_then(|()| active.set(state.1.into()))
     }
 

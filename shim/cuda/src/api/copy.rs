@@ -4,7 +4,8 @@ use crate::entry::In;
 use anywarp_abi::cuda::*;
 use anywarp_runtime::array::Array;
 use anywarp_runtime::memory::Location::{self, Any, Device, Host};
-use anywarp_runtime::memory::{self, Side, Timing};
+use anywarp_runtime::memory::Side;
+use anywarp_runtime::submit::{self, Timing};
 use anywarp_runtime::{Context, DefaultStream, Handle, Result, Stream, fail};
 
 /// The stream that an operation goes to, and whether it was asked for as asynchronous.
@@ -22,7 +23,7 @@ pub(super) fn on(stream: Handle, default: DefaultStream) -> Route {
 impl Route {
     pub(super) fn copy_box(self, (to, from, extent): (Side, Side, [usize; 3])) -> Result<()> {
         // SAFETY: the caller of the entry point vouches for its pageable memory.
-        unsafe { memory::copy(&Stream::resolve(self.0, self.1)?, to, from, extent, self.2) }
+        unsafe { submit::copy(&Stream::resolve(self.0, self.1)?, to, from, extent, self.2) }
     }
 
     fn copy(self, to: (u64, Location), from: (u64, Location), bytes: usize) -> Result<()> {
@@ -30,7 +31,7 @@ impl Route {
     }
 
     fn fill(self, to: u64, pitch: usize, element: &[u8], size: [usize; 2]) -> Result<()> {
-        memory::fill(&Stream::resolve(self.0, self.1)?, (to, pitch), element, size, self.2)
+        submit::fill(&Stream::resolve(self.0, self.1)?, (to, pitch), element, size, self.2)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::entry::Out;
 use anywarp_abi::cuda::*;
-use anywarp_runtime::module::refusal;
+use anywarp_runtime::refusal;
 use anywarp_runtime::{Result, Status};
 use std::ffi::{CStr, CString, c_char};
 use std::sync::LazyLock;

@@ -3,7 +3,7 @@
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::graph::{Executable, Graph, Options};
-use anywarp_runtime::module::refusal::refuse_graph;
+use anywarp_runtime::refusal::refuse_graph;
 use anywarp_runtime::{Handle, Result, Status, Stream, fail};
 use std::cell::Cell;
 use std::ptr::null_mut;

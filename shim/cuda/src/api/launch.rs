@@ -3,7 +3,7 @@
 use crate::entry::In;
 use anywarp_abi::cuda::*;
 use anywarp_runtime::module::{self, Arguments, Shape};
-use anywarp_runtime::{Handle, Result, Stream, fail};
+use anywarp_runtime::{Handle, Result, Stream, fail, submit};
 
 /// Leaves room for the attributes of runtimes newer than our headers.
 const UNKNOWN_ATTRIBUTES: CUlaunchAttributeID = 32;
@@ -77,7 +77,7 @@ entry_points! {
         let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: false };
         let stream = Stream::resolve(stream, DEFAULT)?;
         // SAFETY: the program vouches for its arguments and its kernel.
-        unsafe { module::launch(function, shape, arguments(separate, extra)?, &stream) }
+        unsafe { submit::launch(function, shape, arguments(separate, extra)?, &stream) }
     }
 
     fn cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(
@@ -88,7 +88,7 @@ entry_points! {
         let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: true };
         let stream = Stream::resolve(stream, DEFAULT)?;
         // SAFETY: the program vouches for its arguments and its kernel.
-        unsafe { module::launch(function, shape, Arguments::Separate(separate), &stream) }
+        unsafe { submit::launch(function, shape, Arguments::Separate(separate), &stream) }
     }
 
     fn cuLaunchKernelEx | cuLaunchKernelEx_ptsz(
@@ -106,9 +106,9 @@ entry_points! {
         unsafe {
             for attribute in In::new(config.attrs).array(config.numAttrs)? {
                 apply_attribute(attribute, &mut shape)
-                    .inspect_err(|error| module::refusal::note_launch(function, error))?;
+                    .inspect_err(|error| module::note_failed_launch(function, error))?;
             }
-            module::launch(function, shape, arguments(separate, extra)?, &stream)
+            submit::launch(function, shape, arguments(separate, extra)?, &stream)
         }
     }
 }

@@ -4,8 +4,9 @@ use crate::entry::{Out, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::memory::{self, Allocation, Kind, PITCH_ALIGNMENT};
 use anywarp_runtime::{CaptureMode, Context, Result, Status, driver, fail, quirks};
+use std::sync::Arc;
 
-fn host_allocation(address: u64) -> Result<Allocation> {
+fn host_allocation(address: u64) -> Result<Arc<Allocation>> {
     driver::get()?;
     // Programs ask about any pointer to learn whether it is pinned.
     memory::find(address).filter(|it| it.kind != Kind::Device).ok_or(Status::InvalidValue.into())

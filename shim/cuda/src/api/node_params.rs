@@ -8,8 +8,8 @@ use anywarp_runtime::graph::{self, KernelNode, NodeType, Work};
 use anywarp_runtime::memory::{
     self, Allocation, Block, CheckedCopy, CheckedSet, Location, Side, Source,
 };
-use anywarp_runtime::module::refusal::refuse_graph;
 use anywarp_runtime::module::{self, Function, Shape};
+use anywarp_runtime::refusal::refuse_graph;
 use anywarp_runtime::{Context, Event, Handle, Result, fail};
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -141,8 +141,8 @@ pub fn set(params: &CUDA_MEMSET_NODE_PARAMS, context: Arc<Context>) -> Result<Wo
 
 /// Without a context, NVIDIA's driver takes that of the memory, and a graph's memory has none.
 pub fn set_context(params: &CUDA_MEMSET_NODE_PARAMS, handle: CUcontext) -> Result<Arc<Context>> {
-    let is_a_graphs = |it: Allocation| matches!(it.source, Source::Graph);
-    if handle.is_null() && memory::find(params.dst).is_some_and(is_a_graphs) {
+    let is_a_graphs = |it: &Allocation| matches!(it.source, Source::Graph);
+    if handle.is_null() && memory::find(params.dst).as_deref().is_some_and(is_a_graphs) {
         fail!(InvalidValue, "a node that sets an allocation node's memory needs a context");
     }
     context(handle)

@@ -103,6 +103,6 @@ entry_points! {
         let address = memory::registered_as(address).unwrap_or(address);
         let found = memory::find(address);
         let mut pairs = which.array(count)?.iter().zip(data.array(count)?);
-        pairs.try_for_each(|(&which, data)| write(data, value(which, address, found.as_ref())?))
+        pairs.try_for_each(|(&which, data)| write(data, value(which, address, found.as_deref())?))
     }
 }

@@ -3,8 +3,8 @@
 use super::node_params::blank;
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::memory::{self, Access, Gauge, Home, Kind, Pool};
-use anywarp_runtime::{CaptureMode, Error, Handle, Result, Status, Stream, driver, fail};
+use anywarp_runtime::memory::{Access, Gauge, Home, Kind, Pool};
+use anywarp_runtime::{CaptureMode, Error, Handle, Result, Status, Stream, driver, fail, submit};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -125,7 +125,7 @@ fn allocate(
     if !stream.is_capturing() {
         CaptureMode::guard("allocating memory in a stream that is not capturing")?;
     }
-    address.fill(|| memory::allocate_in_order(stream, pool, bytes))
+    address.fill(|| submit::allocate(stream, pool, bytes))
 }
 
 entry_points! {
@@ -141,7 +141,7 @@ entry_points! {
     }
 
     fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: CUdeviceptr, stream: Handle) {
-        memory::free_in_order(&Stream::resolve(stream, DEFAULT)?, address)
+        submit::free(&Stream::resolve(stream, DEFAULT)?, address)
     }
 
     fn cuMemPoolCreate(pool: Out<Handle>, properties: In<CUmemPoolProps>) {

@@ -1,8 +1,8 @@
 //! The launch calls from before `cuLaunchKernel`.
 
 use crate::entry::In;
-use anywarp_runtime::module::Function;
-use anywarp_runtime::{DefaultStream, Handle, Result, Stream};
+use anywarp_runtime::module::{Arguments, Function};
+use anywarp_runtime::{DefaultStream, Handle, Result, Stream, submit};
 
 // Negative numbers arrive as huge ones, which the same checks refuse.
 fn set_param(function: Handle, offset: u32, value: &[u8]) -> Result<()> {
@@ -11,8 +11,10 @@ fn set_param(function: Handle, offset: u32, value: &[u8]) -> Result<()> {
 
 fn launch(function: Handle, [x, y]: [u32; 2], stream: Handle) -> Result<()> {
     let stream = Stream::resolve(stream, DefaultStream::Legacy)?;
+    let function = Function::get(function)?;
+    let (shape, params) = function.staged([x, y, 1]);
     // SAFETY: the program vouches for its arguments and its kernel.
-    unsafe { Function::get(function)?.launch_staged([x, y, 1], &stream) }
+    unsafe { submit::launch(function.handle, shape, Arguments::Packed(&params), &stream) }
 }
 
 entry_points! {

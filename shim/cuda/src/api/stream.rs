@@ -3,7 +3,7 @@
 use crate::entry::{Out, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::graph::Work;
-use anywarp_runtime::module;
+use anywarp_runtime::refusal;
 use anywarp_runtime::{Event, Handle, Result, Stream, fail};
 use std::ffi::c_void;
 
@@ -83,7 +83,7 @@ entry_points! {
         check_flags(flags, 0)?;
         let stream = Stream::resolve(handle, DEFAULT)?;
         stream.forbid_capture("adding a callback")?;
-        let refused = module::refusal::check().err().map(|error| error.status);
+        let refused = refusal::check().err().map(|error| error.status);
         stream.call(move |fault| {
             let status = fault.or(refused).map_or(CUDA_SUCCESS, |status| status as CUresult);
             // SAFETY: the program asked for this call.

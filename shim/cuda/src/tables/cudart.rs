@@ -72,7 +72,7 @@ entry_points! {
 
     // Does not retain it.
     fn primary_context(context: Out<Handle>, ordinal: CUdevice) {
-        context.set(driver::device(ordinal)?.primary.handle)
+        context.set(driver::device(ordinal)?.primary_handle)
     }
 
     fn store(context: Handle, key: usize, value: usize, destructor: Option<StorageDestructor>) {

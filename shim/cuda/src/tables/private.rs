@@ -104,7 +104,7 @@ impl Services for Runtime {
         result: u64,
         action: &mut dyn FnMut(u64),
     ) -> Result<()> {
-        on(stream, |stream| memory::scratch::with(stream, bytes, result, action))
+        on(stream, |stream| client::scratch::with(stream, bytes, result, action))
     }
 
     fn load(&self, ptx: &str) -> Result<usize> {

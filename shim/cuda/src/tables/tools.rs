@@ -5,7 +5,7 @@
 
 use super::cudart::{Slot, Table, nothing};
 use crate::entry::Out;
-use anywarp_runtime::module::refusal::{self, CUDART_SWITCHES};
+use anywarp_runtime::refusal::{self, CUDART_SWITCHES};
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicU32;
 

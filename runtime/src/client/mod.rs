@@ -1,6 +1,8 @@
 //! What anywarp's own libraries need beyond the public driver API.
 
-use crate::memory::{self, Home, Pool};
+pub mod scratch;
+
+use crate::memory::{Home, Pool};
 use crate::module::Library;
 use crate::{Context, DefaultStream, Handle, Primary, Result, Stream, current, driver};
 use anywarp_device::{Command, Native, Outside};
@@ -13,9 +15,11 @@ pub use anywarp_device::{own_file, watch_for_exit};
 pub fn attach() -> Result<Handle> {
     driver::init()?;
     match current::handle() {
-        0 => current::set(driver::device(0)?.primary.retain()?)?,
+        0 => current::set(Primary::of(0)?.retain()?)?,
         handle if Context::find(handle).is_none() => {
-            Primary::owner(handle)?.map(|device| device.primary.retain()).transpose()?;
+            if let Some(device) = driver::get()?.with_primary(handle) {
+                Primary::of(device.ordinal as i32)?.retain()?;
+            }
         }
         _ => {}
     }
@@ -49,5 +53,5 @@ pub unsafe fn submit(stream: &Stream, work: Outside) -> Result<()> {
 /// Allocates in stream order, from a pool that keeps up to `kept_bytes` for the next call.
 pub fn allocate_temporary(stream: &Stream, bytes: usize, kept_bytes: usize) -> Result<u64> {
     let pool = Pool::for_library(Home::of(stream.context.device), kept_bytes);
-    memory::allocate_in_order(stream, &pool, bytes)
+    crate::submit::allocate(stream, &pool, bytes)
 }

@@ -13,10 +13,11 @@
 //!
 //! Which streams depend on the kernel is not tracked: a wait for any work of the process fails.
 
-use crate::{Error, Handle, Result, Status, current, thread};
+use crate::objects::{self, Kind, Object};
+use crate::{Context, Error, Handle, Result, Status, current, thread};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How long another thread's wait gives the refused thread to look at its status.
@@ -33,12 +34,34 @@ static UNLOADED: parking_lot::Mutex<Option<Status>> = parking_lot::Mutex::new(No
 
 struct Refusal {
     kernel: Handle,
-    context: Handle,
+    /// The handle of its [`Stake`], or 0 if no context was current.
+    stake: Handle,
     thread: libc::pid_t,
     since: Instant,
     error: Error,
     /// Other threads that have seen it. That does not excuse the one which wants the results.
     told: Vec<libc::pid_t>,
+}
+
+/// A context's part in a refusal, which ends with it: the results would have gone too.
+struct Stake(Handle);
+
+impl Object for Stake {
+    fn kind() -> Kind {
+        Kind::Refusal
+    }
+
+    fn close(&self) {
+        let mut pending = pending();
+        pending.retain(|it| it.stake != self.0);
+        publish(&pending);
+    }
+}
+
+impl Drop for Refusal {
+    fn drop(&mut self) {
+        objects::discard::<Stake>(self.stake);
+    }
 }
 
 /// The last failure that told this thread of a refusal.
@@ -86,12 +109,11 @@ pub fn note_load(error: &Error) {
     }
 }
 
-/// For the failure of a launch, or of a graph's node, with the handle that the program gave.
-#[cold]
-pub fn note_launch(function: Handle, error: &Error) {
-    match super::function::kernel_of(function) {
-        Some(kernel) if is_refusal(error.status) => {
-            note(kernel.handle, &format!("kernel {}", kernel.name), error.status, error, true);
+/// For the failure of a launch, or of a graph's node, with its kernel's handle and name if it has one.
+pub(crate) fn note_launch(kernel: Option<(Handle, &str)>, error: &Error) {
+    match kernel {
+        Some((handle, name)) if is_refusal(error.status) => {
+            note(handle, &format!("kernel {name}"), error.status, error, true);
         }
         None if error.status == Status::InvalidHandle => {
             let unloaded = *UNLOADED.lock();
@@ -101,6 +123,12 @@ pub fn note_launch(function: Handle, error: &Error) {
         }
         _ => {}
     }
+}
+
+/// CUB asks cudart about a kernel before it launches it, and returns early if that fails.
+#[cold]
+pub(crate) fn note_query(kernel: Handle, name: &str, error: &Error) {
+    note(kernel, &format!("kernel {name}"), error.status, error, false);
 }
 
 /// For a part of a graph that is no kernel.
@@ -116,23 +144,21 @@ pub(crate) fn note_graph(error: &Error) {
     }
 }
 
-/// CUB asks cudart about a kernel before it launches it, and returns early if that fails.
-#[cold]
-pub(super) fn note_query(kernel: &super::Kernel, error: &Error) {
-    if kernel.library.is_registered {
-        note(kernel.handle, &format!("kernel {}", kernel.name), error.status, error, false);
-    }
-}
-
 fn note(kernel: Handle, what: &str, status: Status, returned: &Error, is_fresh: bool) {
+    // It is dropped after the lock, since that may be the end of it.
+    let context = Context::find(current::handle());
     let (mut pending, thread) = (pending(), thread::id());
     match pending.iter_mut().find(|it| (it.kernel, it.thread) == (kernel, thread)) {
         Some(known) => known.told.clear(),
         None => {
             let message = format!("{what} did not run, and the program went on as if it had");
-            let (context, since, error) =
-                (current::handle(), Instant::now(), Error::new(status, message));
-            pending.push(Refusal { kernel, context, thread, since, error, told: Vec::new() });
+            let (since, error) = (Instant::now(), Error::new(status, message));
+            let stake = context.as_ref().map_or(0, |context| {
+                let stake = context.objects.fresh();
+                objects::insert(stake, Arc::new(Stake(stake)));
+                stake
+            });
+            pending.push(Refusal { kernel, stake, thread, since, error, told: Vec::new() });
         }
     }
     publish(&pending);
@@ -198,11 +224,4 @@ pub fn fetched(status: u32, is_the_program: impl FnOnce() -> bool) {
 
 pub fn moved_on() {
     NOTICE.set(NOTICE.get().map(|notice| Notice { is_fresh: false, ..notice }));
-}
-
-/// The results would have gone with the context.
-pub(crate) fn forget_context(context: Handle) {
-    let mut pending = pending();
-    pending.retain(|it| it.context != context);
-    publish(&pending);
 }

@@ -1,6 +1,6 @@
 //! Fills the cache ahead of a run.
 
-use super::{Compiler, Source};
+use crate::compile::{Compiler, Source};
 use crate::{DeviceSlot, Result, cache, driver, fail, settings};
 use anywarp_contract::{Request, Target};
 use std::path::PathBuf;

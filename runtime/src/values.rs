@@ -4,11 +4,9 @@
 //! would hold up those of all streams. On Intel a kernel writes but a host thread waits, since a
 //! kernel that waited could keep the device from the one that it waits for.
 
-use super::Stream;
-use crate::graph::Work;
 use crate::memory::{self, Access};
 use crate::module::{self, Arguments, OwnKernel, Shape};
-use crate::{Context, Result, fail};
+use crate::{Context, Result, Stream, fail};
 use anywarp_contract::Target;
 use anywarp_device::{Command, Fault, KernelFault, Place, Transfer};
 use std::sync::Arc;
@@ -20,7 +18,7 @@ const SPIN: Duration = Duration::from_micros(50);
 
 const NAME: &str = "anywarp_stream_value";
 
-static KERNEL: OwnKernel = OwnKernel::new(include_str!("../../../kernels/stream/values.ptx"), NAME);
+static KERNEL: OwnKernel = OwnKernel::new(include_str!("../../kernels/stream/values.ptx"), NAME);
 
 /// The waits have the numbers of CUDA's flags, and the kernel knows them all.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -166,21 +164,16 @@ impl Batch {
         Ok(Arc::new(Self { context, operations, given, commands }))
     }
 
+    /// # Safety
+    /// The stream is of the batch's context and not capturing, and the words are still allocated.
+    pub(crate) unsafe fn enqueue(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller's promise, and freeing waits for the queues.
+        self.commands.iter().try_for_each(|command| unsafe { stream.enqueue(command.clone()) })
+    }
+
     /// Whether only addresses, values and the tests of waits differ.
     pub(crate) fn is_shaped_like(&self, other: &Self) -> bool {
         let shape = |it: &Operation| (it.action == Action::Write, it.bytes);
         self.operations.iter().map(shape).eq(other.operations.iter().map(shape))
-    }
-}
-
-impl Stream {
-    /// # Safety
-    /// The batch is of this stream's context, and its words are still allocated.
-    pub unsafe fn run_batch(&self, batch: Arc<Batch>) -> Result<()> {
-        if self.is_capturing() {
-            return self.capture(Work::Batch(batch));
-        }
-        // SAFETY: the caller's promise, and freeing waits for the queues.
-        batch.commands.iter().try_for_each(|command| unsafe { self.submit(command.clone()) })
     }
 }

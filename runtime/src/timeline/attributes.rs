@@ -1,6 +1,9 @@
 //! The attributes of a stream or a kernel node. All are hints, which are only reported back.
 
-use super::PRIORITIES;
+use std::ops::RangeInclusive;
+
+/// From the greatest to the least. A priority is a hint, and is only reported back.
+pub const PRIORITIES: RangeInclusive<i32> = -5..=0;
 
 #[derive(Clone, Default)]
 pub struct Attributes {

@@ -1,14 +1,12 @@
 //! A device's primary context: one lasting handle, with a new context behind it after each reset.
 
 use crate::context::{MAP_HOST, check_flags};
-use crate::handle::{self, Handle};
-use crate::{Context, Result, Status, driver, fail};
+use crate::{Context, DeviceSlot, Handle, Result, Status, driver, fail};
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub struct Primary {
-    pub handle: Handle,
-    ordinal: usize,
+    device: &'static DeviceSlot,
     state: Mutex<State>,
 }
 
@@ -20,24 +18,22 @@ struct State {
 }
 
 impl Primary {
-    pub(crate) fn new(ordinal: usize) -> Self {
-        Self { handle: handle::fresh(), ordinal, state: Mutex::default() }
-    }
-
-    /// The device whose primary context has this handle, active or not.
-    pub(crate) fn owner(handle: Handle) -> Result<Option<&'static driver::DeviceSlot>> {
-        Ok(driver::get()?.devices.iter().find(|device| device.primary.handle == handle))
+    pub fn of(ordinal: i32) -> Result<&'static Self> {
+        static ALL: OnceLock<Vec<Primary>> = OnceLock::new();
+        let (index, devices) = (driver::device(ordinal)?.ordinal, &driver::get()?.devices);
+        let new = |device| Self { device, state: Mutex::default() };
+        Ok(&ALL.get_or_init(|| devices.iter().map(new).collect())[index])
     }
 
     /// Makes the context anew if it was reset.
     pub fn retain(&self) -> Result<Handle> {
         let mut state = self.state.lock();
         if state.context.is_none() {
-            let device = &driver::get()?.devices[self.ordinal];
-            state.context = Some(Context::open(self.handle, device, state.flags)?);
+            state.context =
+                Some(Context::open(self.device.primary_handle, self.device, state.flags)?);
         }
         state.retains += 1;
-        Ok(self.handle)
+        Ok(self.device.primary_handle)
     }
 
     pub fn release(&self) -> Result<()> {
@@ -62,7 +58,7 @@ impl Primary {
             state.flags = 0;
             context.unlist();
             drop(state);
-            context.close();
+            super::close(context);
         }
     }
 

@@ -1,6 +1,6 @@
 //! A synchronous copy between devices is ordered with the work of each, yet the host does not wait.
 
-use super::find;
+use crate::memory::find;
 use crate::{Context, Result, Stream, driver};
 use anywarp_device::{Command, Transfer};
 
@@ -14,12 +14,12 @@ pub unsafe fn submit(stream: &Stream, transfer: Transfer) -> Result<()> {
     let mut peers = Vec::new();
     for side in abroad {
         // A pool's memory has no context, and programs use it from the primary one.
-        let primary = driver::device(side.ordinal as i32)?.primary.handle;
+        let primary = driver::device(side.ordinal as i32)?.primary_handle;
         let context = Context::find(if side.context == 0 { primary } else { side.context });
         peers.extend(context.map(Stream::legacy));
     }
     peers.iter().try_for_each(|peer| stream.follow(peer))?;
     // SAFETY: the caller vouches for both sides.
-    unsafe { stream.submit(Command::Transfer(transfer)) }?;
+    unsafe { stream.enqueue(Command::Transfer(transfer)) }?;
     peers.iter().try_for_each(|peer| peer.follow(stream))
 }

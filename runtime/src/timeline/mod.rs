@@ -1,7 +1,17 @@
 //! The queues behind a context's streams, and the order that the legacy stream puts among them.
 
-use super::capture::Membership;
-use super::{Attributes, Period};
+mod attributes;
+mod capture;
+mod membership;
+mod modes;
+mod stalls;
+
+pub use attributes::{Attributes, PRIORITIES};
+pub use capture::{CaptureGraph, Edge};
+pub use membership::{CaptureStatus, Membership};
+pub use modes::{CaptureMode, spoil_capture_into};
+pub use stalls::Period;
+
 use crate::quirks::Switch;
 use crate::{Handle, Result, fail, handle};
 use anywarp_device::{Command, Event, Queue};
@@ -29,14 +39,14 @@ pub struct Timeline {
 }
 
 pub struct Timelines {
-    pub(super) legacy: Arc<Timeline>,
+    pub legacy: Arc<Timeline>,
     others: Mutex<BTreeMap<(Kind, Handle), Arc<Timeline>>>,
     /// Those of the others that have lost their handle, and had work when last asked.
     retired: Mutex<VecDeque<Arc<Timeline>>>,
     /// The stream that was last given work, if a quirk orders them.
     latest: Mutex<Weak<Timeline>>,
     /// What the whole context was told to wait for.
-    pub(super) awaited: Mutex<Vec<Arc<dyn Event>>>,
+    awaited: Mutex<Vec<Arc<dyn Event>>>,
 }
 
 impl Timeline {
@@ -75,16 +85,16 @@ impl Timelines {
         Self { legacy: Timeline::new(Kind::Legacy, 0, legacy), others, retired, latest, awaited }
     }
 
-    pub(super) fn add(&self, timeline: Arc<Timeline>) {
+    pub fn add(&self, timeline: Arc<Timeline>) {
         self.others.lock().insert((timeline.kind, timeline.id), timeline);
     }
 
-    pub(super) fn of_kind(&self, kind: Kind) -> Option<Arc<Timeline>> {
+    pub fn of_kind(&self, kind: Kind) -> Option<Arc<Timeline>> {
         self.others.lock().range((kind, 0)..=(kind, Handle::MAX)).next().map(|(_, it)| it.clone())
     }
 
     /// Lets it go if it is idle, and looks again at a few that were not.
-    pub(super) fn retire(&self, timeline: &Arc<Timeline>) {
+    pub fn retire(&self, timeline: &Arc<Timeline>) {
         let mut retired = self.retired.lock();
         retired.push_front(timeline.clone());
         for _ in 0..retired.len().min(4) {
@@ -96,16 +106,16 @@ impl Timelines {
     }
 
     /// The streams that synchronise with the legacy stream.
-    pub(super) fn blocking(&self) -> Vec<Arc<Timeline>> {
+    pub fn blocking(&self) -> Vec<Arc<Timeline>> {
         self.others.lock().range(..(Kind::NonBlocking, 0)).map(|(_, it)| it.clone()).collect()
     }
 
-    pub(super) fn all(&self) -> Vec<Arc<Timeline>> {
+    pub fn all(&self) -> Vec<Arc<Timeline>> {
         self.others.lock().values().chain([&self.legacy]).cloned().collect()
     }
 
     /// Makes the next work of `timeline` wait for what it implicitly follows.
-    pub(super) fn order(&self, timeline: &Arc<Timeline>) -> Result<()> {
+    pub fn order(&self, timeline: &Arc<Timeline>) -> Result<()> {
         match timeline.kind {
             Kind::NonBlocking => Ok(()),
             Kind::Blocking | Kind::PerThread(_) => {
@@ -124,6 +134,21 @@ impl Timelines {
                 timeline.follow(other)
             }),
         }
+    }
+
+    /// Makes a stream wait for what its whole context waits for.
+    pub fn hold_back(&self, timeline: &Timeline) -> Result<()> {
+        let mut awaited = self.awaited.lock();
+        awaited.retain(|event| !event.has_happened());
+        // SAFETY: a wait names no memory.
+        let wait = |event| unsafe { timeline.queue.submit(Command::Wait(event)) };
+        Ok(awaited.iter().cloned().try_for_each(wait)?)
+    }
+
+    /// Makes all later work wait, on streams that are yet to be made too.
+    pub fn wait_for(&self, event: Arc<dyn Event>) -> Result<()> {
+        self.awaited.lock().push(event);
+        self.all().iter().try_for_each(|timeline| self.hold_back(timeline))
     }
 
     pub fn forbid_capture(&self, action: &str) -> Result<()> {

@@ -1,10 +1,11 @@
 //! Capture modes: which threads a capture forbids to allocate, free and wait.
 
 use super::capture::Capture;
-use crate::{Context, Handle, Result, driver, fail};
+use crate::{Handle, Result, fail, process};
 use parking_lot::RwLock;
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// With the numbers of `CUstreamCaptureMode`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,29 +15,30 @@ pub enum CaptureMode {
     Relaxed = 2,
 }
 
+/// A capture in one context can forbid a call in another.
 static CAPTURES: RwLock<Vec<Arc<Capture>>> = RwLock::new(Vec::new());
+
+/// Whether there are any, which spares most calls the lock.
+static SOME: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static MODE: Cell<CaptureMode> = const { Cell::new(CaptureMode::Global) };
 }
 
 pub(super) fn enter(capture: Arc<Capture>) {
-    CAPTURES.write().push(capture);
+    let mut captures = CAPTURES.write();
+    captures.push(capture);
+    SOME.store(true, Relaxed);
 }
 
 pub(super) fn leave(capture: &Capture) {
-    CAPTURES.write().retain(|other| !std::ptr::eq(&**other, capture));
+    let mut captures = CAPTURES.write();
+    captures.retain(|other| !std::ptr::eq(&**other, capture));
+    SOME.store(!captures.is_empty(), Relaxed);
 }
 
-pub(super) fn forget_context(context: &Context) {
-    let captures = CAPTURES.read().clone();
-    for capture in captures.iter().filter(|capture| capture.context_id == context.id) {
-        capture.abandon();
-    }
-}
-
-pub(crate) fn spoil_capture_into(graph: Handle) {
-    CAPTURES.read().iter().filter(|it| it.graph.handle == graph).for_each(|it| it.invalidate());
+pub fn spoil_capture_into(graph: Handle) {
+    CAPTURES.read().iter().filter(|it| it.graph.handle() == graph).for_each(|it| it.invalidate());
 }
 
 impl CaptureMode {
@@ -47,13 +49,16 @@ impl CaptureMode {
 
     /// Refuses a call that a graph would not replay, and spoils the captures that forbid it.
     pub fn guard(action: &str) -> Result<()> {
+        if !SOME.load(Relaxed) {
+            return Ok(());
+        }
         let (captures, own) = (CAPTURES.read(), MODE.get());
         let forbids = |capture: &&Arc<Capture>| match (capture.mode, own) {
             (Self::Relaxed, _) | (_, Self::Relaxed) => false,
             (Self::Global, Self::Global) => true,
             _ => capture.thread == crate::thread::id(),
         };
-        if !driver::is_exiting()
+        if !process::is_exiting()
             && captures.iter().filter(forbids).map(|it| it.invalidate()).count() != 0
         {
             fail!(

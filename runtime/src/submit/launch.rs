@@ -1,0 +1,36 @@
+//! Kernel launches.
+
+use crate::graph::Work;
+use crate::module::{Arguments, Function, Shape, note_failed_launch, prepare};
+use crate::{Handle, Result, Stream, driver};
+
+/// Launches a function, or a kernel in the stream's context.
+///
+/// # Safety
+/// The arguments suit the kernel, and its memory accesses are valid.
+pub unsafe fn launch(
+    function: Handle,
+    shape: Shape,
+    arguments: Arguments,
+    stream: &Stream,
+) -> Result<()> {
+    // SAFETY: the caller vouches for the arguments.
+    let prepare = || unsafe { prepare(function, shape, arguments, &stream.context) };
+    let is_compiled = || {
+        let function = Function::resolve(function, || Ok(stream.context.clone()));
+        function.is_ok_and(|it| it.kernel.is_compiled(stream.context.device, shape.block))
+    };
+    let stalls = stream.is_timed() && !is_compiled();
+    let prepared = if stalls { stream.stalled_by(prepare) } else { prepare() };
+    let prepared = prepared.inspect_err(|_| _ = stream.timeline.spoil_capture())?;
+    if stream.is_capturing() {
+        return stream.capture(Work::kernel(prepared));
+    }
+    // SAFETY: the caller vouches for the kernel's accesses.
+    let submitted = unsafe { stream.enqueue(prepared.into_command()) };
+    submitted.inspect_err(|error| note_failed_launch(function, error))?;
+    if driver::get()?.launch_blocking {
+        stream.finish()?;
+    }
+    Ok(())
+}
