@@ -1,9 +1,9 @@
-//! The processes that keep LLVM and Intel's compiler away from applications.
+//! The processes that keep LLVM and drivers' compilers away from applications.
 //! See [`anywarp_contract::protocol`].
 
 use anyhow::{Context, Result};
 use anywarp_contract::{CompileError, Request, Response, protocol};
-use anywarp_runtime::OpenClBuilder;
+use anywarp_runtime::driver_compiler::Builder;
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
     cell::Cell,
@@ -38,12 +38,12 @@ pub fn translate(options: &Options) -> Result<()> {
     })
 }
 
-pub fn build_with_opencl(options: &Options) -> Result<()> {
+pub fn build_with_driver(options: &Options) -> Result<()> {
     // A GPU's driver reserves far more addresses than it uses, so only writable memory counts.
     // The application's preloads are here too, and a sanitiser's has taken terabytes already.
     let cap = options.memory_cap.map(|cap| cap.saturating_add(writable_bytes().unwrap_or(0)));
     serve(options, (libc::RLIMIT_DATA, cap), |socket| {
-        let mut builder = OpenClBuilder::default();
+        let mut builder = Builder::default();
         answer(socket, |build| builder.build(&build))
     })
 }

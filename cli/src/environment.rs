@@ -1,7 +1,7 @@
 //! The variables under which a program runs on anywarp.
 
 use anyhow::{Context, Result, ensure};
-use anywarp_runtime::{quirks, settings};
+use anywarp_runtime::{back_end, quirks, settings};
 use std::{
     env,
     ffi::{OsStr, OsString},
@@ -27,7 +27,7 @@ const ANY_LINK_ORDER: &str = "verify_asan_link_order=0";
 #[derive(clap::Args)]
 pub struct Settings {
     /// The kind of device to run on [default: $ANYWARP_DEVICE, else auto]
-    #[arg(long, value_name = "D", value_parser = ["auto", "cpu", "amd", "intel"])]
+    #[arg(long, value_name = "D", value_parser = back_end::choices())]
     device: Option<String>,
     /// The compute capability to report [default: $ANYWARP_CC, else 8.6 or what the
     /// program's PTX needs]

@@ -16,7 +16,7 @@ mod precompile;
 mod run;
 
 use anywarp_contract::protocol;
-use anywarp_runtime::survey;
+use anywarp_runtime::{driver_compiler, survey};
 use clap::Parser;
 use std::process::ExitCode;
 
@@ -44,8 +44,8 @@ enum Command {
     Instructions,
     #[command(name = protocol::SUBCOMMAND, hide = true)]
     CompilerProcess(compiler_process::Options),
-    #[command(name = protocol::OPENCL_SUBCOMMAND, hide = true)]
-    OpenClProcess(compiler_process::Options),
+    #[command(name = driver_compiler::SUBCOMMAND, hide = true)]
+    DriverProcess(compiler_process::Options),
     #[command(name = survey::SUBCOMMAND, hide = true)]
     SurveyProcess,
     #[command(name = doctor::probe::SUBCOMMAND, hide = true)]
@@ -67,8 +67,8 @@ fn main() -> ExitCode {
         Command::CompilerProcess(options) => {
             compiler_process::translate(&options).map(|()| ExitCode::SUCCESS)
         }
-        Command::OpenClProcess(options) => {
-            compiler_process::build_with_opencl(&options).map(|()| ExitCode::SUCCESS)
+        Command::DriverProcess(options) => {
+            compiler_process::build_with_driver(&options).map(|()| ExitCode::SUCCESS)
         }
         Command::SurveyProcess => survey::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into),
     };

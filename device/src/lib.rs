@@ -1,31 +1,35 @@
 //! The devices that run compiled kernels. Nothing here knows CUDA.
 
-pub mod amd;
+mod amd;
+pub mod back_end;
 mod command;
 pub mod cpu;
 mod descriptor;
+pub mod driver_compiler;
 mod fault;
 mod gpu;
-pub mod intel;
+mod intel;
 mod location;
 mod mapping;
 mod monitor;
 mod outside;
 mod overlap;
 pub mod printf;
+mod properties;
 
 pub use anywarp_interop::{Native, Outside};
+pub use back_end::{Notify, Unavailable};
 pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Transfer};
 pub use descriptor::Descriptor;
 pub use fault::Fault;
 pub use gpu::halt::watch_for_exit;
-pub use gpu::{Found, Notify, Unavailable};
 pub use location::{mapped_file, own_file};
 pub use mapping::{Access, Mapping, Pages, VirtualMemory};
 pub use monitor::{FailedAssertion, KernelFault, Monitor, Record};
+pub use properties::{Board, Properties, WordAccess};
 
 use anywarp_contract::launch::Header;
-use anywarp_contract::{CompiledKernel, Target, Variant};
+use anywarp_contract::{CompiledKernel, Variant};
 use std::any::Any;
 use std::sync::Arc;
 
@@ -49,55 +53,9 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// What a device is, and its true limits.
-#[derive(Clone, Debug)]
-pub struct Properties {
-    pub name: String,
-    pub target: Target,
-    pub memory_bytes: u64,
-    pub multiprocessors: u32,
-    /// How many blocks, and how many threads, one multiprocessor keeps resident.
-    pub resident_blocks: u32,
-    pub resident_threads: u32,
-    /// The most shared memory that the hardware gives a block. See [`MAX_SHARED_BYTES`].
-    pub shared_bytes: u32,
-    pub clock_khz: u32,
-    pub cache_bytes: u32,
-    /// Whether the host may touch [`MemoryKind::Host`] memory while kernels run.
-    pub coherent: bool,
-    /// Whether [`Device::map`] works.
-    pub registers_memory: bool,
-    /// `None` for the CPU.
-    pub board: Option<Board>,
-}
-
-/// What only a GPU has.
-#[derive(Clone, Copy, Debug)]
-pub struct Board {
-    /// The domain, the bus and the device.
-    pub pci_address: [u32; 3],
-    pub memory_clock_khz: u32,
-    pub memory_bus_bits: u32,
-    /// The threads that a multiprocessor keeps resident however many registers they use.
-    pub assured_threads: u32,
-    /// How many times as fast `f32` arithmetic is as `f64`.
-    pub f64_ratio: u32,
-    /// Whether its memory is the host's.
-    pub is_integrated: bool,
-    pub has_ecc: bool,
-}
-
-impl Board {
-    /// A number that Linux keeps about the PCI device, such as `numa_node` or `vendor`.
-    pub fn pci_fact(&self, name: &str) -> Option<i32> {
-        let [domain, bus, slot] = self.pci_address;
-        let path = format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{slot:02x}.0/{name}");
-        let text = std::fs::read_to_string(path).ok()?;
-        match text.trim().strip_prefix("0x") {
-            Some(digits) => i32::from_str_radix(digits, 16).ok(),
-            None => text.trim().parse().ok(),
-        }
-    }
+/// An environment variable. An empty one counts as not set.
+pub fn setting(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

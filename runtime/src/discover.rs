@@ -1,117 +1,85 @@
-//! Chooses the kind of device, as `ANYWARP_DEVICE` says.
+//! Chooses the back end, as `ANYWARP_DEVICE` says.
 
 use crate::compile::DriverBinaries;
-use crate::{Properties, Result, driver, fail, log, settings};
-use anywarp_device::cpu::Cpu;
-use anywarp_device::{Device, Found, Unavailable, amd, intel};
+use crate::{Error, Result, Status, log, settings};
+use anywarp_device::back_end::{self, AUTO, BackEnd, Host, Outcome};
+use anywarp_device::{Device, Unavailable};
 
-type Devices = Vec<Box<dyn Device>>;
+const HOST: Host = Host { notify: log::error, binaries: &DriverBinaries };
 
-fn wanted() -> Result<Option<String>> {
-    match settings::variable("ANYWARP_DEVICE") {
-        name if !settings::is_checking() => Ok(name),
-        Some(name) if name == "amd" || name == "intel" => {
-            fail!(NoDevice, "kernels can be checked only on the CPU device, not on `{name}`")
-        }
-        name => Ok(name.filter(|name| name != "auto").or(Some("cpu".into()))),
+impl From<Unavailable> for Error {
+    fn from(cause: Unavailable) -> Self {
+        let is_setting = matches!(cause, Unavailable::BadSetting(_));
+        Self::new(
+            if is_setting { Status::InvalidValue } else { Status::NoDevice },
+            cause.to_string(),
+        )
+    }
+}
+
+/// The one that every machine has.
+fn cpu() -> &'static BackEnd {
+    back_end::ALL[back_end::ALL.len() - 1]
+}
+
+/// The back end that `ANYWARP_DEVICE` names. `None` leaves the choice to us.
+pub fn named_back_end() -> std::result::Result<Option<&'static BackEnd>, Unavailable> {
+    let Some(name) = settings::variable("ANYWARP_DEVICE").filter(|name| name != AUTO) else {
+        return Ok(None);
+    };
+    back_end::named(&name).map(Some).ok_or_else(|| {
+        let choices = back_end::choices();
+        let (last, others) = choices.split_last().expect("there are several");
+        Unavailable::Unusable(format!(
+            "ANYWARP_DEVICE is `{name}`, not {} or {last}",
+            others.join(", ")
+        ))
+    })
+}
+
+fn wanted() -> std::result::Result<Option<&'static BackEnd>, Unavailable> {
+    match named_back_end()? {
+        named if !settings::is_checking() => Ok(named),
+        Some(BackEnd { is_gpu: true, name, .. }) => Err(Unavailable::Unusable(format!(
+            "kernels can be checked only on the CPU device, not on `{name}`"
+        ))),
+        _ => Ok(Some(cpu())),
     }
 }
 
 /// The devices, before `CUDA_VISIBLE_DEVICES` picks among them.
-pub(crate) fn devices() -> Result<Devices> {
-    match wanted()?.as_deref() {
-        None | Some("auto") => any_gpus().map_or_else(cpu, Ok),
-        Some("cpu") => cpu(),
-        Some("amd") => amd::discover(log::error).map(boxed).or_else(|why| fail!(NoDevice, "{why}")),
-        Some("intel") => asked_of_intel().map(boxed),
-        Some(name) => fail!(NoDevice, "ANYWARP_DEVICE is `{name}`, not auto, cpu, amd or intel"),
+pub(crate) fn devices() -> std::result::Result<Vec<Box<dyn Device>>, Unavailable> {
+    let found = wanted()?.map_or_else(best, |back_end| (back_end.open)(HOST))?;
+    for cause in &found.unusable {
+        log::error(format_args!("a GPU is left out: {cause}"));
     }
+    if found.devices.iter().any(|device| device.properties().compiles_on_load) {
+        DriverBinaries::note_environment();
+    }
+    Ok(found.devices)
 }
 
 /// Fails if a program would find no device because of the settings.
 pub fn check_device_settings() -> Result<()> {
-    match wanted()?.as_deref() {
-        // There is always the CPU, and the program itself will mention a GPU that it cannot use.
-        None | Some("auto") => cpu().map(drop),
-        Some("amd") => amd::discover(log::error).map(drop).or_else(|why| fail!(NoDevice, "{why}")),
-        Some("intel") => asked_of_intel().map(drop),
-        Some(_) => devices().map(drop),
-    }
+    // There is always the CPU, and the program itself will mention a GPU that it cannot use.
+    Ok((wanted()?.unwrap_or(cpu()).open)(HOST).map(drop)?)
 }
 
-fn cpu() -> Result<Devices> {
-    Ok(vec![Box::new(Cpu::new(settings::cpu_level()?, settings::cpu_threads()?, log::error))])
-}
-
-/// AMD's GPUs, or else Intel's.
-fn any_gpus() -> Option<Devices> {
+/// The first back end that has devices. It says why it passed over the others.
+fn best() -> Outcome {
     let mut causes = Vec::new();
-    // Loading ROCm takes a while, which a machine without its driver is spared.
-    if amd::has_kernel_driver() {
-        match amd::discover(log::error) {
-            Ok(found) => return Some(boxed(found)),
-            Err(cause) => causes.push(cause),
+    let mut probed = back_end::ALL.iter().filter_map(|it| Some((it, (it.probe)(HOST)?)));
+    let chosen = probed.find_map(|(back_end, outcome)| match outcome {
+        Err(cause) if back_end.is_gpu => {
+            causes.push(cause);
+            None
         }
-    }
-    let gpus = intel_devices(intel::Kind::Gpu).map(boxed).map_err(|it| causes.push(it)).ok();
-    let place = if gpus.is_some() { "Intel's GPUs" } else { "the CPU" };
+        outcome => Some((back_end.devices, outcome)),
+    });
+    let (place, outcome) = chosen.expect("the CPU is always there");
     for cause in causes {
         let say = if let Unavailable::Absent(_) = cause { log::info } else { log::error };
         say(format_args!("running on {place}, because {cause}"));
     }
-    gpus
-}
-
-fn intel_devices(kind: intel::Kind) -> std::result::Result<Found<intel::Intel>, Unavailable> {
-    let found =
-        intel::discover(kind, intel::Host { notify: log::error, binaries: &DriverBinaries })?;
-    DriverBinaries::note_environment();
-    Ok(found)
-}
-
-fn intel_kind() -> Result<intel::Kind> {
-    match settings::variable("ANYWARP_INTEL_TYPE").as_deref() {
-        None | Some("gpu") => Ok(intel::Kind::Gpu),
-        Some("cpu") => Ok(intel::Kind::Cpu),
-        Some(other) => fail!(InvalidValue, "ANYWARP_INTEL_TYPE is `{other}`, not gpu or cpu"),
-    }
-}
-
-fn asked_of_intel() -> Result<Found<intel::Intel>> {
-    intel_devices(intel_kind()?).or_else(|why| fail!(NoDevice, "{why}"))
-}
-
-fn boxed(found: Found<impl Device + 'static>) -> Devices {
-    for cause in &found.unusable {
-        log::error(format_args!("a GPU is left out: {cause}"));
-    }
-    found.gpus.into_iter().map(|gpu| Box::new(gpu) as _).collect()
-}
-
-pub struct Missing {
-    pub cause: String,
-    /// Otherwise the machine simply has no such device, or no driver.
-    pub is_broken: bool,
-}
-
-/// The devices that a program would see.
-pub fn describe_devices() -> std::result::Result<Vec<Properties>, Missing> {
-    let found = driver::discover().map_err(|error| {
-        let again = match settings::variable("ANYWARP_DEVICE").as_deref() {
-            Some("amd") => amd::discover(log::debug).err(),
-            Some("intel") => intel_kind().ok().and_then(|kind| intel_devices(kind).err()),
-            _ => None,
-        };
-        Missing {
-            cause: error.to_string(),
-            is_broken: !matches!(again, Some(Unavailable::Absent(_))),
-        }
-    })?;
-    if found.is_empty() {
-        return Err(Missing {
-            cause: "CUDA_VISIBLE_DEVICES hides every device".into(),
-            is_broken: false,
-        });
-    }
-    Ok(found.iter().map(|device| device.properties().clone()).collect())
+    outcome
 }

@@ -4,7 +4,7 @@ use crate::compile::Compiler;
 use crate::handle::{self, Handle};
 use crate::process::{self, is_exiting, is_forked};
 use crate::{Result, Status, capability, fail, log, settings, trace};
-use anywarp_device::{Device, Properties};
+use anywarp_device::{Device, Properties, Unavailable};
 use std::sync::OnceLock;
 
 pub struct Driver {
@@ -62,12 +62,15 @@ pub fn device(ordinal: i32) -> Result<&'static DeviceSlot> {
     }
 }
 
-/// The devices that a program would see with the present settings.
-pub fn list_devices() -> Result<Vec<Properties>> {
-    Ok(discover()?.iter().map(|device| device.properties().clone()).collect())
+/// The devices that a program would see with the present settings, or why there are none.
+pub fn list_devices() -> std::result::Result<Vec<Properties>, Unavailable> {
+    match &discover()?[..] {
+        [] => Err(Unavailable::Absent("CUDA_VISIBLE_DEVICES hides every device".into())),
+        devices => Ok(devices.iter().map(|device| device.properties().clone()).collect()),
+    }
 }
 
-pub(crate) fn discover() -> Result<Vec<DeviceSlot>> {
+pub(crate) fn discover() -> std::result::Result<Vec<DeviceSlot>, Unavailable> {
     let found = crate::discover::devices()?;
     let uuids: Vec<_> =
         found.iter().enumerate().map(|(index, device)| uuid(index, &**device)).collect();

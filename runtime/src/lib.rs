@@ -32,12 +32,11 @@ mod timeline;
 pub mod trace;
 mod values;
 
-pub use anywarp_device::Properties;
-pub use anywarp_device::intel::Builder as OpenClBuilder;
+pub use anywarp_device::{Properties, Unavailable, back_end, driver_compiler};
 pub use capability::{is_in_nvidias_library, is_nvidias};
 pub use compile::Source;
 pub use context::{Context, Limit, StorageDestructor, current};
-pub use discover::{Missing, check_device_settings, describe_devices};
+pub use discover::{check_device_settings, named_back_end};
 pub use driver::{DeviceSlot, list_devices};
 pub use error::{Error, Result, Status};
 pub use event::Event;

@@ -30,7 +30,7 @@ impl Destination {
         });
         let destination = |device: DeviceSlot| {
             let target = device.properties().target.clone();
-            Self { device: (target == Target::Spirv).then_some(device), target }
+            Self { device: device.properties().compiles_on_load.then_some(device), target }
         };
         Ok(devices.into_iter().map(destination).collect())
     }

@@ -1,19 +1,15 @@
 //! The environment variables. An empty one counts as not set, except `CUDA_VISIBLE_DEVICES`.
 
+pub(crate) use anywarp_device::setting as variable;
+
 use crate::{Result, fail};
-use anywarp_contract::{CpuLevel, Target};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 const DEFAULT_CAPABILITY: u32 = 86;
-const MAX_CPU_THREADS: u32 = 4096;
 pub(crate) const DEFAULT_CACHE_BYTES: u64 = 4 << 30;
-
-pub(crate) fn variable(name: &str) -> Option<String> {
-    Some(std::env::var_os(name)?.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
-}
 
 /// 86 for "8.6".
 pub fn parse_capability(text: &str) -> Option<u32> {
@@ -35,33 +31,6 @@ pub fn capability_for(needed: impl FnOnce() -> Option<u32>) -> Result<u32> {
     match parse_capability(&text) {
         Some(capability) => Ok(capability),
         None => fail!(InvalidValue, "ANYWARP_CC is `{text}`, not a compute capability like 8.6"),
-    }
-}
-
-pub(crate) fn cpu_level() -> Result<CpuLevel> {
-    let Some(text) = variable("ANYWARP_CPU_ISA") else { return Ok(CpuLevel::of_host()) };
-    match CpuLevel::from_name(&text) {
-        Some(cap) => Ok(cap.min(CpuLevel::of_host())),
-        None => fail!(InvalidValue, "ANYWARP_CPU_ISA is `{text}`, not sse2, avx2 or avx512"),
-    }
-}
-
-/// What the CPU device's kernels are compiled for.
-pub fn cpu_target() -> Result<Target> {
-    cpu_level().map(Target::Cpu)
-}
-
-pub(crate) fn cpu_threads() -> Result<NonZeroU32> {
-    let Some(text) = variable("ANYWARP_CPU_THREADS") else {
-        let cores = anywarp_device::cpu::parallelism();
-        return Ok(cores.and_then(|cores| cores.try_into().ok()).unwrap_or(NonZeroU32::MIN));
-    };
-    match text.parse::<NonZeroU32>() {
-        Ok(count) if count.get() <= MAX_CPU_THREADS => Ok(count),
-        _ => fail!(
-            InvalidValue,
-            "ANYWARP_CPU_THREADS is `{text}`, not a number from 1 to {MAX_CPU_THREADS}"
-        ),
     }
 }
 

@@ -1,14 +1,11 @@
 //! Stream memory operations: a stream writes a word, or waits for one.
 //!
-//! A host thread does that on the CPU. On AMD a kernel does, since a host function that waited
-//! would hold up those of all streams. On Intel a kernel writes but a host thread waits, since a
-//! kernel that waited could keep the device from the one that it waits for.
+//! A host thread or a kernel does that, as the device's [`WordAccess`] says.
 
 use crate::memory::{self, Access};
 use crate::module::{self, Arguments, OwnKernel, Shape};
 use crate::{Context, Result, Stream, fail};
-use anywarp_contract::Target;
-use anywarp_device::{Command, Fault, KernelFault, Place, Transfer};
+use anywarp_device::{Command, Fault, KernelFault, Place, Transfer, WordAccess};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -132,10 +129,10 @@ impl Operation {
 
     fn command(self, context: &Arc<Context>) -> Result<Command> {
         let (place, on_device) = self.locate(context)?;
-        let for_host = match context.device.properties().target {
-            Target::Cpu(_) => Some(Place { on_host: true, ..place }),
-            Target::Spirv => (self.action != Action::Write).then_some(place),
-            Target::Amd(_) => None,
+        let for_host = match context.device.properties().word_access {
+            WordAccess::Host => Some(Place { on_host: true, ..place }),
+            WordAccess::KernelsWrite => (self.action != Action::Write).then_some(place),
+            WordAccess::Kernels => None,
         };
         if let Some(place) = for_host {
             let context = context.clone();

@@ -4,9 +4,10 @@ mod compiler;
 mod output;
 
 use crate::input::Input;
-use anyhow::{Context, Result, bail, ensure};
-use anywarp_contract::{CompiledKernel, Request, Target};
+use anyhow::{Context, Result, ensure};
+use anywarp_contract::{Request, Target};
 use anywarp_ptx::ir::Program;
+use anywarp_runtime::back_end::{self, parse_target};
 use compiler::Compiler;
 use output::Output;
 use std::{
@@ -82,11 +83,7 @@ fn compile(compiler: &mut Compiler, program: &Program, options: &Options) -> Res
         block,
         variant,
     };
-    Ok(match compiler.compile(&request)? {
-        CompiledKernel::Cpu(image) => image.code,
-        CompiledKernel::Amd(image) => image.code,
-        CompiledKernel::Spirv(image) => image.code,
-    })
+    compiler.compile(&request).map(back_end::code_of)
 }
 
 pub fn block_for(program: &Program, wanted: Option<[u32; 3]>) -> Result<[u32; 3]> {
@@ -98,15 +95,6 @@ pub fn block_for(program: &Program, wanted: Option<[u32; 3]>) -> Result<[u32; 3]
     let threads = block.into_iter().fold(1, u32::saturating_mul);
     ensure!(threads <= limit, "the kernel allows {limit} threads in a block, not {threads}");
     Ok(block)
-}
-
-pub fn parse_target(name: &str) -> Result<Target> {
-    match name {
-        "cpu" => Ok(anywarp_runtime::settings::cpu_target()?),
-        "spirv" => Ok(Target::Spirv),
-        _ if name.starts_with("gfx") => Ok(Target::Amd(name.to_owned())),
-        _ => bail!("the targets are `cpu`, `spirv` and AMD GPUs such as `gfx1100`"),
-    }
 }
 
 pub fn parse_block(text: &str) -> Result<[u32; 3]> {

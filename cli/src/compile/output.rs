@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use anywarp_contract::Target;
+use anywarp_runtime::back_end;
 use std::{
     collections::HashMap,
     fs,
@@ -26,11 +27,7 @@ impl Output {
         }
         fs::create_dir_all(path)
             .with_context(|| format!("cannot create the folder {}", path.display()))?;
-        let extension = match target {
-            Target::Cpu(_) => "bin",
-            Target::Amd(_) => "hsaco",
-            Target::Spirv => "spv",
-        };
+        let extension = back_end::of_target(target).0.code_extension;
         Ok(Self::Folder { folder: path.to_owned(), extension, uses: HashMap::new() })
     }
 

@@ -1,7 +1,11 @@
 //! The GPUs on the PCI bus, whether or not a driver has taken them.
 
+use anywarp_runtime::back_end;
 use serde::Serialize;
 use std::{fs, path::Path};
+
+/// Listed too, though no back end runs on it: its name, its vendor and its classes.
+const NVIDIA: (&str, (&str, &[&str])) = ("nvidia", ("0x10de", &["0x03", "0x12"]));
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Card {
@@ -13,18 +17,13 @@ pub struct Card {
 }
 
 pub fn find(devices: &Path) -> Vec<Card> {
-    /// Display controllers, and accelerators such as the MI300.
-    const CLASSES: [&str; 2] = ["0x03", "0x12"];
+    let known = back_end::ALL.iter().filter_map(|it| Some((it.name, it.pci?))).chain([NVIDIA]);
     let card = |entry: fs::DirEntry| {
         let read = |name| Some(fs::read_to_string(entry.path().join(name)).ok()?.trim().to_owned());
-        read("class").filter(|class| CLASSES.iter().any(|it| class.starts_with(it)))?;
-        let vendor = match &*read("vendor")? {
-            "0x1002" => "amd",
-            // Its accelerators are no GPUs.
-            "0x8086" if read("class")?.starts_with(CLASSES[0]) => "intel",
-            "0x10de" => "nvidia",
-            _ => return None,
-        };
+        let (maker, class) = (read("vendor")?, read("class")?);
+        let (vendor, _) = known.clone().find(|(_, (id, classes))| {
+            *id == maker && classes.iter().any(|start| class.starts_with(start))
+        })?;
         let driver = fs::read_link(entry.path().join("driver")).ok();
         let driver = driver.and_then(|link| Some(link.file_name()?.to_string_lossy().into_owned()));
         Some(Card {

@@ -6,7 +6,7 @@ mod trials;
 
 use crate::environment;
 use anyhow::Result;
-use anywarp_runtime::{cache, settings};
+use anywarp_runtime::{back_end, cache, settings};
 use cards::Card;
 use probe::Kind;
 use serde::Serialize;
@@ -53,16 +53,17 @@ fn examine() -> Report {
     );
 
     let gpus = cards::find(Path::new("/sys/bus/pci/devices"));
-    let kinds =
-        Vec::from_iter(["amd", "intel", "cpu"].into_iter().filter(|_| can_run).map(probe::ask));
-    let asked = std::env::var("ANYWARP_DEVICE").unwrap_or_default();
-    if can_run && !["", "auto", "amd", "intel", "cpu"].contains(&&*asked) {
-        problems.push(format!("ANYWARP_DEVICE is `{asked}`, not auto, cpu, amd or intel"));
-    }
+    let names = back_end::ALL.iter().map(|back_end| back_end.name);
+    let kinds = Vec::from_iter(names.filter(|_| can_run).map(probe::ask));
+    let asked = anywarp_runtime::named_back_end().unwrap_or_else(|error| {
+        problems.extend(can_run.then(|| error.to_string()));
+        None
+    });
     for kind in &kinds {
         // Without such a GPU nobody needs its driver.
-        let is_expected =
-            kind.is_broken || asked == kind.name || gpus.iter().any(|gpu| gpu.vendor == kind.name);
+        let is_expected = kind.is_broken
+            || asked.is_some_and(|it| it.name == kind.name)
+            || gpus.iter().any(|gpu| gpu.vendor == kind.name);
         problems.extend(
             kind.cause
                 .iter()

@@ -1,8 +1,9 @@
 //! Looks at one kind of device, in a process of its own, since a broken driver may crash or hang.
 
 use super::trials::{Libraries, PASSED};
-use crate::{devices, environment};
+use crate::environment;
 use anyhow::{Context, Result, ensure};
+use anywarp_runtime::{Unavailable, back_end};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeSet,
@@ -16,18 +17,8 @@ pub const SUBCOMMAND: &str = "probe-process";
 
 const SECONDS: u32 = 120;
 
-/// How the names of drivers and BLAS libraries start.
-const VENDORS_LIBRARIES: [&str; 9] = [
-    "libamdhip64",
-    "libhsa-runtime",
-    "librocblas",
-    "libOpenCL",
-    "libigdrcl",
-    "libintelocl",
-    "libmkl_rt",
-    "libmkl_sycl_blas",
-    "libopenblas",
-];
+/// How the names of BLAS libraries start.
+const BLAS_LIBRARIES: [&str; 4] = ["librocblas", "libmkl_rt", "libmkl_sycl_blas", "libopenblas"];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Kind {
@@ -97,15 +88,18 @@ pub fn serve() -> Result<()> {
     // SAFETY: the call takes only a number.
     unsafe { libc::alarm(SECONDS) };
     let mut kind = Kind::default();
-    match anywarp_runtime::describe_devices() {
-        Err(missing) => (kind.cause, kind.is_broken) = (Some(missing.cause), missing.is_broken),
+    match anywarp_runtime::list_devices() {
+        Err(cause) => {
+            kind.is_broken = !matches!(cause, Unavailable::Absent(_));
+            kind.cause = Some(cause.to_string());
+        }
         Ok(found) => {
             let libraries = Libraries::open(&environment::check_installation()?)?;
             let verdict = |outcome: Result<()>| {
                 outcome.map_or_else(|it| format!("{it:#}"), |()| PASSED.into())
             };
             kind.devices = Vec::from_iter((0..).zip(found).map(|(ordinal, properties)| Device {
-                target: devices::kind_and_code(&properties.target).1.into(),
+                target: back_end::of_target(&properties.target).1.into(),
                 name: properties.name,
                 kernel: verdict(libraries.try_kernel(ordinal)),
                 gemm: verdict(libraries.try_gemm(ordinal)),
@@ -116,8 +110,9 @@ pub fn serve() -> Result<()> {
     }
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
     let paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    let drivers = || back_end::ALL.iter().flat_map(|back_end| back_end.libraries);
     let is_vendors =
-        |path: &&str| VENDORS_LIBRARIES.iter().any(|it| path.contains(&format!("/{it}")));
+        |path: &&str| drivers().chain(&BLAS_LIBRARIES).any(|it| path.contains(&format!("/{it}")));
     kind.libraries = paths.filter(is_vendors).map(String::from).collect();
     let mut answer =
         fs::File::from(std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned()?);

@@ -3,10 +3,11 @@
 mod plan;
 mod record;
 
-use crate::compile::{block_for, parse_block, parse_target};
+use crate::compile::{block_for, parse_block};
 use anyhow::{Result, ensure};
 use anywarp_augment::Selectors;
 use anywarp_contract::{Request, Target, stack_bytes};
+use anywarp_runtime::back_end::parse_target;
 use anywarp_runtime::{Destination, Precompiler, Source};
 use indicatif::{ProgressBar, ProgressStyle};
 use plan::{Job, Plan};

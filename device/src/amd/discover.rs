@@ -2,8 +2,10 @@
 
 use super::environment::{ALL_DEVICES, AllVisible};
 use super::hip::{self, Api};
-use super::{Amd, Gpu, properties};
-use crate::gpu::{self, Found, Notify, Unavailable, halt};
+use super::{Gpu, properties};
+use crate::back_end::{Found, Host, Unavailable};
+use crate::gpu::device::GpuDevice;
+use crate::gpu::{halt, nodes};
 use libloading::Library;
 use std::ffi::c_int;
 use std::fs::File;
@@ -31,7 +33,7 @@ pub fn has_kernel_driver() -> bool {
     !open_kfd().is_err_and(|error| error.kind() == ErrorKind::NotFound) || Path::new(DXG).exists()
 }
 
-pub fn discover(notify: Notify) -> Result<Found<Amd>, Unavailable> {
+pub fn discover(Host { notify, .. }: Host) -> Result<Found, Unavailable> {
     let _environment = AllVisible::new();
     let api = open()?;
     let mut count = 0;
@@ -46,19 +48,18 @@ pub fn discover(notify: Notify) -> Result<Found<Amd>, Unavailable> {
         return Err(why_no_gpu(api, status));
     }
     halt::watch_for_exit();
-    let mut found = Found { gpus: Vec::new(), unusable: Vec::new() };
+    let mut found = Found { devices: Vec::new(), unusable: Vec::new() };
     for index in 0..count {
         match properties::read(api, index) {
             Ok(properties) => {
-                let (pools, urgent) = Default::default();
-                let gpu = Gpu { api, index, properties, notify, pools, urgent };
-                found.gpus.push(Amd(Box::leak(Box::new(gpu))));
+                let gpu = Gpu { api, index, properties, notify, urgent: None.into() };
+                found.devices.push(GpuDevice::boxed(gpu));
             }
             Err(cause) if found.unusable.contains(&cause) => {}
             Err(cause) => found.unusable.push(cause),
         }
     }
-    if found.gpus.is_empty() {
+    if found.devices.is_empty() {
         return Err(Unavailable::Unusable(found.unusable.join("; ")));
     }
     Ok(found)
@@ -143,7 +144,7 @@ fn why_no_gpu(api: &Api, status: hip::hipError_t) -> Unavailable {
     if let Some(name) = filter {
         return absent(&format!("{name} may hide it; unset that variable"));
     }
-    if let Some(node) = gpu::render_nodes().find(|node| gpu::is_forbidden(node)) {
+    if let Some(node) = nodes::render_nodes().find(|node| nodes::is_forbidden(node)) {
         return Unavailable::denied(&node.to_string_lossy());
     }
     match (status, api.check("hipInit", status)) {

@@ -8,17 +8,29 @@ mod leaks;
 mod native;
 mod properties;
 
-pub use discover::{discover, has_kernel_driver};
-
-use crate::Native;
-use crate::gpu::memory::Allocation;
-use crate::gpu::queue::GpuQueue;
-use crate::gpu::{self, Notify};
-use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Properties, Queue, Result};
+use crate::back_end::{BackEnd, Notify};
+use crate::gpu;
+use crate::gpu::driver::{GpuDriver, Held};
+use crate::{Code, Launch, Monitor, Native, Properties, Result};
 use anywarp_contract::{CompiledKernel, Target};
 use parking_lot::Mutex;
 use std::ffi::c_int;
 use std::sync::Arc;
+
+pub static BACK_END: BackEnd = BackEnd {
+    name: "amd",
+    devices: "AMD's GPUs",
+    is_gpu: true,
+    open: discover::discover,
+    // Loading ROCm takes a while, which a machine without its driver is spared.
+    probe: |host| discover::has_kernel_driver().then(|| discover::discover(host)),
+    // The second class is that of accelerators such as the MI300.
+    pci: Some(("0x1002", &["0x03", "0x12"])),
+    libraries: &["libamdhip64", "libhsa-runtime"],
+    parse_target: |name| name.starts_with("gfx").then(|| Ok(Target::Amd(name.into()))),
+    code_name: |target| if let Target::Amd(name) = target { Some(name) } else { None },
+    code_extension: "hsaco",
+};
 
 /// One GPU. HIP cannot be unloaded, so this is never freed.
 struct Gpu {
@@ -27,7 +39,6 @@ struct Gpu {
     index: c_int,
     properties: Properties,
     notify: Notify,
-    pools: gpu::Pools,
     /// The stream for halting, made at its first use.
     urgent: Mutex<Option<hip::Handle<hip::ihipStream_t>>>,
 }
@@ -42,51 +53,34 @@ impl Gpu {
     }
 }
 
-pub struct Amd(&'static Gpu);
-
-impl Device for Amd {
-    fn properties(&self) -> &Properties {
-        &self.0.properties
+impl GpuDriver for Gpu {
+    fn load(&'static self, kernel: &CompiledKernel) -> Option<Result<Arc<dyn Code>>> {
+        let CompiledKernel::Amd(image) = kernel else { return None };
+        Some(launch::HipKernel::load(self, image.clone()).map(|kernel| Arc::new(kernel) as _))
     }
 
-    fn free_bytes(&self) -> u64 {
-        gpu::Gpu::free_bytes(self.0)
-    }
-
-    fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>> {
-        Ok(Box::new(Allocation::new(self.0, bytes, kind)?))
-    }
-
-    fn trim(&self) {
-        gpu::Gpu::pools(self.0).trim();
-    }
-
-    fn map(&self, host_address: u64, bytes: usize) -> Result<Box<dyn Memory>> {
-        Ok(Box::new(Allocation::register(self.0, host_address, bytes)?))
-    }
-
-    fn load(&self, kernel: &CompiledKernel) -> Result<Arc<dyn Code>> {
-        let CompiledKernel::Amd(image) = kernel else {
-            return Err(Error::Unsupported("code for another target".into()));
-        };
-        Ok(Arc::new(launch::HipKernel::load(self.0, image.clone())?))
+    unsafe fn launch(
+        &self,
+        launch: &Launch,
+        stream: &mut gpu::stream::Stream,
+        monitor: &Monitor,
+        _: &mut Vec<Held>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { launch::run(launch, stream, monitor) }
     }
 
     fn launches_cooperatively(&self) -> bool {
         true
     }
 
-    fn queue(&self, monitor: Arc<Monitor>) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(GpuQueue::new(self.0, monitor)))
-    }
-
     fn native(&self) -> Native {
-        let Target::Amd(processor) = &self.0.properties.target else {
+        let Target::Amd(processor) = &self.properties.target else {
             unreachable!("an AMD GPU's target is its processor");
         };
         let mut version: c_int = 0;
         // SAFETY: the call writes one number.
-        unsafe { self.0.api.hipRuntimeGetVersion(&mut version) };
+        unsafe { self.api.hipRuntimeGetVersion(&mut version) };
         let (release, processor) = (version as u32 / 10_000_000, processor.to_string());
         Native::Hip { release, processor, folders: discover::library_folders() }
     }

@@ -1,13 +1,10 @@
 //! HIP's memory, streams and events, as the code for all GPUs wants them.
 
+use super::Gpu;
 use super::hip::*;
-use super::{Gpu, launch};
-use crate::gpu::memory::Origin;
-use crate::gpu::native::{Callback, NativeEvent, NativeStream, Rows, own};
-use crate::gpu::transfer::Route;
-use crate::gpu::work::Held;
-use crate::gpu::{self, Pools};
-use crate::{Launch, MemoryKind, Monitor, Outside, Properties, Result};
+use crate::gpu;
+use crate::gpu::native::{Callback, NativeEvent, NativeStream, Origin, Route, Rows, own};
+use crate::{MemoryKind, Monitor, Outside, Properties, Result};
 use anywarp_interop::Site;
 use std::ffi::c_void;
 use std::fmt::Arguments;
@@ -33,10 +30,6 @@ struct Event {
 impl gpu::Gpu for Gpu {
     fn properties(&self) -> &Properties {
         &self.properties
-    }
-
-    fn pools(&self) -> &Pools {
-        &self.pools
     }
 
     fn notify(&self, line: Arguments) {
@@ -107,17 +100,6 @@ impl gpu::Gpu for Gpu {
         unsafe { hip!(self, hipStreamCreateWithFlags(&mut handle, hipStreamNonBlocking)) }?;
         let stream = Stream { gpu: self, handle: Handle(handle) };
         Ok(Box::leak(Box::new(stream)))
-    }
-
-    unsafe fn launch(
-        &self,
-        launch: &Launch,
-        stream: &mut gpu::stream::Stream,
-        monitor: &Monitor,
-        _: &mut Vec<Held>,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { launch::run(launch, stream, monitor) }
     }
 
     /// They need a PCIe feature that not every machine has.

@@ -1,7 +1,7 @@
 //! What a GPU is, and its limits.
 
 use super::hip::{Api, hipDeviceProp_tR0600};
-use crate::{Board, Properties};
+use crate::{Board, Properties, WordAccess};
 use anywarp_contract::{Target, amd};
 use std::ffi::{c_char, c_int};
 
@@ -51,6 +51,9 @@ pub fn read(api: &Api, index: c_int) -> Result<Properties, String> {
         cache_bytes: number(gpu.l2CacheSize),
         coherent: false,
         registers_memory: true,
+        compiles_on_load: false,
+        // A host function that waited would hold up those of all streams.
+        word_access: WordAccess::Kernels,
         board: Some(Board {
             pci_address: [gpu.pciDomainID, gpu.pciBusID, gpu.pciDeviceID].map(number),
             memory_clock_khz: number(gpu.memoryClockRate).max(1),

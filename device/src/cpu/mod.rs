@@ -12,14 +12,16 @@ mod order;
 mod pages;
 mod pool;
 mod queue;
+mod settings;
 mod signal;
 mod slabs;
 mod transfer;
 
-pub use affinity::parallelism;
 pub(crate) use pool::{reset_float_mode, spawn};
 
 use crate::Native;
+use crate::WordAccess;
+use crate::back_end::{BackEnd, Found, Host, Outcome};
 use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Notify, Properties, Queue, Result};
 use anywarp_contract::{CompiledKernel, CpuLevel, Target};
 use budget::Budget;
@@ -30,6 +32,24 @@ use parking_lot::Mutex;
 use pool::Pool;
 use std::num::NonZeroU32;
 use std::sync::Arc;
+
+pub(crate) static BACK_END: BackEnd = BackEnd {
+    name: "cpu",
+    devices: "the CPU",
+    is_gpu: false,
+    open,
+    probe: |host| Some(open(host)),
+    pci: None,
+    libraries: &[],
+    parse_target: |name| (name == "cpu").then(|| settings::level().map(Target::Cpu)),
+    code_name: |target| if let Target::Cpu(level) = target { Some(level.name()) } else { None },
+    code_extension: "bin",
+};
+
+fn open(host: Host) -> Outcome {
+    let cpu = Cpu::new(settings::level()?, settings::threads()?, host.notify);
+    Ok(Found { devices: vec![Box::new(cpu)], unusable: Vec::new() })
+}
 
 pub struct Cpu {
     properties: Properties,
@@ -62,6 +82,8 @@ impl Cpu {
             cache_bytes: host::cache_bytes(),
             coherent: true,
             registers_memory: true,
+            compiles_on_load: false,
+            word_access: WordAccess::Host,
             board: None,
         };
         let (order, cooperating) = Default::default();

@@ -1,9 +1,10 @@
 //! What every GPU adds to a launch: its reports, its slab, and its grid in pieces.
 
 use super::memory::Allocation;
+use super::native::Gpu;
+use super::pieces;
 use super::reports::Channel;
 use super::stream::Stream;
-use super::{Gpu, pieces};
 use crate::{Error, Launch, MAX_SHARED_BYTES, Memory, MemoryKind, Monitor, Result};
 use anywarp_contract::Variant;
 use anywarp_contract::gpu::{Dispatch, SLAB_ALIGNMENT};
@@ -75,7 +76,7 @@ pub fn in_pieces(
 
     let mut dispatch = Dispatch::default();
     if needs.reports {
-        Channel::prepare(stream, monitor, name, &mut dispatch)?;
+        Channel::prepare(&mut stream.channel, gpu, stream.native, monitor, name, &mut dispatch)?;
     }
     let (mut stride, mut most_blocks) = (0, usize::MAX);
     if needs.variant == Variant::Slab {

@@ -1,7 +1,7 @@
 //! Events, on the driver's own.
 
-use super::native::{NativeEvent, own};
-use super::{Gpu, halt};
+use super::halt;
+use super::native::{Gpu, NativeEvent, own};
 use crate::{Error, Event, Fault, KernelFault, Monitor, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

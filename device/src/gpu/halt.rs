@@ -1,14 +1,10 @@
 //! Ends kernels that wait in a loop, once nothing will release them: after a fault, and at exit,
 //! when drivers wait for every stream.
 
-use super::reports::Channel;
+use super::reports::{CHANNELS, Channel};
 use crate::{Error, Monitor, Result};
-use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 use std::sync::{Arc, Weak};
-
-/// Every channel. The lock also keeps one from starting afresh while it is being halted.
-pub static CHANNELS: Mutex<Vec<Weak<Channel>>> = Mutex::new(Vec::new());
 
 static TORN_DOWN: AtomicBool = AtomicBool::new(false);
 

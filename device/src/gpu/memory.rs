@@ -1,7 +1,6 @@
 //! Allocations and registered memory, and a map of them for transfers.
 
-use super::Gpu;
-use super::event::Mark;
+use super::native::{Gpu, Origin};
 use crate::{Error, Event, Memory, MemoryKind, Result};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, VecDeque};
@@ -17,7 +16,7 @@ struct Range {
     end: u64,
     home: Home,
     /// The ends of other GPUs' transfers. The owner only waits for its own GPU.
-    visitors: VecDeque<Arc<Mark>>,
+    visitors: VecDeque<Arc<dyn Event>>,
 }
 
 /// Where some bytes lie.
@@ -47,11 +46,11 @@ pub fn home(address: u64, bytes: usize) -> Home {
     }
 }
 
-/// Keeps the allocation around `address` until `mark`.
-pub fn keep_until(address: u64, mark: &Arc<Mark>) {
+/// Keeps the allocation around `address` until `end`.
+pub fn keep_until(address: u64, end: Arc<dyn Event>) {
     if let Some((_, range)) = RANGES.lock().range_mut(..=address).next_back() {
         while range.visitors.pop_front_if(|visitor| visitor.has_happened()).is_some() {}
-        range.visitors.push_back(mark.clone());
+        range.visitors.push_back(end);
     }
 }
 
@@ -64,12 +63,6 @@ pub struct Allocation {
     address: u64,
     bytes: usize,
     origin: Origin,
-}
-
-#[derive(Clone, Copy)]
-pub enum Origin {
-    Allocated(MemoryKind),
-    Registered,
 }
 
 impl Allocation {

@@ -1,21 +1,28 @@
 //! What a vendor's interface supplies. GPUs and their streams are never freed.
 
-use super::Pools;
-use super::memory::Origin;
-use super::stream::Stream;
-use super::transfer::Route;
-use super::work::Held;
-use crate::{Launch, MemoryKind, Monitor, Outside, Properties, Result};
+use crate::{Error, MemoryKind, Monitor, Outside, Properties, Result};
 use std::any::Any;
 use std::fmt::Arguments;
 use std::sync::Arc;
 
 pub type Callback = Arc<dyn Fn() + Send + Sync>;
 
+/// One of a driver's opaque pointers, which any thread may use.
+pub struct Handle<T>(pub *mut T);
+
+// SAFETY: the drivers lock their own objects.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Allocated(MemoryKind),
+    Registered,
+}
+
 pub trait Gpu: Any + Sync {
     fn properties(&self) -> &Properties;
-
-    fn pools(&self) -> &Pools;
 
     /// Tells the user one line.
     fn notify(&self, line: Arguments);
@@ -39,18 +46,6 @@ pub trait Gpu: Any + Sync {
 
     fn new_stream(&'static self) -> Result<&'static dyn NativeStream>;
 
-    /// Queues a launch on one of this GPU's streams. What goes into `held` lasts until it has run.
-    ///
-    /// # Safety
-    /// The arguments suit the kernel, and its memory accesses are valid.
-    unsafe fn launch(
-        &self,
-        launch: &Launch,
-        stream: &mut Stream,
-        monitor: &Monitor,
-        held: &mut Vec<Held>,
-    ) -> Result<()>;
-
     /// Whether kernels' atomics work on host memory, even while the host uses it.
     fn has_host_atomics(&self) -> bool;
 
@@ -59,6 +54,66 @@ pub trait Gpu: Any + Sync {
     /// # Safety
     /// `flag` is a `u32` in the GPU's memory.
     unsafe fn raise(&'static self, flag: u64) -> Result<()>;
+}
+
+impl PartialEq for dyn Gpu {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(self, other)
+    }
+}
+
+impl dyn Gpu {
+    /// For a failure that no caller can be told of.
+    pub fn mention(&self, outcome: Result<()>) {
+        match outcome {
+            Ok(()) | Err(Error::Exiting) => {}
+            Err(error) => self.notify(format_args!("{error}")),
+        }
+    }
+}
+
+impl Error {
+    /// Names what the memory was for, if memory is what ran out.
+    pub(crate) fn or_no_room(self, purpose: &str) -> Self {
+        match self {
+            Self::OutOfMemory(_) => Self::OutOfMemory(format!("there is no room for {purpose}")),
+            other => other,
+        }
+    }
+}
+
+/// What a copy has to cross.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    /// Both sides are in this GPU's memory or pinned.
+    Local,
+    /// One side is in another GPU's memory, and none is pageable.
+    Abroad(&'static dyn Gpu),
+    /// Between GPUs that cannot reach each other, for which the driver would make the host wait.
+    Relayed { to: &'static dyn Gpu, from: &'static dyn Gpu },
+    /// One side is pageable, and the other is this GPU's.
+    Pageable,
+    /// One side is pageable, and the other is another GPU's.
+    PageableAbroad(&'static dyn Gpu),
+    /// One side is pageable, and the driver cannot take it as it is.
+    Bounced,
+    /// One side is pageable, and neither is a GPU's.
+    Host,
+}
+
+impl Route {
+    /// Whether the host must wait for the transfer, and for the commands before it.
+    pub fn waits(self) -> bool {
+        !matches!(self, Self::Local | Self::Abroad(_) | Self::Relayed { .. })
+    }
+
+    /// The other GPU, if the transfer is one that it could do alone.
+    pub fn abroad(self) -> Option<&'static dyn Gpu> {
+        match self {
+            Self::Abroad(owner) | Self::PageableAbroad(owner) => Some(owner),
+            _ => None,
+        }
+    }
 }
 
 /// Rows of bytes to copy.

@@ -1,22 +1,48 @@
 //! The queue of the `Device` trait: a [`Work`] that threads share.
 
-use super::transfer::{self, Route};
+use super::native::{Gpu, Route};
+use super::state::GpuState;
+use super::transfer;
 use super::work::Work;
-use super::{Gpu, staging};
 use crate::{Command, Event, Monitor, Queue, Result, Transfer};
 use parking_lot::Mutex;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub struct GpuQueue {
     gpu: &'static dyn Gpu,
+    state: &'static GpuState,
+    orphans: &'static Orphans,
     monitor: Arc<Monitor>,
     work: Mutex<Work>,
 }
 
+/// The work of queues that were dropped before it had run.
+#[derive(Default)]
+pub struct Orphans(Mutex<VecDeque<Work>>);
+
+impl Orphans {
+    fn adopt(&self, work: Work) {
+        self.0.lock().push_back(work);
+    }
+
+    /// Looks at this many of the dropped queues, in turn, and releases those that have finished.
+    pub fn sweep(&self, most: usize) {
+        let count = self.0.lock().len().min(most);
+        for _ in 0..count {
+            let Some(mut work) = self.0.lock().pop_front() else { return };
+            if !work.has_run() {
+                self.adopt(work);
+            }
+        }
+    }
+}
+
 impl GpuQueue {
-    pub fn new(gpu: &'static dyn Gpu, monitor: Arc<Monitor>) -> Self {
-        gpu.pools().streams.sweep(4);
-        Self { gpu, work: Work::new(gpu, monitor.clone()).into(), monitor }
+    pub fn new(state: &'static GpuState, orphans: &'static Orphans, monitor: Arc<Monitor>) -> Self {
+        orphans.sweep(4);
+        let work = Work::new(state, monitor.clone()).into();
+        Self { gpu: state.driver, state, orphans, monitor, work }
     }
 
     /// Runs `action` under the lock, then drops what has been released.
@@ -54,8 +80,9 @@ impl Queue for GpuQueue {
             return Ok(());
         }
         if let Some(owner) = route.abroad().filter(|_| !self.gpu.works_abroad()) {
+            let queue = Self::new(GpuState::of(owner), self.orphans, self.monitor.clone());
             // SAFETY: the caller vouches for both sides.
-            return unsafe { Self::new(owner, self.monitor.clone()).transfer_now(transfer) };
+            return unsafe { queue.transfer_now(transfer) };
         }
         // SAFETY: the caller vouches for both sides, and each step ends before the next.
         unsafe {
@@ -71,7 +98,8 @@ impl Queue for GpuQueue {
 
     unsafe fn upload(&self, transfer: Transfer) -> Result<bool> {
         self.with_work(|_| ());
-        let Some(buffer) = staging::Buffer::take(self.gpu, transfer.extent.iter().product()) else {
+        let Some(buffer) = self.state.staging.take(self.gpu, transfer.extent.iter().product())
+        else {
             return Ok(false);
         };
         let from = transfer::packed(buffer.address, transfer.extent);
@@ -111,8 +139,8 @@ impl Drop for GpuQueue {
     fn drop(&mut self) {
         let work = self.work.get_mut();
         if !work.has_run() {
-            let empty = Work::new(self.gpu, self.monitor.clone());
-            self.gpu.pools().streams.adopt(std::mem::replace(work, empty));
+            let empty = Work::new(self.state, self.monitor.clone());
+            self.orphans.adopt(std::mem::replace(work, empty));
         }
     }
 }

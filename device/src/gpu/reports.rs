@@ -1,9 +1,7 @@
 //! Reads what kernels print, and their faults. `anywarp_contract::gpu::Reports` has the format.
 
 use super::memory::Allocation;
-use super::native::NativeStream;
-use super::stream::Stream;
-use super::{Gpu, halt};
+use super::native::{Gpu, NativeStream};
 use crate::{
     FailedAssertion, Fault, KernelFault, Memory, MemoryKind, Monitor, Record, Result, printf,
 };
@@ -12,9 +10,9 @@ use anywarp_contract::gpu::{Counters, Dispatch, RecordKind, Reports};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::mem::offset_of;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 /// The least size of a ring. A program may ask for more.
@@ -28,6 +26,9 @@ const TAG_STEP: u32 = 4;
 const POLLS_PER_SECOND: f64 = 2e6;
 
 static NEXT_TAG: AtomicU32 = AtomicU32::new(0);
+
+/// Every channel. The lock also keeps one from starting afresh while it is being halted.
+pub(super) static CHANNELS: Mutex<Vec<Weak<Channel>>> = Mutex::new(Vec::new());
 
 /// What one stream's kernels report through.
 pub struct Channel {
@@ -97,18 +98,20 @@ fn in_launch_order<R>(
 }
 
 impl Channel {
-    /// Readies the stream's channel for a launch of the kernel `name`.
+    /// Readies the stream's channel, which is kept in `slot`, for a launch of the kernel `name`.
     pub fn prepare(
-        stream: &mut Stream,
+        slot: &mut Option<Arc<Self>>,
+        gpu: &'static dyn Gpu,
+        stream: &'static dyn NativeStream,
         monitor: &Monitor,
         name: &Arc<str>,
         dispatch: &mut Dispatch,
     ) -> Result<()> {
         // This makes room in the ring.
         monitor.channels.collect(monitor);
-        let channel = match &stream.channel {
+        let channel = match &*slot {
             Some(channel) if monitor.channels.has(channel) => channel.clone(),
-            _ => Self::attach(stream, monitor)?,
+            _ => Self::attach(slot, gpu, stream, monitor)?,
         };
         let mut codes = channel.fault_codes.lock();
         let unused = u64::from(fault::END) * (codes.len() as u64 + 1);
@@ -122,8 +125,12 @@ impl Channel {
     }
 
     /// Starts afresh, with the channel of the stream's last queue if that is large enough.
-    fn attach(stream: &mut Stream, monitor: &Monitor) -> Result<Arc<Self>> {
-        let gpu = stream.gpu;
+    fn attach(
+        slot: &mut Option<Arc<Self>>,
+        gpu: &'static dyn Gpu,
+        stream: &'static dyn NativeStream,
+        monitor: &Monitor,
+    ) -> Result<Arc<Self>> {
         let counters_kind =
             if gpu.has_host_atomics() { MemoryKind::Host } else { MemoryKind::Device };
         let capacity =
@@ -131,11 +138,11 @@ impl Channel {
         let allocate = |bytes, kind| {
             Allocation::new(gpu, bytes, kind).map_err(|it| it.or_no_room("what kernels print"))
         };
-        let channel = match stream.channel.take().filter(|channel| channel.capacity >= capacity) {
+        let channel = match slot.take().filter(|channel| channel.capacity >= capacity) {
             Some(channel) => channel,
             None => Arc::new(Self {
                 gpu,
-                stream: stream.native,
+                stream,
                 halted: false.into(),
                 reports: allocate(size_of::<Reports>() + capacity, MemoryKind::Host)?,
                 counters: allocate(size_of::<Counters>(), counters_kind)?,
@@ -143,7 +150,7 @@ impl Channel {
                 fault_codes: Mutex::default(),
             }),
         };
-        let mut known = halt::CHANNELS.lock();
+        let mut known = CHANNELS.lock();
         known.retain(|other| other.strong_count() != 0 && other.as_ptr() != Arc::as_ptr(&channel));
         known.push(Arc::downgrade(&channel));
         channel.halted.store(false, Relaxed);
@@ -152,11 +159,11 @@ impl Channel {
         // SAFETY: the memory has these sizes, and no kernel is using it.
         unsafe {
             (reports as *mut u8).write_bytes(0, size_of::<Reports>() + channel.capacity);
-            stream.native.fill(counters, &[0], size_of::<Counters>())?;
+            stream.fill(counters, &[0], size_of::<Counters>())?;
         }
         channel.word(offset_of!(Reports, capacity)).store(channel.capacity as u64, Release);
         monitor.channels.0.lock().push(channel.clone());
-        Ok(stream.channel.insert(channel).clone())
+        Ok(slot.insert(channel).clone())
     }
 
     /// Sets [`Counters::stopped`].

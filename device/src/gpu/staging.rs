@@ -1,7 +1,7 @@
 //! Pinned buffers for pageable data, which a driver would read late or make the host wait for.
 
-use super::Gpu;
 use super::memory::Allocation;
+use super::native::Gpu;
 use crate::{Memory, MemoryKind};
 use parking_lot::Mutex;
 
@@ -20,7 +20,7 @@ struct Buffers {
 
 /// Goes back to the pool on drop.
 pub struct Buffer {
-    gpu: &'static dyn Gpu,
+    pool: &'static Pool,
     pub address: u64,
     memory: Option<(usize, Allocation)>,
 }
@@ -32,13 +32,11 @@ impl Pool {
         buffers.total_bytes -= free.iter().map(|(bytes, _)| bytes).sum::<usize>();
         drop(buffers);
     }
-}
 
-impl Buffer {
     /// `None` if the budget or the memory is used up.
-    pub fn take(gpu: &'static dyn Gpu, bytes: usize) -> Option<Self> {
+    pub fn take(&'static self, gpu: &'static dyn Gpu, bytes: usize) -> Option<Buffer> {
         let bytes = bytes.max(SMALLEST_BYTES).checked_next_power_of_two()?;
-        let mut buffers = gpu.pools().staging.0.lock();
+        let mut buffers = self.0.lock();
         let fitting = buffers.free.iter().enumerate().filter(|(_, (size, _))| *size >= bytes);
         let memory = match fitting.min_by_key(|(_, (size, _))| *size) {
             Some((index, _)) => buffers.free.swap_remove(index),
@@ -49,12 +47,12 @@ impl Buffer {
                 (bytes, memory)
             }
         };
-        Some(Self { gpu, address: memory.1.address(), memory: Some(memory) })
+        Some(Buffer { pool: self, address: memory.1.address(), memory: Some(memory) })
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.gpu.pools().staging.0.lock().free.extend(self.memory.take());
+        self.pool.0.lock().free.extend(self.memory.take());
     }
 }

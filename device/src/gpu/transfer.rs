@@ -1,27 +1,9 @@
 //! Copies and fills.
 
 use super::memory::{self, Home};
-use super::native::{NativeStream, Rows};
-use super::{Gpu, pieces};
+use super::native::{Gpu, NativeStream, Route, Rows};
+use super::pieces;
 use crate::{Fill, Place, Result, Transfer};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Route {
-    /// Both sides are in this GPU's memory or pinned.
-    Local,
-    /// One side is in another GPU's memory, and none is pageable.
-    Abroad(&'static dyn Gpu),
-    /// Between GPUs that cannot reach each other, for which the driver would make the host wait.
-    Relayed { to: &'static dyn Gpu, from: &'static dyn Gpu },
-    /// One side is pageable, and the other is this GPU's.
-    Pageable,
-    /// One side is pageable, and the other is another GPU's.
-    PageableAbroad(&'static dyn Gpu),
-    /// One side is pageable, and the driver cannot take it as it is.
-    Bounced,
-    /// One side is pageable, and neither is a GPU's.
-    Host,
-}
 
 pub fn home(place: Place, [width, rows, slices]: [usize; 3]) -> Home {
     let span = (place.row(rows * slices - 1, rows) - place.address) as usize + width;
@@ -46,19 +28,6 @@ impl Route {
             false => Self::Host,
             true if mixed => Self::Bounced,
             true => abroad.map_or(Self::Pageable, Self::PageableAbroad),
-        }
-    }
-
-    /// Whether the host must wait for the transfer, and for the commands before it.
-    pub fn waits(self) -> bool {
-        !matches!(self, Self::Local | Self::Abroad(_) | Self::Relayed { .. })
-    }
-
-    /// The other GPU, if the transfer is one that it could do alone.
-    pub fn abroad(self) -> Option<&'static dyn Gpu> {
-        match self {
-            Self::Abroad(owner) | Self::PageableAbroad(owner) => Some(owner),
-            _ => None,
         }
     }
 }

@@ -1,14 +1,14 @@
 //! The commands on one of the driver's streams, and what they keep alive.
 
-use super::Gpu;
+use super::driver::Held;
 use super::event::{self, Mark};
 use super::memory::{self, Allocation};
-use super::native::{Callback, NativeStream};
+use super::native::{Callback, Gpu, NativeStream, Route};
+use super::state::GpuState;
 use super::stream::Stream;
-use super::transfer::{self, Route};
+use super::transfer;
 use crate::overlap;
 use crate::{Code, Command, Event, Launch, Memory, MemoryKind, Monitor, Result, Transfer};
-use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -22,16 +22,9 @@ const BATCH: usize = 256;
 /// How many of those are searched for a kernel that is launched again.
 const RECENT: usize = 8;
 
-/// Dropping one may call the driver or drop a queue, so it happens neither under a lock nor in a callback.
-pub type Held = Box<dyn Any + Send>;
-
-/// The end of a GPU's latest cooperative launch, which the next one waits for. Two at once could
-/// each hold the multiprocessors that the other needs.
-#[derive(Default)]
-pub struct Cooperation(Mutex<Option<Arc<Mark>>>);
-
 pub struct Work {
     gpu: &'static dyn Gpu,
+    state: &'static GpuState,
     monitor: Arc<Monitor>,
     /// Taken at the first command: a driver spreads its streams over a few hardware queues.
     stream: Option<Stream>,
@@ -47,16 +40,27 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn new(gpu: &'static dyn Gpu, monitor: Arc<Monitor>) -> Self {
+    pub fn new(state: &'static GpuState, monitor: Arc<Monitor>) -> Self {
         let (open, batches, helpers) = Default::default();
-        Self { gpu, monitor, stream: None, submitted: 0, completed: 0, open, batches, helpers }
+        let gpu = state.driver;
+        Self {
+            gpu,
+            state,
+            monitor,
+            stream: None,
+            submitted: 0,
+            completed: 0,
+            open,
+            batches,
+            helpers,
+        }
     }
 
     /// The stream, for one more command.
     pub fn next(&mut self) -> Result<&mut Stream> {
         let stream = match self.stream.take() {
             Some(stream) => stream,
-            None => Stream::take(self.gpu)?,
+            None => self.state.streams.take(self.gpu, &self.state.staging)?,
         };
         self.submitted += 1;
         Ok(self.stream.insert(stream))
@@ -117,7 +121,7 @@ impl Work {
             },
             _ if self.monitor.is_cancelled() => Ok(()),
             Command::Launch(command) if command.cooperative => {
-                let mut latest = gpu.pools().cooperation.0.lock();
+                let mut latest = self.state.cooperation.lock();
                 // SAFETY: a wait names no memory, and the caller vouches for the kernel.
                 unsafe {
                     if let Some(end) = latest.clone() {
@@ -142,7 +146,7 @@ impl Work {
                     };
                     self.run_on(owner, Command::Fill(fill))?;
                 }
-                self.mark().map(|end| memory::keep_until(fill.to.address, &end))
+                self.mark().map(|end| memory::keep_until(fill.to.address, end))
             }
             Command::Outside(work) => {
                 let outcome = self.next()?.native.run_outside(&work, &self.monitor);
@@ -158,7 +162,8 @@ impl Work {
         self.next()?;
         let stream = self.stream.as_mut().expect("`next` has taken one");
         // SAFETY: the caller vouches for the kernel's accesses.
-        let outcome = unsafe { self.gpu.launch(command, stream, &self.monitor, &mut self.open) };
+        let outcome =
+            unsafe { self.state.driver.launch(command, stream, &self.monitor, &mut self.open) };
         // A program's launches mostly repeat a few kernels, which need holding only once.
         let is_same = |held: &Held| {
             held.downcast_ref::<Arc<dyn Code>>().is_some_and(|it| Arc::ptr_eq(it, &command.code))
@@ -201,8 +206,8 @@ impl Work {
         }
         if route != Route::Local {
             let end = self.mark()?;
-            memory::keep_until(whole.to.address, &end);
-            memory::keep_until(whole.from.address, &end);
+            memory::keep_until(whole.to.address, end.clone());
+            memory::keep_until(whole.from.address, end);
         }
         Ok(())
     }
@@ -218,7 +223,7 @@ impl Work {
         }
         let start = self.mark()?;
         let index = self.helpers.iter().position(|helper| helper.gpu == gpu).unwrap_or_else(|| {
-            self.helpers.push(Self::new(gpu, self.monitor.clone()));
+            self.helpers.push(Self::new(GpuState::of(gpu), self.monitor.clone()));
             self.helpers.len() - 1
         });
         // SAFETY: a wait names no memory, and the caller vouches for the command.
@@ -239,6 +244,6 @@ impl Drop for Work {
             .channel
             .iter()
             .for_each(|channel| self.monitor.channels.detach(channel, &self.monitor));
-        self.gpu.pools().streams.give_back(stream);
+        self.state.streams.give_back(stream);
     }
 }

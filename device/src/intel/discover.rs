@@ -2,12 +2,14 @@
 
 use super::opencl::*;
 use super::properties::{self, Description};
-use super::{Driver, Gpu, Host, Intel, Kind, drivers};
-use crate::Result;
-use crate::gpu::{self, Found, Unavailable, halt};
+use super::{Driver, Gpu, Kind, drivers};
+use crate::back_end::{Found, Host, Unavailable};
+use crate::gpu::device::GpuDevice;
+use crate::gpu::{halt, nodes};
+use crate::{Result, setting};
 use std::path::{Path, PathBuf};
 
-const INTELS_PCI_VENDOR: &str = "0x8086";
+pub const INTELS_PCI_VENDOR: &str = "0x8086";
 
 /// One platform's devices.
 struct Offer {
@@ -16,9 +18,20 @@ struct Offer {
     unusable: Vec<String>,
 }
 
+/// The devices that the user has asked for.
+pub fn chosen(host: Host) -> std::result::Result<Found, Unavailable> {
+    match setting("ANYWARP_INTEL_TYPE").as_deref() {
+        None | Some("gpu") => discover(Kind::Gpu, host),
+        Some("cpu") => discover(Kind::Cpu, host),
+        Some(other) => {
+            Err(Unavailable::BadSetting(format!("ANYWARP_INTEL_TYPE is `{other}`, not gpu or cpu")))
+        }
+    }
+}
+
 /// Takes the devices of one platform, since only those can share memory and events. Intel's driver
 /// has a platform for each family of GPUs, and one of discrete GPUs is preferred.
-pub fn discover(kind: Kind, host: Host) -> std::result::Result<Found<Intel>, Unavailable> {
+pub fn discover(kind: Kind, host: Host) -> std::result::Result<Found, Unavailable> {
     let offers: Vec<_> = drivers::platforms(kind)?.into_iter().map(|it| offer(it, kind)).collect();
     let causes: Vec<_> = offers.iter().flat_map(|offer| offer.unusable.clone()).collect();
     let is_integrated = |offer: &Offer| offer.usable.iter().all(|(_, it)| it.is_integrated);
@@ -47,21 +60,21 @@ fn offer(platform: Platform, kind: Kind) -> Offer {
     offer
 }
 
-fn start(Offer { platform, usable, unusable }: Offer, host: Host) -> Result<Found<Intel>> {
+fn start(Offer { platform, usable, unusable }: Offer, host: Host) -> Result<Found> {
     let devices: Vec<_> = usable.iter().map(|(device, _)| *device).collect();
     // SAFETY: the devices are the platform's.
     let context = unsafe { platform.context(&devices) }?;
     halt::watch_for_exit();
     let driver = Driver { platform, context: Handle(context), usm: SharedMemory::of(platform) };
     let driver = &*Box::leak(Box::new(driver));
-    let gpus = usable.into_iter().map(|(device, description)| {
-        Intel(Box::leak(Box::new(Gpu::new(driver, device, description, host))))
-    });
-    Ok(Found { gpus: gpus.collect(), unusable })
+    let gpus = usable
+        .into_iter()
+        .map(|(device, description)| GpuDevice::boxed(Gpu::new(driver, device, description, host)));
+    Ok(Found { devices: gpus.collect(), unusable })
 }
 
 fn intel_nodes() -> impl Iterator<Item = PathBuf> {
-    gpu::render_nodes().filter(|node| {
+    nodes::render_nodes().filter(|node| {
         let folder = Path::new("/sys/class/drm").join(node.file_name().unwrap_or_default());
         let vendor = std::fs::read_to_string(folder.join("device/vendor"));
         vendor.is_ok_and(|vendor| vendor.trim() == INTELS_PCI_VENDOR)
@@ -73,7 +86,7 @@ fn why_no_device(kind: Kind) -> Unavailable {
     if kind == Kind::Cpu {
         return Unavailable::Absent("Intel's CPU runtime does not support this processor".into());
     }
-    if let Some(node) = intel_nodes().find(|node| gpu::is_forbidden(node)) {
+    if let Some(node) = intel_nodes().find(|node| nodes::is_forbidden(node)) {
         return Unavailable::denied(&node.to_string_lossy());
     }
     let cause = match intel_nodes().next() {

@@ -5,7 +5,7 @@
 
 use super::Kind;
 use super::opencl::*;
-use crate::gpu::Unavailable;
+use crate::Unavailable;
 use libloading::Library;
 use opencl_sys::cl_function_types::{clGetExtensionFunctionAddress_t, clGetPlatformIDs_t};
 use std::ffi::OsString;

@@ -4,9 +4,9 @@ use super::Gpu;
 use super::program::{Program, Source, Value};
 use super::stream::Stream;
 use crate::gpu::dispatch::{self, Needs};
+use crate::gpu::driver::Held;
 use crate::gpu::memory::Allocation;
 use crate::gpu::native::own;
-use crate::gpu::work::Held;
 use crate::gpu::{self, staging};
 use crate::{Code, Launch, Memory, MemoryKind, Monitor, Result};
 use anywarp_contract::Variant;
@@ -48,7 +48,12 @@ impl Code for OpenClKernel {
 }
 
 /// Queues a copy of the block to the stream's buffer, and gives the address of that.
-fn upload(stream: &Stream, block: &[u8], held: &mut Vec<Held>) -> Result<u64> {
+fn upload(
+    stream: &Stream,
+    staging: &'static staging::Pool,
+    block: &[u8],
+    held: &mut Vec<Held>,
+) -> Result<u64> {
     let mut buffer = stream.arguments.lock();
     held.extend(buffer.take_if(|(_, size)| *size < block.len()).map(|old| Box::new(old) as Held));
     let (memory, _) = match &*buffer {
@@ -59,7 +64,7 @@ fn upload(stream: &Stream, block: &[u8], held: &mut Vec<Held>) -> Result<u64> {
             &*buffer.insert((memory.map_err(|it| it.or_no_room("a kernel's parameters"))?, size))
         }
     };
-    let (from, source): (u64, Held) = match staging::Buffer::take(stream.gpu, block.len()) {
+    let (from, source): (u64, Held) = match staging.take(stream.gpu, block.len()) {
         Some(pinned) => {
             // SAFETY: the pinned buffer has that many bytes.
             unsafe { (pinned.address as *mut u8).copy_from(block.as_ptr(), block.len()) };
@@ -88,12 +93,12 @@ pub unsafe fn run(
     let work_items = needs.work_items as usize;
     let local = if needs.variant == Variant::Slab { BARRIER_BYTES } else { needs.shared_bytes };
     dispatch::in_pieces(launch, &needs, stream, monitor, |stream, block, groups| {
-        let stream = own::<Stream>(stream.native);
+        let (staging, stream) = (stream.staging, own::<Stream>(stream.native));
         // SAFETY: any numbers can be read as bytes.
         let block =
             unsafe { std::slice::from_raw_parts(block.as_ptr().cast(), size_of_val(block)) };
         let is_by_address = arguments.contains(&Argument::Buffer);
-        let address = if is_by_address { upload(stream, block, held)? } else { 0 };
+        let address = if is_by_address { upload(stream, staging, block, held)? } else { 0 };
         let values = arguments.iter().map(|argument| match *argument {
             Argument::Bytes { offset, size } => {
                 Value::Bytes(&block[offset as usize..][..size as usize])

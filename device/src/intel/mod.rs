@@ -12,43 +12,38 @@ mod properties;
 mod stream;
 
 pub use builder::Builder;
-pub use discover::discover;
 
-use crate::Native;
-use crate::gpu::memory::Allocation;
-use crate::gpu::queue::GpuQueue;
-use crate::gpu::{self, Notify};
-use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Properties, Queue, Result};
-use anywarp_contract::CompiledKernel;
-use anywarp_contract::intel::Build;
+use crate::back_end::{BackEnd, Host};
+use crate::gpu;
+use crate::gpu::driver::{GpuDriver, Held};
+use crate::{Code, Launch, Monitor, Native, Properties, Result};
+use anywarp_contract::{CompiledKernel, Target};
 use opencl::{Handle, Platform, SharedMemory, cl_device_id};
 use parking_lot::Mutex;
 use properties::{Abilities, Description};
 use std::ffi::c_void;
 use std::sync::Arc;
 
+pub static BACK_END: BackEnd = BackEnd {
+    name: "intel",
+    devices: "Intel's GPUs",
+    is_gpu: true,
+    open: discover::chosen,
+    probe: |host| Some(discover::discover(Kind::Gpu, host)),
+    // Its accelerators are no GPUs.
+    pci: Some((discover::INTELS_PCI_VENDOR, &["0x03"])),
+    libraries: &["libOpenCL", "libigdrcl", "libintelocl"],
+    parse_target: |name| (name == "spirv").then_some(Ok(Target::Spirv)),
+    code_name: |target| (*target == Target::Spirv).then_some("spirv"),
+    code_extension: "spv",
+};
+
 /// Which of Intel's OpenCL devices to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+enum Kind {
     Gpu,
     /// The CPU runtime, which executes the same SPIR-V.
     Cpu,
-}
-
-/// Where the driver's binaries come from.
-pub trait Binaries: Sync {
-    /// What an earlier build gave under this key. It may be forgotten, but is never damaged.
-    fn cached(&self, key: &[u8]) -> Option<Vec<u8>>;
-
-    /// Has a [`Builder`] in another process make the binary, and caches it.
-    fn build(&self, key: &[u8], build: &Build) -> Result<Vec<u8>>;
-}
-
-/// What the device needs of its user.
-#[derive(Clone, Copy)]
-pub struct Host {
-    pub notify: Notify,
-    pub binaries: &'static dyn Binaries,
 }
 
 /// One platform, with one context for all its devices.
@@ -65,7 +60,6 @@ struct Gpu {
     properties: Properties,
     abilities: Abilities,
     host: Host,
-    pools: gpu::Pools,
     heap: Mutex<native::Heap>,
     /// Each is made at its first use: the stream for halting, and the kernel that copies rows.
     urgent: Mutex<Option<&'static stream::Stream>>,
@@ -80,8 +74,8 @@ impl Gpu {
         host: Host,
     ) -> Self {
         let (Description { properties, abilities, .. }, device) = (description, Handle(id));
-        let (pools, heap, urgent, row_copier) = Default::default();
-        Self { driver, device, properties, abilities, host, pools, heap, urgent, row_copier }
+        let (heap, urgent, row_copier) = Default::default();
+        Self { driver, device, properties, abilities, host, heap, urgent, row_copier }
     }
 
     fn mention(&self, outcome: Result<()>) {
@@ -89,44 +83,29 @@ impl Gpu {
     }
 }
 
-pub struct Intel(&'static Gpu);
-
-impl Device for Intel {
-    fn properties(&self) -> &Properties {
-        &self.0.properties
+impl GpuDriver for Gpu {
+    fn load(&'static self, kernel: &CompiledKernel) -> Option<Result<Arc<dyn Code>>> {
+        let CompiledKernel::Spirv(image) = kernel else { return None };
+        Some(launch::OpenClKernel::load(self, image).map(|kernel| Arc::new(kernel) as _))
     }
 
-    fn free_bytes(&self) -> u64 {
-        gpu::Gpu::free_bytes(self.0)
+    unsafe fn launch(
+        &self,
+        launch: &Launch,
+        stream: &mut gpu::stream::Stream,
+        monitor: &Monitor,
+        held: &mut Vec<Held>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { launch::run(launch, stream, monitor, held) }
     }
 
-    fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>> {
-        Ok(Box::new(Allocation::new(self.0, bytes, kind)?))
-    }
-
-    fn trim(&self) {
-        gpu::Gpu::pools(self.0).trim();
-    }
-
-    fn map(&self, host_address: u64, bytes: usize) -> Result<Box<dyn Memory>> {
-        Ok(Box::new(Allocation::register(self.0, host_address, bytes)?))
-    }
-
-    fn load(&self, kernel: &CompiledKernel) -> Result<Arc<dyn Code>> {
-        match kernel {
-            CompiledKernel::Spirv(image) => {
-                Ok(Arc::new(launch::OpenClKernel::load(self.0, image)?))
-            }
-            _ => Err(Error::Unsupported("code for another target".into())),
-        }
-    }
-
-    fn queue(&self, monitor: Arc<Monitor>) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(GpuQueue::new(self.0, monitor)))
+    fn launches_cooperatively(&self) -> bool {
+        false
     }
 
     fn native(&self) -> Native {
-        let Gpu { driver, device, abilities, .. } = self.0;
+        let Gpu { driver, device, abilities, .. } = self;
         let (context, device) = (driver.context.0 as usize, device.0 as usize);
         Native::OpenCl { context, device, has_f64: abilities.has_f64 }
     }

@@ -1,13 +1,11 @@
 //! A device's memory, and the rest that the code for all GPUs asks of it.
 
+use super::Gpu;
 use super::opencl::*;
 use super::stream::Stream;
-use super::{Gpu, launch};
-use crate::gpu::memory::Origin;
-use crate::gpu::native::NativeStream;
-use crate::gpu::work::Held;
-use crate::gpu::{self, Pools};
-use crate::{ALLOCATION_ALIGNMENT, Error, Launch, MemoryKind, Monitor, Properties, Result};
+use crate::gpu;
+use crate::gpu::native::{NativeStream, Origin};
+use crate::{ALLOCATION_ALIGNMENT, Error, MemoryKind, Properties, Result};
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::fmt::Arguments;
@@ -62,10 +60,6 @@ impl gpu::Gpu for Gpu {
         &self.properties
     }
 
-    fn pools(&self) -> &Pools {
-        &self.pools
-    }
-
     fn notify(&self, line: Arguments) {
         (self.host.notify)(line);
     }
@@ -117,17 +111,6 @@ impl gpu::Gpu for Gpu {
 
     fn new_stream(&'static self) -> Result<&'static dyn NativeStream> {
         Ok(Stream::new(self)?)
-    }
-
-    unsafe fn launch(
-        &self,
-        launch: &Launch,
-        stream: &mut gpu::stream::Stream,
-        monitor: &Monitor,
-        held: &mut Vec<Held>,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { launch::run(launch, stream, monitor, held) }
     }
 
     fn has_host_atomics(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::Kind;
 use super::opencl::*;
-use crate::{Board, MAX_SHARED_BYTES, Properties};
+use crate::{Board, MAX_SHARED_BYTES, Properties, WordAccess};
 use anywarp_contract::Target;
 
 const EXTENSIONS: [&str; 2] = ["cl_intel_unified_shared_memory", "cl_intel_required_subgroup_size"];
@@ -125,6 +125,9 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
             cache_bytes: number(CL_DEVICE_GLOBAL_MEM_CACHE_SIZE),
             coherent: false,
             registers_memory: reaches(system, CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL),
+            compiles_on_load: true,
+            // A kernel that waited could keep the device from the one that it waits for.
+            word_access: WordAccess::KernelsWrite,
             board: (!is_cpu).then_some(board),
         },
     })

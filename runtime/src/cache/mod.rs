@@ -17,9 +17,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::SystemTime;
 
-/// The folders of the cache: our compiler's code, and what an OpenCL driver makes of it.
+/// The folders of the cache: our compiler's code, and what a GPU's driver makes of it.
 pub const KERNELS: &str = "kernels";
-pub const OPENCL: &str = "opencl";
+pub const BINARIES: &str = anywarp_device::driver_compiler::CACHE_FOLDER;
 
 /// Far above any kernel's code, so that a stray file is not read into memory.
 const MAX_ENTRY_BYTES: u64 = 1 << 30;

@@ -108,7 +108,7 @@ fn write(path: PathBuf, bytes: &[u8]) -> PathBuf {
 fn look_alikes_outlast_eviction_and_clearing() {
     let (root, cache) = filled(10_000);
     let (entry, mut theirs) = (fs::read(cache.path(KERNELS, &key(0))).unwrap(), Vec::new());
-    for folder in [KERNELS, OPENCL] {
+    for folder in [KERNELS, BINARIES] {
         let place = cache.root.join(folder);
         let names = [".tmp", ".tmpAb12Cd", ".anywarp-partial-notes", "copy", "deep/er"];
         theirs.extend(names.map(|name| write(place.join(name), &entry)));

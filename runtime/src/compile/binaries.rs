@@ -1,11 +1,11 @@
-//! What Intel's OpenCL driver compiles: from the disk cache, or else from a process that runs it.
+//! What a GPU's driver compiles: from the disk cache, or else from a process that runs it.
 
 use super::locate;
 use super::process::{Process, Role};
-use crate::cache::{Cache, OPENCL};
+use crate::cache::{BINARIES, Cache};
 use crate::{Result, fail, log, settings};
-use anywarp_contract::intel::{Build, Built};
 use anywarp_contract::protocol;
+use anywarp_device::driver_compiler::{Binaries, Build, Built, DRIVER};
 use serde_bytes::ByteBuf;
 use std::ffi::OsString;
 use std::ptr::NonNull;
@@ -34,15 +34,15 @@ impl DriverBinaries {
     }
 }
 
-impl anywarp_device::intel::Binaries for DriverBinaries {
+impl Binaries for DriverBinaries {
     fn cached(&self, key: &[u8]) -> Option<Vec<u8>> {
-        CACHE.as_ref()?.load(OPENCL, &blake3::hash(key)).map(ByteBuf::into_vec)
+        CACHE.as_ref()?.load(BINARIES, &blake3::hash(key)).map(ByteBuf::into_vec)
     }
 
     fn build(&self, key: &[u8], build: &Build) -> anywarp_device::Result<Vec<u8>> {
         let binary = in_turn(build).map_err(|it| anywarp_device::Error::Failed(it.to_string()))?;
-        log::debug(format_args!("the OpenCL driver built a binary of {} bytes", binary.len()));
-        CACHE.iter().for_each(|cache| cache.store(OPENCL, &blake3::hash(key), &binary));
+        log::debug(format_args!("{DRIVER} built a binary of {} bytes", binary.len()));
+        CACHE.iter().for_each(|cache| cache.store(BINARIES, &blake3::hash(key), &binary));
         Ok(binary.into_vec())
     }
 }
@@ -69,7 +69,7 @@ fn in_turn(build: &Build) -> Result<ByteBuf> {
 fn ask(process: Option<Process>, build: &Build) -> Result<(Process, ByteBuf)> {
     let (request, environment) = (protocol::encode(build), DriverBinaries::note_environment());
     let start = |environment| {
-        let role = Role::OpenCl { environment };
+        let role = Role::Driver { environment };
         Process::start(&locate::executable(), role, settings::compiler_caps()?)
     };
     let mut process = process.map_or_else(|| start(environment), Ok)?;

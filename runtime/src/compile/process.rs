@@ -1,4 +1,4 @@
-//! A compiler's process, which keeps LLVM or Intel's compiler, and their crashes, out of the
+//! A compiler's process, which keeps LLVM or a driver's compiler, and their crashes, out of the
 //! application.
 //!
 //! It detaches itself, so the application has no child that its own `wait` would meet. It ends when
@@ -7,7 +7,7 @@
 use crate::settings::Caps;
 use crate::{Error, Result, Status, fail, log};
 use anywarp_contract::protocol;
-use anywarp_device::Descriptor;
+use anywarp_device::{Descriptor, driver_compiler};
 use serde::de::DeserializeOwned;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
@@ -23,8 +23,8 @@ const LOADER_VARIABLES: [&str; 3] = ["LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT"
 pub enum Role<'a> {
     /// Runs anywarp's own compiler.
     Translator,
-    /// Runs Intel's driver, which may need the loader's variables too.
-    OpenCl { environment: &'a [(OsString, OsString)] },
+    /// Runs a GPU's driver, which may need the loader's variables too.
+    Driver { environment: &'a [(OsString, OsString)] },
 }
 
 pub struct Process {
@@ -62,8 +62,8 @@ impl Process {
             Role::Translator => {
                 LOADER_VARIABLES.iter().fold(command.arg(protocol::SUBCOMMAND), Command::env_remove)
             }
-            Role::OpenCl { environment } => {
-                command.arg(protocol::OPENCL_SUBCOMMAND).env_clear().envs(environment.to_vec())
+            Role::Driver { environment } => {
+                command.arg(driver_compiler::SUBCOMMAND).env_clear().envs(environment.to_vec())
             }
         };
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
@@ -76,7 +76,7 @@ impl Process {
         let _ = command.spawn()?.wait();
         let name = match role {
             Role::Translator => "the compiler",
-            Role::OpenCl { .. } => "Intel's compiler",
+            Role::Driver { .. } => driver_compiler::NAME,
         };
         Ok(Self { socket, name, caps })
     }

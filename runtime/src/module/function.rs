@@ -5,12 +5,8 @@ use super::staged::StagedLaunch;
 use super::{Kernel, Module, Preference, Preferences};
 use crate::objects::{self, Kind, Object};
 use crate::{Context, Handle, Result, driver, fail};
-use anywarp_device::MAX_SHARED_BYTES;
 use parking_lot::Mutex;
 use std::sync::Arc;
-
-/// A GPU hands out shared memory in units of this size, and a block's barriers may take one.
-const GPU_SHARED_UNIT: u32 = 1024;
 
 pub struct Function {
     pub handle: Handle,
@@ -85,14 +81,7 @@ impl Function {
             return Ok(0);
         }
         let shared = description.static_shared_bytes + dynamic_shared_bytes as u32;
-        // Nothing is compiled yet, so a GPU answers for a kernel that uses every register.
-        let resident = device.board.map_or(device.resident_threads, |it| it.assured_threads);
-        let by_threads = resident / threads.next_multiple_of(32);
-        let taken = device
-            .board
-            .map_or(shared.max(1), |_| shared.next_multiple_of(GPU_SHARED_UNIT) + GPU_SHARED_UNIT);
-        let blocks = device.resident_blocks.min(by_threads).min(device.shared_bytes / taken);
-        Ok(blocks.max((shared <= MAX_SHARED_BYTES).into()))
+        Ok(device.occupancy(threads, shared))
     }
 
     /// The grid and block sizes that keep the most threads resident. A `limit` of 0 is none.
@@ -123,11 +112,7 @@ impl Function {
             );
         }
         let description = self.kernel.description()?;
-        let device = self.module.context.device.properties();
-        let mut share = device.shared_bytes / blocks;
-        if device.board.is_some() && blocks > 1 {
-            share = (share / GPU_SHARED_UNIT).saturating_sub(1) * GPU_SHARED_UNIT;
-        }
+        let share = self.module.context.device.properties().shared_bytes_for_each(blocks);
         let limit = self.preferences().dynamic_shared_limit(&description);
         Ok(limit.min(share.saturating_sub(description.static_shared_bytes)) as usize)
     }

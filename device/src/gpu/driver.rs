@@ -1,0 +1,34 @@
+//! What a vendor's interface supplies to run kernels.
+
+use super::native::Gpu;
+use super::stream::Stream;
+use crate::{Code, Launch, Monitor, Native, Result};
+use anywarp_contract::CompiledKernel;
+use std::any::Any;
+use std::sync::Arc;
+
+/// Dropping one may call the driver or drop a queue, so it happens neither under a lock nor in a callback.
+pub type Held = Box<dyn Any + Send>;
+
+pub trait GpuDriver: Gpu {
+    /// `None` if the code is for another target.
+    fn load(&'static self, kernel: &CompiledKernel) -> Option<Result<Arc<dyn Code>>>;
+
+    /// Queues a launch on one of this GPU's streams. What goes into `held` lasts until it has run.
+    ///
+    /// # Safety
+    /// The arguments suit the kernel, and its memory accesses are valid.
+    unsafe fn launch(
+        &self,
+        launch: &Launch,
+        stream: &mut Stream,
+        monitor: &Monitor,
+        held: &mut Vec<Held>,
+    ) -> Result<()>;
+
+    /// See [`crate::Device::launches_cooperatively`].
+    fn launches_cooperatively(&self) -> bool;
+
+    /// See [`crate::Device::native`].
+    fn native(&self) -> Native;
+}
