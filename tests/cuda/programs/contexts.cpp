@@ -183,6 +183,65 @@ TEST(destroying_a_context_frees_its_memory) {
          CUDA_ERROR_INVALID_VALUE);
 }
 
+TEST(a_context_takes_its_own_objects_with_it) {
+  check::only_on_anywarp("it uses stale handles");
+  start();
+  struct Owner {
+    CUcontext context = create_context();
+    CUmodule module = load();
+    CUfunction kernel = function(module);
+    CUdeviceptr memory = allocate(256);
+    CUstream stream;
+    CUevent event;
+    CUarray array;
+    CUmipmappedArray mipmap;
+    Owner() {
+      CUDA_ARRAY3D_DESCRIPTOR shape{4, 4, 0, CU_AD_FORMAT_FLOAT, 1, 0};
+      OK(cuArray3DCreate(&array, &shape)), OK(cuMipmappedArrayCreate(&mipmap, &shape, 2));
+      OK(cuStreamCreate(&stream, 0)), OK(cuEventCreate(&event, 0));
+    }
+    void expect(CUresult status) {
+      CUDA_ARRAY3D_DESCRIPTOR shape;
+      CUarray level;
+      CUfunction same;
+      int threads;
+      STATUS(cuStreamQuery(stream), status);
+      STATUS(cuEventQuery(event), status);
+      STATUS(cuModuleGetFunction(&same, module, "count_up"), status);
+      STATUS(cuFuncGetAttribute(&threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel), status);
+      STATUS(cuArray3DGetDescriptor(&shape, array), status);
+      STATUS(cuMipmappedArrayGetLevel(&level, mipmap, 1), status);
+    }
+  };
+  Owner kept, gone;
+  OK(cuStreamBeginCapture(gone.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  OK(cuCtxDestroy(gone.context));
+  STATUS(cuMemFree(gone.memory), CUDA_ERROR_INVALID_VALUE);
+  // Its allocations also show that the capture has ended.
+  Owner next;
+  gone.expect(CUDA_ERROR_INVALID_HANDLE);
+  kept.expect(CUDA_SUCCESS), next.expect(CUDA_SUCCESS);
+  OK(cuMemFree(kept.memory));
+}
+
+TEST(only_contexts_that_exist_count_towards_their_limit) {
+  check::only_on_the_cpu("it is the same on every device");
+  OK(cuInit(0));
+  auto contexts = generate(4096, [](int) { return create_context(); });
+  CUcontext primary;
+  REFUSED(cuDevicePrimaryCtxRetain(&primary, 0), CUDA_ERROR_OUT_OF_MEMORY, "4096 contexts");
+  OK(cuCtxDestroy(contexts.back()));
+  for (int round = 0; round < 3; round++) {
+    CUcontext context = create_context();
+    CUstream stream;
+    CUevent event;
+    OK(cuStreamCreate(&stream, 0)), OK(cuEventCreate(&event, 0));
+    check_count_up(function(load()));
+    OK(cuLaunchHostFunc(stream, [](void*) {}, nullptr)), OK(cuEventRecord(event, stream));
+    OK(cuCtxDestroy(context));
+  }
+}
+
 TEST(a_fault_fails_later_calls_until_a_reset_and_a_retain) {
   start();
   CUstream stream;
