@@ -1,11 +1,12 @@
 //! One snapshot for each pass: `NAME.ptx` is compiled, and `NAME.txt` has the IR before and after
 //! the first run of that pass which changes it. `UPDATE_EXPECT=1` rewrites the `.txt` files.
 
+use anyhow::{Context, Result, ensure};
 use anywarp_contract::{CpuLevel, DEFAULT_STACK_BYTES, Request, Target};
+use anywarp_harness::suite::{self, Arguments};
 use anywarp_translate::gpu::plan::{Barrier, Form, Limits, Plan};
 use anywarp_translate::instrument::trace::{self, Step};
 use anywarp_translate::passes::{self, Pass};
-use libtest_mimic::{Arguments, Failed, Trial};
 use std::path::Path;
 use std::sync::mpsc;
 
@@ -14,31 +15,30 @@ const HEADER: &str = ".version 8.3\n.target sm_86\n.address_size 64\n";
 
 fn main() {
     let trial =
-        |&pass: &Pass| Trial::test(format!("snapshots::{}", pass.name()), move || check(pass));
+        |&pass: &Pass| suite::trial(format!("snapshots::{}", pass.name()), move || check(pass));
     let mut trials = Vec::from_iter(Pass::ALL.iter().map(trial));
-    trials.push(Trial::test("snapshots::each_file_has_a_pass", each_file_has_a_pass));
+    trials.push(suite::trial("snapshots::each_file_has_a_pass", each_file_has_a_pass));
     // The compiler forks, which it may only do while no other thread is inside LLVM.
-    libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials)
-        .exit()
+    suite::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials).exit()
 }
 
-fn check(pass: Pass) -> Result<(), Failed> {
+fn check(pass: Pass) -> Result<()> {
     let input = Path::new(FOLDER).join(pass.name()).with_extension("ptx");
     let text = std::fs::read_to_string(&input)
-        .map_err(|error| format!("every pass needs a snapshot: {}: {error}", input.display()))?;
+        .with_context(|| format!("every pass needs a snapshot: {}", input.display()))?;
     let (sender, steps) = mpsc::channel();
     trace::observe(move |step| _ = sender.send(step), || compile(&text))?;
     let Step { before, after, .. } =
-        steps.iter().find(|step| step.pass == pass).ok_or("the pass changes nothing here")?;
+        steps.iter().find(|step| step.pass == pass).context("the pass changes nothing here")?;
     expect_test::expect_file![input.with_extension("txt")]
         .assert_eq(&format!("// before\n{before}\n// after\n{after}"));
     Ok(())
 }
 
 /// Compiles the kernel `k` as the line `//: TARGET THREADS` says.
-fn compile(text: &str) -> Result<(), Failed> {
+fn compile(text: &str) -> Result<()> {
     let settings = text.lines().find_map(|line| line.strip_prefix("//: ")?.split_once(' '));
-    let (target, threads) = settings.ok_or("no line gives the target and the threads")?;
+    let (target, threads) = settings.context("no line gives the target and the threads")?;
     let block = [threads.parse()?, 1, 1];
     let program = anywarp_ptx::Module::parse(vec![HEADER.to_owned() + text])?.kernel("k")?.program;
     let target = match target {
@@ -63,13 +63,12 @@ fn compile(text: &str) -> Result<(), Failed> {
     Ok(())
 }
 
-fn each_file_has_a_pass() -> Result<(), Failed> {
+fn each_file_has_a_pass() -> Result<()> {
     for entry in std::fs::read_dir(FOLDER)? {
         let path = entry?.path();
         let mut stems = Pass::ALL.iter().map(|pass| pass.name()).chain(["main"]);
-        if !stems.any(|stem| path.file_stem() == Some(stem.as_ref())) {
-            return Err(format!("{} belongs to no pass", path.display()).into());
-        }
+        let is_known = stems.any(|stem| path.file_stem() == Some(stem.as_ref()));
+        ensure!(is_known, "{} belongs to no pass", path.display());
     }
     Ok(())
 }
