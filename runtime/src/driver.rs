@@ -39,16 +39,24 @@ pub fn init() -> Result<()> {
     }
 }
 
+#[inline]
 pub fn get() -> Result<&'static Driver> {
+    match DRIVER.get() {
+        Some(Ok(driver)) if !is_forked() => Ok(driver),
+        _ => why_unusable(),
+    }
+}
+
+#[cold]
+fn why_unusable() -> Result<&'static Driver> {
     match DRIVER.get() {
         // A forked child also runs its parent's exit handlers, and that is no mistake.
         Some(Ok(_)) if is_forked() && is_exiting() => Err(Status::NotInitialized.into()),
         Some(Ok(_)) | None if is_forked() => {
             fail!(NotInitialized, "a process that was forked after cuInit cannot use CUDA")
         }
-        Some(Ok(driver)) => Ok(driver),
         // Libraries ask things before `cuInit` to learn whether anyone has called it.
-        Some(Err(_)) | None => Err(Status::NotInitialized.into()),
+        _ => Err(Status::NotInitialized.into()),
     }
 }
 

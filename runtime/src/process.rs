@@ -27,11 +27,13 @@ pub(crate) fn watch_for_exit() {
 }
 
 /// Whether this process was forked after `cuInit`. Its locks may be held by threads that it lacks.
+#[inline]
 pub(crate) fn is_forked() -> bool {
     FORKED.load(Relaxed)
 }
 
 /// Whether `exit` has begun. From then on, tearing down must not wait for kernels.
+#[inline]
 pub(crate) fn is_exiting() -> bool {
     EXITING.load(Relaxed)
 }

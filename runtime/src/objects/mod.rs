@@ -81,6 +81,7 @@ impl Objects {
     }
 
     /// A handle that nothing has had. What is [`insert`]ed under it belongs to this context.
+    #[inline]
     pub fn fresh(&self) -> Handle {
         // Far above the handles of [`handle::fresh`].
         static NEXT: AtomicUsize = AtomicUsize::new(0x1000_0000_0000);
@@ -111,10 +112,12 @@ impl Drop for Objects {
     }
 }
 
+#[inline]
 fn table<T: Object>(handle: Handle) -> Option<&'static Table> {
     Some(&SLOTS[handle / ALIGNMENT % SLOT_COUNT].get()?[T::kind() as usize])
 }
 
+#[inline]
 fn typed<T: Object>(handle: Handle, found: Option<Arc<dyn Object>>) -> Result<Arc<T>> {
     let object = found.and_then(|it| (it as Arc<dyn Any + Send + Sync>).downcast().ok());
     object.ok_or_else(|| unknown::<T>(handle))
@@ -126,21 +129,25 @@ fn unknown<T: Object>(handle: Handle) -> crate::Error {
 }
 
 /// The handle is from [`Objects::fresh`], of a context that the caller holds.
+#[inline]
 pub fn insert<T: Object>(handle: Handle, object: Arc<T>) {
     table::<T>(handle).expect("its context has a slot").write().insert(handle, object);
 }
 
+#[inline]
 pub fn get<T: Object>(handle: Handle) -> Result<Arc<T>> {
     typed(handle, table::<T>(handle).and_then(|table| table.read().get(&handle).cloned()))
 }
 
 /// For an object that is passed by value.
+#[inline]
 pub fn copy<T: Object + Clone>(handle: Handle) -> Result<T> {
     let copy = |table: &Table| (&**table.read().get(&handle)? as &dyn Any).downcast_ref().cloned();
     table::<T>(handle).and_then(copy).ok_or_else(|| unknown::<T>(handle))
 }
 
 /// Takes it from its context, without [`Object::close`].
+#[inline]
 pub fn remove<T: Object>(handle: Handle) -> Result<Arc<T>> {
     typed(handle, take::<T>(handle))
 }
@@ -150,6 +157,7 @@ pub fn discard<T: Object>(handle: Handle) {
     take::<T>(handle);
 }
 
+#[inline]
 fn take<T: Object>(handle: Handle) -> Option<Arc<dyn Object>> {
     table::<T>(handle)?.write().remove(&handle)
 }

@@ -33,6 +33,7 @@ struct Trace {
     summary: Mutex<Option<Summary>>,
 }
 
+#[inline]
 pub fn is_on() -> bool {
     FOLDER.is_some() && !process::is_forked()
 }
