@@ -15,7 +15,6 @@ pub enum Status {
     InvalidDevice = 101,
     InvalidImage = 200,
     InvalidContext = 201,
-    MapFailed = 205,
     NoBinaryForGpu = 209,
     UnsupportedLimit = 215,
     PeerAccessUnsupported = 217,
