@@ -34,6 +34,8 @@ template <class Prepare>
 static void check_flat(Prepare prepare) {
   check::only_on_anywarp("this counts anywarp's instructions");
   start();
+  // The harness traces some cases again to see their calls. Tracing would swamp the count.
+  if (std::getenv("ANYWARP_TRACE")) return prepare(FEW)(0);
   auto cost = [&](int count) {
     auto call = prepare(count);
     call(0);
