@@ -33,8 +33,10 @@ pub enum Native {
 pub struct Outside {
     /// For traces and messages.
     pub name: &'static str,
-    pub run: Box<dyn Fn(Site) -> Result<(), Failure> + Send + Sync>,
+    pub run: Box<Work>,
 }
+
+pub type Work = dyn Fn(Site) -> Result<(), Failure> + Send + Sync;
 
 /// A worker's share of some items. It gets the worker's number, and must not panic.
 pub type Share<'a> = &'a (dyn Fn(u32, Range<u64>) + Sync);
