@@ -71,6 +71,29 @@ DEVICE void store_element(u64 address, Number value) {
   }
 }
 
+// In the order of BLAS's `Element` and FFT's `Precision`.
+enum class Type : u64 { F16, Bf16, F32, F64, I8, I32 };
+
+// For elements whose type is known only when the kernel runs.
+struct AnyElement {};
+
+// Calls `action` with a value of the element's type: `Number`, or one that converts to it.
+template <class Number, class Element = AnyElement, class Action>
+DEVICE auto with_type(Type type, Action action) {
+  if constexpr (!IS_SAME<Element, AnyElement>) {
+    return action(Element());
+  } else if constexpr (IS_SAME<Number, f32>) {
+    if (type == Type::F32) return action(f32());
+    if (type == Type::F16) return action(f16());
+    if (type == Type::Bf16) return action(bf16());
+    return type == Type::I8 ? action(i8()) : action(i32());
+  } else if constexpr (IS_SAME<Number, i32>) {
+    return type == Type::I8 ? action(i8()) : action(i32());
+  } else {
+    return action(Number());
+  }
+}
+
 DEVICE i32 mul_add(i32 a, i32 b, i32 c) { return a * b + c; }
 DEVICE f32 mul_add(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 DEVICE f64 mul_add(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }

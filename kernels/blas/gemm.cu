@@ -10,6 +10,10 @@
 // The threads along each side of a block, and the depth of a slice.
 constexpr int SIDE = 16;
 
+// So many products are summed apart, as libraries for the CPU do. Adding each to one long sum would
+// round it at that sum's scale.
+constexpr i64 STRETCH = 8 * SIDE;
+
 struct Gemm {
   Factor alpha, beta;
   // B comes transposed, to be read like A.
@@ -81,21 +85,24 @@ DEVICE void multiply(const Grid& grid, const Gemm& it) {
 
   alignas(16) SHARED char staged[2][SIDE * Operand::PITCH];
   Operand a(grid, it.a, staged[0], top, thread_x()), b(grid, it.b, staged[1], left, thread_y());
-  Number sums[SHARE][SHARE] = {};
-  for (i64 start = 0; start < k; start += SIDE) {
-    a.stage(k - start);
-    b.stage(k - start);
-    barrier();
+  Number sums[SHARE * SHARE] = {};
+  for (i64 first = 0; first < k; first += STRETCH) {
+    Number partial[SHARE * SHARE] = {};
+    for (i64 start = first; start < min(k, first + STRETCH); start += SIDE) {
+      a.stage(k - start);
+      b.stage(k - start);
+      barrier();
 #pragma unroll
-    for (int depth = 0; depth < SIDE; depth++) {
-      const auto from_a = a.get(depth), from_b = b.get(depth);
+      for (int depth = 0; depth < SIDE; depth++) {
+        const auto from_a = a.get(depth), from_b = b.get(depth);
 #pragma unroll
-      for (int cell = 0; cell < SHARE * SHARE; cell++) {
-        const int i = cell % SHARE, j = cell / SHARE;
-        sums[j][i] = mul_add(from_a.values[i], from_b.values[j], sums[j][i]);
+        for (int cell = 0; cell < SHARE * SHARE; cell++)
+          partial[cell] = mul_add(from_a.values[cell % SHARE], from_b.values[cell / SHARE], partial[cell]);
       }
+      barrier();
     }
-    barrier();
+#pragma unroll
+    for (int cell = 0; cell < SHARE * SHARE; cell++) sums[cell] = sums[cell] + partial[cell];
   }
 
   const auto c = Matrix<Output>::of(grid, it.c);
@@ -105,7 +112,7 @@ DEVICE void multiply(const Grid& grid, const Gemm& it) {
     const i64 row = top + thread_x() + SIDE * i, column = left + thread_y() + SIDE * j;
     if ((row >= c.rows) | (column >= c.columns) | (it.is_lower_only && row < column)) continue;
     Number old = equals(beta, 0) ? Number(0) : c.load(row, column);
-    Number value = mul_add(alpha, sums[j][i], scale(beta, old));
+    Number value = mul_add(alpha, sums[cell], scale(beta, old));
     c.store(row, column, it.is_hermitian && row == column ? Number(real(value)) : value);
   }
 }

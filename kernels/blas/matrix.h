@@ -15,29 +15,6 @@ using Accumulator = decltype([] {
   else return Element();
 }());
 
-// In the order of Rust's `Element`.
-enum class Type : u64 { F16, Bf16, F32, F64, I8, I32 };
-
-// For a matrix whose type is known only when the kernel runs.
-struct AnyElement {};
-
-// Calls `action` with a value of the element's type: `Number`, or one that converts to it.
-template <class Number, class Element = AnyElement, class Action>
-DEVICE auto with_type(Type type, Action action) {
-  if constexpr (!IS_SAME<Element, AnyElement>) {
-    return action(Element());
-  } else if constexpr (IS_SAME<Number, f32>) {
-    if (type == Type::F32) return action(f32());
-    if (type == Type::F16) return action(f16());
-    if (type == Type::Bf16) return action(bf16());
-    return type == Type::I8 ? action(i8()) : action(i32());
-  } else if constexpr (IS_SAME<Number, i32>) {
-    return type == Type::I8 ? action(i8()) : action(i32());
-  } else {
-    return action(Number());
-  }
-}
-
 // Alpha or beta. Each part is in `bits`, unless it has an address, where it is of `type`.
 struct Factor {
   u64 bits[2], addresses[2];
