@@ -8,7 +8,13 @@ use crate::{
     trace,
 };
 use anywarp_gpusim_emulator::Dispatch;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering::*};
+
+/// Hardware lets a kernel read past its LDS, but an exact size finds more faults.
+static LEAST_LDS_BYTES: LazyLock<u32> = LazyLock::new(|| {
+    if std::env::var_os("ANYWARP_GPUSIM_WHOLE_LDS").is_some() { 64 << 10 } else { 0 }
+});
 
 const VENDOR: u8 = 0;
 pub const INVALID: u8 = 1;
@@ -116,7 +122,7 @@ fn dispatch(queue: &Queue, packet: &DispatchPacket, id: u64) {
         id,
         grid: packet.grid,
         workgroup: packet.workgroup,
-        group_segment_bytes: packet.group_segment_bytes,
+        group_segment_bytes: packet.group_segment_bytes.max(*LEAST_LDS_BYTES),
         private_segment_bytes: packet.private_segment_bytes,
     };
     // SAFETY: mapped memory is readable and writable, and HIP frees none while a kernel may use it.
