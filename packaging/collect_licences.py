@@ -18,7 +18,7 @@ STATIC_PACKAGES = ["llvmdev", "gcc_impl_linux-64", "zlib", "zstd-static"]
 PREFACE = """\
 anywarp's binaries contain the software below. The licence texts follow the list.
 
-lib/libanywarp-onemkl.so holds inline code from the headers of Intel's oneMKL (Intel Simplified
+lib/libanywarp-onemkl*.so hold inline code from the headers of Intel's oneMKL (Intel Simplified
 Software License) and SYCL runtime (Apache-2.0 WITH LLVM-exception), and none of their libraries.
 """
 

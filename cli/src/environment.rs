@@ -1,6 +1,7 @@
 //! The variables under which a program runs on anywarp.
 
 use anyhow::{Context, Result, ensure};
+use anywarp_abi::toolkit;
 use anywarp_runtime::{back_end, quirks, settings};
 use std::{
     env,
@@ -10,16 +11,19 @@ use std::{
     process::Command,
 };
 
+const LOADER: &str = "libanywarp-loader.so";
+
 /// Each library's file, and the link to it whose name NVIDIA's folders cannot hold.
-const LIBRARIES: &[(&str, &str)] = &[
-    ("libanywarp-loader.so", "libanywarp-loader.so"),
-    ("libcuda.so.1", "libanywarp-cuda.so.1"),
-    ("libcublas.so.12", "libanywarp-cublas.so.12"),
-    ("libcublas.so.13", "libanywarp-cublas.so.13"),
-    ("libcublasLt.so.12", "libanywarp-cublasLt.so.12"),
-    ("libcublasLt.so.13", "libanywarp-cublasLt.so.13"),
-    ("libnvidia-ml.so.1", "libanywarp-nvml.so.1"),
-];
+fn libraries() -> impl Iterator<Item = (&'static str, String)> {
+    let own = [
+        (LOADER, LOADER),
+        ("libcuda.so.1", "libanywarp-cuda.so.1"),
+        ("libnvidia-ml.so.1", "libanywarp-nvml.so.1"),
+    ];
+    let [loader, cuda, nvml] = own.map(|(file, link)| (file, link.into()));
+    let toolkit = toolkit::files().map(|file| (file, toolkit::link_to(file)));
+    [loader, cuda].into_iter().chain(toolkit).chain([nvml])
+}
 
 /// Lets AddressSanitizer's shared runtime start behind preloaded libraries.
 const ANY_LINK_ORDER: &str = "verify_asan_link_order=0";
@@ -90,17 +94,17 @@ fn entries(variable: &str, separators: &[u8]) -> Vec<OsString> {
 
 /// Whether an enclosing `anywarp run` preloaded this, maybe from another release.
 fn is_ours(entry: &Path) -> bool {
-    let is_library = |&(file, link): &(&str, &str)| {
-        entry.ends_with(link) || (entry.ends_with(file) && entry.with_file_name(link).exists())
+    let is_library = |(file, link): (&str, String)| {
+        entry.ends_with(&link) || (entry.ends_with(file) && entry.with_file_name(link).exists())
     };
-    LIBRARIES.iter().any(is_library)
+    libraries().any(is_library)
 }
 
 fn library_folder() -> Result<PathBuf> {
     let program = env::current_exe().context("cannot find anywarp's own folder")?;
     let lib = program.ancestors().nth(2).unwrap_or(Path::new("/")).join("lib");
     // pip shares `lib` with other packages, so the wheel has a folder of its own.
-    let folder = Some(lib.join("anywarp")).filter(|it| it.join(LIBRARIES[0].0).exists());
+    let folder = Some(lib.join("anywarp")).filter(|it| it.join(LOADER).exists());
     let folder = folder.unwrap_or(lib);
     ensure!(
         !folder.as_os_str().as_bytes().iter().any(|byte| b":;$".contains(byte)),
@@ -114,8 +118,8 @@ fn library_folder() -> Result<PathBuf> {
 /// spaces, so from a folder with one the libraries go by bare names that are ours alone.
 fn preload_names(folder: &Path) -> Result<Vec<OsString>> {
     let has_space = folder.as_os_str().as_bytes().contains(&b' ');
-    let name = |&(file, link): &(&str, &str)| {
-        let path = folder.join(if has_space { link } else { file });
+    let name = |(file, link): (&str, String)| {
+        let path = folder.join(if has_space { &link } else { file });
         ensure!(
             path.is_file(),
             "{} is missing: keep anywarp's `bin` and `lib` folders together",
@@ -123,5 +127,5 @@ fn preload_names(folder: &Path) -> Result<Vec<OsString>> {
         );
         Ok(if has_space { link.into() } else { path.into_os_string() })
     };
-    LIBRARIES.iter().map(name).collect()
+    libraries().map(name).collect()
 }

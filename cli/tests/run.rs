@@ -9,12 +9,15 @@ use std::{
 };
 use tempfile::TempDir;
 
-const LIBRARIES: [&str; 6] = [
+const LIBRARIES: [&str; 9] = [
     "libcuda.so.1",
     "libcublas.so.12",
     "libcublas.so.13",
     "libcublasLt.so.12",
     "libcublasLt.so.13",
+    "libcufft.so.10",
+    "libcufft.so.11",
+    "libcufft.so.12",
     "libnvidia-ml.so.1",
 ];
 

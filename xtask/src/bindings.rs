@@ -15,10 +15,16 @@ const INTERFACES: &[Interface] = &[
         Ok(vec![packages::cuda_12()?, packages::cuda_13()?])
     }),
     ("cublas", "shim/abi/src/generated/cublas.rs", || Ok(vec![toolkit_headers()?])),
+    ("cufft", "shim/abi/src/generated/cufft.rs", || {
+        Ok(vec![packages::cufft_13()?.join("include"), toolkit_headers()?])
+    }),
     ("nvml", "shim/abi/src/generated/nvml.rs", || Ok(vec![packages::nvml()?.join("include")])),
     ("hip", "device/src/amd/hip/generated.rs", || Ok(hip_headers::folders()?.into())),
     ("rocblas", "libs/blas/src/rocblas/generated.rs", || {
         Ok(vec![debian::rocblas_headers()?, debian::unstable_rocblas_headers()?])
+    }),
+    ("rocfft", "libs/fft/src/rocfft/generated.rs", || {
+        Ok(vec![debian::rocfft_headers()?, debian::unstable_rocfft_headers()?])
     }),
 ];
 

@@ -6,6 +6,7 @@ use crate::{
     toolchain::Toolchain,
 };
 use anyhow::{Context, Result};
+use anywarp_abi::toolkit::{self, LIBRARIES};
 use std::{
     fs::{self, File},
     os::unix::fs::symlink,
@@ -14,25 +15,15 @@ use std::{
     time::SystemTime,
 };
 
-pub const SHIPPED_CRATES: [&str; 6] = [
-    "anywarp",
-    "anywarp-cuda",
-    "anywarp-cublas",
-    "anywarp-cublaslt",
-    "anywarp-nvml",
-    "anywarp-loader",
-];
+pub fn shipped_crates() -> Vec<String> {
+    let shims = ["cuda", "nvml", "loader"].into_iter().chain(LIBRARIES.iter().map(|it| it.shim));
+    shims.map(|shim| format!("anywarp-{shim}")).chain(["anywarp".into()]).collect()
+}
 
-const CUBLAS_MAJORS: [u32; 2] = [12, 13];
-
-/// Each link and its target. The names of our own let `anywarp run` preload by bare name.
-const LINKS: [(&str, &str); 8] = [
+/// Each link and its target, apart from those to the toolkit's libraries.
+const LINKS: [(&str, &str); 4] = [
     ("libcuda.so", "libcuda.so.1"),
     ("libanywarp-cuda.so.1", "libcuda.so.1"),
-    ("libanywarp-cublas.so.12", "libcublas.so.12"),
-    ("libanywarp-cublas.so.13", "libcublas.so.13"),
-    ("libanywarp-cublasLt.so.12", "libcublasLt.so.12"),
-    ("libanywarp-cublasLt.so.13", "libcublasLt.so.13"),
     ("libnvidia-ml.so", "libnvidia-ml.so.1"),
     ("libanywarp-nvml.so.1", "libnvidia-ml.so.1"),
 ];
@@ -42,14 +33,13 @@ const LOADER: &str = "libanywarp-loader.so";
 const LOADER_ROOTS: [&str; 3] =
     ["dlopen", "nvrtcGetCUBIN@libnvrtc.so.12", "cudnnCreate@libcudnn.so.9"];
 
-pub const ONEMKL_BRIDGE: &str = "libanywarp-onemkl.so";
-pub const ONEMKL_LIBRARIES: [&str; 5] = [
-    "libmkl_sycl_blas.so.6",
-    "libsycl.so.9",
-    "libmkl_intel_ilp64.so.3",
-    "libmkl_sequential.so.3",
-    "libmkl_core.so.3",
+/// Each bridge's file, the folder in `libs/` that has its source, and its part of oneMKL.
+pub const ONEMKL_BRIDGES: [(&str, &str, &str); 2] = [
+    ("libanywarp-onemkl.so", "blas", "libmkl_sycl_blas.so.6"),
+    ("libanywarp-onemkl-fft.so", "fft", "libmkl_sycl_dft.so.6"),
 ];
+pub const ONEMKL_LIBRARIES: [&str; 4] =
+    ["libsycl.so.9", "libmkl_intel_ilp64.so.3", "libmkl_sequential.so.3", "libmkl_core.so.3"];
 
 pub struct Dist {
     pub root: PathBuf,
@@ -65,16 +55,20 @@ impl Dist {
         self.root.join("bin/anywarp")
     }
 
-    /// Adds the optional library through which Intel's devices reach oneMKL, whose prefix is returned.
-    pub fn add_onemkl_bridge(&self) -> Result<PathBuf> {
+    /// Adds the optional libraries through which Intel's devices reach oneMKL, whose prefix is returned.
+    pub fn add_onemkl_bridges(&self) -> Result<PathBuf> {
         let onemkl = setup::onemkl::prefix()?;
         let lock = File::open(&self.root)?;
         lock.lock()?;
-        let (lib, source) =
-            (onemkl.join("lib"), workspace().join("libs/blas/src/onemkl/bridge.cpp"));
-        let header = workspace().join("libs/core/src/onemkl.h");
+        ONEMKL_BRIDGES.into_iter().try_for_each(|bridge| self.add_bridge(&onemkl, bridge))?;
+        Ok(onemkl)
+    }
+
+    fn add_bridge(&self, onemkl: &Path, (file, library, part): (&str, &str, &str)) -> Result<()> {
+        let source = workspace().join(format!("libs/{library}/src/onemkl/bridge.cpp"));
+        let (lib, header) = (onemkl.join("lib"), workspace().join("libs/core/src/onemkl.h"));
         let inputs = [&*source, &header, &lib, &workspace().join(file!())];
-        refresh(&self.root.join("lib").join(ONEMKL_BRIDGE), &inputs, |partial| {
+        refresh(&self.root.join("lib").join(file), &inputs, |partial| {
             Command::new(self.toolchain.tool("g++"))
                 .args(["-std=c++17", "-O1", "-Wall", "-shared", "-fPIC", "-fvisibility=hidden"])
                 .args(["-DMKL_ILP64", "-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING", "-isystem"])
@@ -84,12 +78,11 @@ impl Dist {
                 .arg(&lib)
                 // oneMKL's layers do not name each other, so the bridge must load them all.
                 .arg("-Wl,--no-as-needed,--no-undefined,--build-id,-z,relro,-z,noexecstack")
-                .args(ONEMKL_LIBRARIES.map(|name| format!("-l:{name}")))
+                .args([part].iter().chain(&ONEMKL_LIBRARIES).map(|name| format!("-l:{name}")))
                 .arg("-o")
                 .arg(partial)
                 .run_aside()
-        })?;
-        Ok(onemkl)
+        })
     }
 
     /// The launcher, waiting for a program and its arguments.
@@ -110,7 +103,8 @@ pub fn build() -> Result<Dist> {
 }
 
 pub fn build_shipped(toolchain: Toolchain) -> Result<Dist> {
-    build_with(toolchain, SHIPPED_CRATES.map(|name| ["-p", name]).as_flattened())
+    let crates = shipped_crates();
+    build_with(toolchain, &Vec::from_iter(crates.iter().flat_map(|name| ["-p", name])))
 }
 
 /// Builds what `selection` names to cargo, which must include the shipped crates.
@@ -126,14 +120,14 @@ pub fn build_with(toolchain: Toolchain, selection: &[&str]) -> Result<Dist> {
     lock.lock()?;
 
     copy(&built.join("libcuda.so"), &lib.join("libcuda.so.1"))?;
-    for major in CUBLAS_MAJORS {
-        link_shim(&cc, &built, "cublas", &format!("libcublas.so.{major}"), &lib)?;
-        link_shim(&cc, &built, "cublaslt", &format!("libcublasLt.so.{major}"), &lib)?;
+    for library in LIBRARIES {
+        library.files().try_for_each(|file| link_shim(&cc, &built, library.shim, file, &lib))?;
     }
     link_shim(&cc, &built, "nvml", "libnvidia-ml.so.1", &lib)?;
     link_loader(&cc, &built.join("libanywarp_loader.a"), &lib)?;
-    for (name, target) in LINKS {
-        if !lib.join(name).is_symlink() {
+    let links = LINKS.map(|(name, target)| (name.to_owned(), target));
+    for (name, target) in toolkit::files().map(|it| (toolkit::link_to(it), it)).chain(links) {
+        if !lib.join(&name).is_symlink() {
             symlink(target, lib.join(name))?;
         }
     }

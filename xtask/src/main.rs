@@ -27,7 +27,7 @@ Each command installs what it needs.
   test --device amd          The same, with this machine's AMD GPU for the simulated ones
   test --device intel        The same, with this machine's Intel GPU
   dist                       Build target/dist
-  dist --release             The same with the bridge to oneMKL, as a release has it
+  dist --release             The same with the bridges to oneMKL, as a release has it
   package                    Build a release's tarball and wheel in target/package
   image [STAGE] [--base IMAGE | --bootstrap] [-- BUILDAH OPTION ...]
                              Build a container image and run a CUDA program in it; STAGE is anywarp,

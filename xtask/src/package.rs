@@ -36,7 +36,7 @@ pub struct Package {
 pub fn build() -> Result<Package> {
     system::python()?;
     let dist = dist::build_shipped(Toolchain::portable()?)?;
-    dist.add_onemkl_bridge()?;
+    dist.add_onemkl_bridges()?;
 
     let output = target_folder()?.join("package");
     let folder = output.join(NAME);
@@ -88,7 +88,7 @@ fn add_documents(folder: &Path) -> Result<()> {
     Command::new("cp").current_dir(workspace()).arg("-r").args(ours).arg(folder).run_aside()?;
     let mut licences = script("collect_licences.py");
     licences.arg(folder.join("THIRD-PARTY.txt")).arg(portable::prefix()?);
-    licences.args(dist::SHIPPED_CRATES).run_aside()
+    licences.args(dist::shipped_crates()).run_aside()
 }
 
 fn check_needs(dist: &Dist, file: &Path) -> Result<()> {
@@ -100,7 +100,7 @@ fn check_needs(dist: &Dist, file: &Path) -> Result<()> {
         .output()?;
     ensure!(listing.status.success(), "readelf cannot read it");
     let listing = String::from_utf8(listing.stdout)?;
-    judge_needs(&listing, file.ends_with(dist::ONEMKL_BRIDGE))
+    judge_needs(&listing, dist::ONEMKL_BRIDGES.iter().any(|(bridge, ..)| file.ends_with(bridge)))
 }
 
 /// Fails unless the wheel's tag holds for the file that `readelf` described.
@@ -113,8 +113,10 @@ fn judge_needs(listing: &str, is_bridge: bool) -> Result<()> {
         );
         if let Some((_, library)) = line.split_once("Shared library: [") {
             let library = library.trim_end_matches(']');
-            // The bridge is opened only where oneMKL is installed.
-            let optional = dist::ONEMKL_LIBRARIES.contains(&library) || library == "libstdc++.so.6";
+            // A bridge is opened only where oneMKL is installed.
+            let optional = dist::ONEMKL_LIBRARIES.contains(&library)
+                || dist::ONEMKL_BRIDGES.iter().any(|(.., part)| *part == library)
+                || library == "libstdc++.so.6";
             ensure!(
                 SYSTEM_LIBRARIES.contains(&library) || (is_bridge && optional),
                 "it needs {library}"

@@ -27,6 +27,9 @@ pub fn test(arguments: &[OsString]) -> Result<()> {
     if filters.iter().any(|filter| *filter == "real_rocblas") {
         settings.push(("ANYWARP_TEST_ROCBLAS", debian::rocblas()?));
     }
+    if filters.iter().any(|filter| *filter == "real_rocfft") {
+        settings.push(("ANYWARP_TEST_ROCFFT", debian::rocfft()?));
+    }
     // A quick or filtered run is a step in someone's work, so the lints wait for the full one.
     if !quick && filters.is_empty() {
         lint()?;
@@ -80,6 +83,8 @@ fn install() -> Result<Settings> {
     let mut settings = vec![
         ("ANYWARP_TEST_CUDA12", packages::cuda_12()?),
         ("ANYWARP_TEST_CUDA13", packages::cuda_13()?),
+        ("ANYWARP_TEST_CUFFT12", packages::cufft_12()?),
+        ("ANYWARP_TEST_CUFFT13", packages::cufft_13()?),
         ("ANYWARP_TEST_NVML", packages::nvml()?),
         ("ANYWARP_TEST_JIT12", packages::run_time_compilers("12.9.86")?),
         ("ANYWARP_TEST_JIT13", packages::run_time_compilers("13.0.88")?),
@@ -89,6 +94,7 @@ fn install() -> Result<Settings> {
     // Elsewhere than on Debian, the tests that need them are skipped.
     if debian::is_known() {
         settings.push(("ANYWARP_TEST_ROCBLAS_HEADERS", debian::rocblas_headers()?));
+        settings.push(("ANYWARP_TEST_ROCFFT_HEADERS", debian::rocfft_headers()?));
         settings.push(("ANYWARP_TEST_OCLOC", debian::ocloc()?));
     }
     Ok(settings)
@@ -108,7 +114,7 @@ fn build(settings: &mut Settings) -> Result<Dist> {
     let selection = ["--workspace", "--lib", "--bins", "--tests"];
     let dist = dist::build_with(Toolchain::system()?, &selection)?;
     settings.extend([
-        ("ANYWARP_TEST_ONEMKL", dist.add_onemkl_bridge()?.join("lib")),
+        ("ANYWARP_TEST_ONEMKL", dist.add_onemkl_bridges()?.join("lib")),
         ("ANYWARP_TEST_DIST", dist.root.clone()),
         ("ANYWARP_TEST_OPENCL_MOCK", target_folder()?.join("release/libanywarp_opencl_mock.so")),
         ("ANYWARP_TEST_GPUSIM", gpusim::lay_out()?),

@@ -37,7 +37,7 @@ pub fn build_example() -> Result<PathBuf> {
 
 pub fn release() -> Result<()> {
     let dist = dist::build()?;
-    dist.add_onemkl_bridge()?;
+    dist.add_onemkl_bridges()?;
     println!("{}", dist.root.display());
     Ok(())
 }
@@ -78,6 +78,10 @@ pub fn bench(options: &[OsString]) -> Result<()> {
         command.arg("--ocloc").arg(debian::ocloc()?).arg("--intel").arg(packages::intel_opencl()?);
     } else if options.iter().any(|option| option.as_encoded_bytes().starts_with(b"--device")) {
         command.arg("--gpusim").arg(gpusim::build()?);
+    } else if options.iter().any(|option| option == "--fft") {
+        command
+            .arg("--python")
+            .arg(crate::setup::applications::install("pytorch")?.join("bin/python"));
     } else if !options.iter().any(|option| option == "--no-peers" || option == "--help") {
         command.arg("--pocl").arg(packages::pocl()?).arg("--intel").arg(packages::intel_opencl()?);
     }

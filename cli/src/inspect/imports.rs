@@ -4,32 +4,26 @@ use anyhow::{Context, Result};
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
 use std::{collections::BTreeSet, fs::File, path::Path};
 
-const WITH_STAND_INS: [&str; 5] = [
-    "libcublas.so.12",
-    "libcublas.so.13",
-    "libcublasLt.so.12",
-    "libcublasLt.so.13",
-    "libnvidia-ml.so.1",
-];
-
 pub struct Lacking(BTreeSet<String>);
 
 impl Lacking {
     /// The installed libraries are asked, by the sections that `docs/coverage.md` is made from.
     pub fn of(folder: &Path) -> Result<Self> {
         let mut names = BTreeSet::new();
-        for name in ["libcuda.so.1"].into_iter().chain(WITH_STAND_INS) {
+        for name in
+            ["libcuda.so.1", "libnvidia-ml.so.1"].into_iter().chain(anywarp_abi::toolkit::files())
+        {
             let file = ReadCache::new(File::open(folder.join(name))?);
             let library = object::File::parse(&file)?;
-            let stand_ins = library.section_by_name("anywarp_missing").map(|it| it.index());
+            let stubs = library.section_by_name("anywarp_missing").map(|it| it.index());
             let listed =
                 library.section_by_name("anywarp_entry_points").map(|it| it.data()).transpose()?;
             let listed = String::from_utf8_lossy(
-                listed.or(stand_ins.and(Some(&[]))).context("a library is not anywarp's")?,
+                listed.or(stubs.and(Some(&[]))).context("a library is not anywarp's")?,
             );
             for symbol in library.dynamic_symbols().filter(ObjectSymbol::is_definition) {
                 let name = symbol.name()?;
-                let is_lacking = match stand_ins {
+                let is_lacking = match stubs {
                     Some(section) => symbol.section_index() == Some(section),
                     None => name.starts_with("cu") && !listed.split(' ').any(|it| it == name),
                 };

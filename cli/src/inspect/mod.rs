@@ -21,8 +21,7 @@ use std::{
 /// Apart from 1, which is any error.
 const SOMETHING_IS_LACKING: u8 = 3;
 
-const REPLACED: [&str; 4] = ["libcuda.so", "libcublas.so", "libcublasLt.so", "libnvidia-ml.so"];
-const REFUSED: [&str; 3] = ["libcudnn", "libcufft", "libnccl"];
+const REFUSED: [&str; 2] = ["libcudnn", "libnccl"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -91,12 +90,15 @@ fn locate(file: &PathBuf) -> Result<PathBuf> {
 }
 
 fn fate(name: &str, path: Option<&Path>, ours: &Path) -> Option<Fate> {
-    let is_among = |names: &[&str]| names.iter().any(|it| name.starts_with(it));
+    let mut replaced =
+        ["libcuda.so.1", "libnvidia-ml.so.1"].into_iter().chain(anywarp_abi::toolkit::files());
+    let is_replaced = replaced
+        .any(|it| name.starts_with(it.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit())));
     Some(match path {
-        _ if is_among(&REPLACED) && ours.join(name).exists() => Fate::Replaced,
+        _ if is_replaced && ours.join(name).exists() => Fate::Replaced,
         None => Fate::Missing,
-        // Another major version of cuBLAS is NVIDIA's own, which has machine code alone.
-        _ if is_among(&REFUSED) || is_among(&REPLACED) => Fate::Refused,
+        // Another major version is NVIDIA's own, which has machine code alone.
+        _ if is_replaced || REFUSED.iter().any(|it| name.starts_with(it)) => Fate::Refused,
         Some(path) => is_nvidias(path).then_some(Fate::Unchanged)?,
     })
 }

@@ -52,11 +52,6 @@ pub fn log(function: &CStr, cause: &str) {
     }
 }
 
-/// For after a vendor's library is loaded, whose destructors must not wait for a kernel that waits.
-pub fn watch_for_exit() {
-    find().inspect(|link| link.services.watch_for_exit());
-}
-
 /// The file from which the code at `address` was loaded, as the loader knows it.
 pub fn file_of(address: *const ()) -> Option<PathBuf> {
     // SAFETY: the loader fills in `found`, whose name lives as long as the library.

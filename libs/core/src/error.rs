@@ -6,6 +6,9 @@ use anywarp_abi::private::Failure;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     InvalidValue,
+    InvalidSize,
+    /// What a handle stood for has gone with its context.
+    StaleHandle,
     NotSupported,
     OutOfMemory,
     /// A copy to or from the host failed.

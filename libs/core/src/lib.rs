@@ -3,8 +3,10 @@
 //! Each shared object links a copy of this crate, with statics of its own. What must exist once in a
 //! process is a [`Shared`].
 
+mod buffer;
 pub mod driver;
 mod error;
+pub mod exit;
 pub mod kernel;
 pub mod memory;
 pub mod onemkl;
@@ -14,6 +16,7 @@ mod shared;
 mod stream;
 
 pub use anywarp_interop::{Failure, Native, Site};
+pub use buffer::Buffer;
 pub use error::{Error, Kind, Result};
 pub use shared::{PerStream, Shared, lock};
 pub use stream::Stream;

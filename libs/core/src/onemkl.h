@@ -34,7 +34,7 @@ bool attempt(Message& why, Action action) noexcept {
 
 }  // namespace
 
-// Each function that can fail returns whether it worked, and if not says why. Nothing is ever freed.
+// Each function that can fail returns whether it worked, and if not says why. No queue is ever freed.
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
 EXPORT const uint32_t anywarp_onemkl_version = 1;

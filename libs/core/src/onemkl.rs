@@ -2,14 +2,13 @@
 //! needs SYCL. `onemkl.h` has what all bridges export.
 
 use crate::provider::Absence;
-use crate::{Failure, PerStream, Shared, Site, driver};
+use crate::{Failure, PerStream, Site, driver, exit};
 use libloading::Library;
 use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Once, PoisonError, RwLock};
-use std::{process, ptr};
+use std::ptr;
+use std::sync::Once;
 
 /// Raise it here and in `onemkl.h` with any change to what Rust and a bridge share.
 const VERSION: u32 = 1;
@@ -22,15 +21,6 @@ pub type Queue = *mut c_void;
 
 type Open = unsafe extern "C" fn(usize, usize, &mut Queue, &mut Message) -> bool;
 type Sibling = unsafe extern "C" fn(usize, &mut Queue, &mut Message) -> bool;
-
-#[derive(Default)]
-struct Gate {
-    /// Whether the process is exiting. Threads share the lock while they are inside oneMKL.
-    is_closed: RwLock<bool>,
-    process: AtomicU32,
-}
-
-static GATE: Shared<Gate> = Shared::new();
 
 /// A bridge on one device, with the `Functions` that are its own.
 pub struct Bridge<Functions> {
@@ -81,7 +71,7 @@ impl<Functions> Bridge<Functions> {
         let mut first = ptr::null_mut();
         // SAFETY: the caller's promise.
         match call("start", |why| unsafe { open(context, device, &mut first, why) }) {
-            Ok(()) => watch_for_exit(),
+            Ok(()) => exit::watch(),
             Err(failure) => return Err(Absence::Unloadable(failure.to_string())),
         }
         let (first, queues, first_work) = (first as usize, PerStream::default(), Once::new());
@@ -101,35 +91,18 @@ impl<Functions> Bridge<Functions> {
             Ok(queue)
         })?;
         // oneMKL sets much of itself up only now.
-        work(queue).inspect(|_| self.first_work.call_once(watch_for_exit))
+        work(queue).inspect(|_| self.first_work.call_once(exit::watch))
     }
 }
 
 /// Makes a call into a bridge, unless the process is exiting.
 pub fn call(action: &str, function: impl FnOnce(&mut Message) -> bool) -> Result<(), Failure> {
-    let is_closed = GATE.is_closed.read().unwrap_or_else(PoisonError::into_inner);
-    if *is_closed {
-        return Err(Failure::Exiting);
-    }
-    let mut why = [0; _];
-    if function(&mut why) {
-        return Ok(());
-    }
-    let why = CStr::from_bytes_until_nul(&why).unwrap_or_default().to_string_lossy();
-    Err(Failure::Other(format!("oneMKL cannot {action}: {}", why.trim().replace('\n', " "))))
-}
-
-/// Lets running work end before the destructors that oneMKL and SYCL have registered so far.
-fn watch_for_exit() {
-    extern "C" fn at_exit() {
-        // A forked child has none of the threads that may hold the lock.
-        if GATE.process.load(Relaxed) == process::id() {
-            *GATE.is_closed.write().unwrap_or_else(PoisonError::into_inner) = true;
+    exit::unless_exiting(|| {
+        let mut why = [0; _];
+        if function(&mut why) {
+            return Ok(());
         }
-    }
-    GATE.process.store(process::id(), Relaxed);
-    // SAFETY: this code is never unloaded.
-    unsafe { libc::atexit(at_exit) };
-    // Work may be queued behind a kernel that waits in a loop, so those are ended first.
-    driver::watch_for_exit();
+        let why = CStr::from_bytes_until_nul(&why).unwrap_or_default().to_string_lossy();
+        Err(Failure::Other(format!("oneMKL cannot {action}: {}", why.trim().replace('\n', " "))))
+    })
 }

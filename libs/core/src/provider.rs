@@ -10,7 +10,7 @@ use anywarp_interop::Outside;
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
 
 /// What each library says of itself, on the trait that its providers implement.
 pub trait Provider: Sync + 'static {
@@ -83,6 +83,11 @@ impl<P: Provider + ?Sized> Providers<P> {
         Ok(name)
     }
 
+    /// Fails if the provider that the user has named cannot be used.
+    pub fn check(&self, stream: &Stream) -> Result<()> {
+        self.choice(stream).map(drop)
+    }
+
     /// The device's provider, and what it makes of some work. `None` leaves that to the kernels.
     pub fn offer<T>(
         &self,
@@ -90,25 +95,22 @@ impl<P: Provider + ?Sized> Providers<P> {
         accept: impl FnOnce(&'static P) -> std::result::Result<T, Lack>,
     ) -> Option<(Chosen<P>, T)> {
         let Choice { variable, provider } = self.choice(stream).ok()?;
-        let lack;
-        let cause = match provider {
-            Ok(provider) => match accept(provider) {
-                Ok(accepted) => return Some((Chosen { provider, variable }, accepted)),
-                Err(cause) => {
-                    lack = cause;
-                    &lack
-                }
-            },
-            Err(cause) => cause.as_ref()?,
-        };
+        match provider.as_deref().map(|provider| (provider, accept(provider))) {
+            Ok((provider, Ok(accepted))) => return Some((Chosen { provider, variable }, accepted)),
+            Ok((_, Err(lack))) => self.say_once(stream, &lack),
+            Err(absence) => self.say_once(stream, absence.as_ref()?),
+        }
+        None
+    }
+
+    fn say_once(&self, stream: &Stream, cause: &str) {
         let mut said = lock(&self.0.said);
         if !said.contains(cause) {
-            said.insert(cause.clone());
+            said.insert(cause.into());
             let services = stream.link.services;
             services
                 .log_error(format_args!("{cause}; using anywarp's own, slower {}", P::PORTABLE));
         }
-        None
     }
 }
 
@@ -156,4 +158,25 @@ impl<P: Provider + ?Sized> Chosen<P> {
         // SAFETY: the caller's promise.
         Ok(unsafe { stream.link.services.submit(stream.handle.addr(), work) }?)
     }
+}
+
+/// Runs a provider's preparations, such as making a plan, at once and with the device current.
+pub fn prepare<T: Send + 'static>(
+    stream: &Stream,
+    action: impl Fn() -> T + Send + Sync + 'static,
+) -> Result<T> {
+    if !matches!(stream.link.services.native(stream.entered.ordinal)?, Native::Hip { .. }) {
+        return Ok(action());
+    }
+    // Only HIP has a current device, and it runs outside work as that is submitted.
+    let (sender, receiver) = mpsc::channel();
+    let run = move |_: Site| {
+        let sent = catch_unwind(AssertUnwindSafe(|| _ = sender.send(action())));
+        sent.map_err(|_| Failure::Other("internal error".into()))
+    };
+    let work = Outside { name: "(a library's preparations)", run: Box::new(run) };
+    // SAFETY: the work names no memory.
+    stream.aside(|aside| Ok(unsafe { aside.link.services.submit(aside.handle.addr(), work) }?))?;
+    // A fault has cancelled it, which the program learns at its next wait.
+    receiver.try_recv().map_err(|_| Error { kind: Kind::Failed, cause: None })
 }

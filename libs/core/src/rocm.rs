@@ -1,6 +1,6 @@
 //! Finding one of ROCm's libraries.
 
-use crate::driver;
+use crate::exit;
 use crate::provider::Absence;
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,7 @@ impl Wanted<'_> {
     ) -> Result<T, Absence> {
         let Self { name, soname, folders, named } = *self;
         // Its destructors, like HIP's, would run before those of the program.
-        let load = |path: &Path| load(path).inspect(|_| driver::watch_for_exit());
+        let load = |path: &Path| load(path).inspect(|_| exit::watch());
         if let Some(path) = named {
             return load(path).map_err(|error| Absence::Unloadable(error.to_string()));
         }

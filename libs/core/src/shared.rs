@@ -49,7 +49,7 @@ impl PerStream {
         if let Some(&handle) = lock(&self.0).get(&site.stream) {
             return Ok(handle as *mut T);
         }
-        // A stream takes one piece of work at a time, so no other thread makes this one.
+        // Not under the lock, as it may be slow. If two threads race, one handle is never used again.
         make().inspect(|&handle| _ = lock(&self.0).insert(site.stream, handle as usize))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::driver::{self, Link};
 use crate::{Kind, Result};
-use anywarp_abi::cuda::CUstream;
+use anywarp_abi::cuda::{CU_STREAM_CAPTURE_MODE_RELAXED, CU_STREAM_NON_BLOCKING, CUstream};
 use anywarp_abi::private::Entered;
 use anywarp_driver::call;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -38,6 +38,29 @@ impl Stream {
             }
             Err(error)
         })
+    }
+
+    /// Lends `action` a new stream of this context, which follows no other and is not captured.
+    pub fn aside<T>(&self, action: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let (public, mut handle) = (&self.link.public, std::ptr::null_mut());
+        // SAFETY: the call writes one handle.
+        unsafe { call!(public, cuStreamCreate(&mut handle, CU_STREAM_NON_BLOCKING)) }?;
+        let outcome = Self::with(self.entered.context, handle.addr(), action);
+        // SAFETY: the stream is ours, and its work still runs.
+        let _ = unsafe { call!(public, cuStreamDestroy_v2(handle)) };
+        outcome
+    }
+
+    /// For calls that have nothing to do with any capture, but which a capture would forbid.
+    pub fn despite_captures<T>(&self, action: impl FnOnce() -> T) -> T {
+        let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the call swaps one number, and fails only for a bad one.
+        let mut swap =
+            || unsafe { call!(self.link.public, cuThreadExchangeStreamCaptureMode(&mut mode)) };
+        let _ = swap();
+        let outcome = action();
+        let _ = swap();
+        outcome
     }
 
     pub fn synchronize(&self) -> Result<()> {

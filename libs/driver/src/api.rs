@@ -58,5 +58,6 @@ api! {
 
     cuStreamCreate: PFN_cuStreamCreate_v2000,
     cuStreamDestroy_v2: PFN_cuStreamDestroy_v4000,
+    cuThreadExchangeStreamCaptureMode: PFN_cuThreadExchangeStreamCaptureMode_v10010,
     cuStreamSynchronize: PFN_cuStreamSynchronize_v2000,
 }

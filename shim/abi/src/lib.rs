@@ -2,6 +2,7 @@
 
 pub mod cuda;
 pub mod private;
+pub mod toolkit;
 pub mod trace;
 
 macro_rules! generated {
@@ -16,6 +17,7 @@ macro_rules! generated {
 
 generated! {
     cublas: "generated/cublas.rs",
+    cufft: "generated/cufft.rs",
     nvml: "generated/nvml.rs",
 }
 

@@ -2,6 +2,7 @@
 //! sonames find them.
 
 use crate::system::{self, Address, Library};
+use anywarp_abi::toolkit::LIBRARIES;
 use object::read::elf::{Dyn, FileHeader};
 use object::{LittleEndian, ReadCache, elf};
 use std::ffi::{CStr, OsStr};
@@ -13,21 +14,14 @@ use std::path::{Path, PathBuf};
 const DRIVER: [(&str, &CStr); 2] =
     [("libcuda", c"libcuda.so.1"), ("libnvidia-ml", c"libnvidia-ml.so.1")];
 
-/// One for each of [`MAJORS`].
-const TOOLKIT: [(&str, [&CStr; 2]); 2] = [
-    ("libcublas", [c"libcublas.so.12", c"libcublas.so.13"]),
-    ("libcublasLt", [c"libcublasLt.so.12", c"libcublasLt.so.13"]),
-];
-
-const MAJORS: [u32; 2] = [12, 13];
-
 pub fn soname(asked: &CStr, caller: Address) -> Option<&'static CStr> {
     let path = Path::new(OsStr::from_bytes(asked.to_bytes()));
     let (stem, major) = parts(path.file_name()?.to_str()?)?;
     if let Some((_, ours)) = DRIVER.iter().find(|(known, _)| *known == stem) {
         return Some(ours);
     }
-    let (_, ours) = TOOLKIT.iter().find(|(known, _)| *known == stem)?;
+    let is_named = |file: &str| parts(file).is_some_and(|(known, _)| known == stem);
+    let ours = LIBRARIES.iter().find(|library| library.files().any(is_named))?.sonames;
     // A path with `$ORIGIN` is the loader's to expand.
     let has = |byte| asked.to_bytes().contains(&byte);
     let is_plain_path = has(b'/') && !has(b'$');
@@ -39,9 +33,11 @@ pub fn soname(asked: &CStr, caller: Address) -> Option<&'static CStr> {
         true => major_of(path),
         false => major_of(&search(path.file_name()?, caller)?),
     });
-    let major =
-        major.unwrap_or(if Library::loaded(c"libcudart.so.12").is_some() { 12 } else { 13 });
-    Some(ours[MAJORS.iter().position(|&known| known == major)?])
+    let is_meant = |&&(toolkit, soname): &&(u32, &CStr)| match major {
+        Some(_) => soname.to_str().ok().and_then(parts).is_some_and(|(_, own)| own == major),
+        None => toolkit == if Library::loaded(c"libcudart.so.12").is_some() { 12 } else { 13 },
+    };
+    Some(ours.iter().find(is_meant)?.1)
 }
 
 /// The stem and the major of a name like `libcublas.so.12.9.2`. auditwheel puts a hash after the stem.

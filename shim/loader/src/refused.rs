@@ -51,9 +51,6 @@ refuse! {
     CUDNN ["libcudnn.so.8", "libcudnn.so.9"]: 3000,
         "anywarp does not provide cuDNN, and NVIDIA's cannot run on it",
         cudnnCreate;
-    CUFFT ["libcufft.so.10", "libcufft.so.11", "libcufft.so.12"]: 16,
-        "anywarp does not provide cuFFT, and NVIDIA's cannot run on it: transform on the CPU",
-        cufftCreate cufftPlan1d cufftPlan2d cufftPlan3d cufftPlanMany;
     NCCL ["UNVERSIONED"]: 5,
         "anywarp does not provide NCCL, and NVIDIA's cannot run on it: in PyTorch, use the gloo back end",
         ncclGetUniqueId ncclCommInitAll ncclCommInitRank ncclCommInitRankConfig

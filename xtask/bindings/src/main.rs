@@ -21,9 +21,11 @@ fn main() -> Result<()> {
     let text = match interface.to_str().context("the interface's name is not UTF-8")? {
         "cuda" => return driver::generate(output, folders),
         "cublas" => nvidia::CUBLAS.declarations(folders),
+        "cufft" => nvidia::CUFFT.declarations(folders),
         "nvml" => nvidia::NVML.declarations(folders),
         "hip" => rocm::HIP.declarations(folders),
         "rocblas" => rocm::ROCBLAS.declarations(folders),
+        "rocfft" => rocm::ROCFFT.declarations(folders),
         other => bail!("there is no interface `{other}`"),
     };
     save(output, &text?)

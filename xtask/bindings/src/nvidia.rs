@@ -33,6 +33,15 @@ pub const CUBLAS: Library = Library {
     status_prefixes: &["CUBLAS_STATUS_"],
 };
 
+pub const CUFFT: Library = Library {
+    source: "#include <cufftXt.h>",
+    functions: "cufft.*",
+    types: "cufft(Type|Property|XtWorkAreaPolicy)|cudaDataType",
+    constants: "CUFFT_(FORWARD|INVERSE)",
+    status: "cufftResult_t",
+    status_prefixes: &["CUFFT_"],
+};
+
 pub const NVML: Library = Library {
     source: "#define NVML_NO_UNVERSIONED_FUNC_DEFS\n#include <nvml.h>",
     functions: "nvml.*",

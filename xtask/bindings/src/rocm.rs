@@ -48,6 +48,17 @@ pub const ROCBLAS: Library = Library {
     opaque_types: &[],
 };
 
+pub const ROCFFT: Library = Library {
+    source: "#include <stddef.h>\n#include <rocfft/rocfft.h>",
+    functions: "rocfft_(setup|execute|plan_(create|destroy|get_work_buffer_size)\
+        |plan_description_(create|destroy|set_data_layout)\
+        |execution_info_(create|destroy|set_stream|set_work_buffer))",
+    constants: "rocfft_(status_success|transform_type_.*|precision_(single|double)|placement_.*\
+        |array_type_(real|(complex|hermitian)_interleaved))",
+    types: &[],
+    opaque_types: &[],
+};
+
 impl Library {
     /// What each include folder declares, which must be the same.
     pub fn declarations(&self, folders: &[PathBuf]) -> Result<String> {

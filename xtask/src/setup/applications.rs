@@ -44,6 +44,10 @@ const APPLICATIONS: &[(&str, Source)] = &[
         "numba",
         PyPi(&["numba-cuda[cu12]==0.30.4", "numba==0.68.1", "cuda-core==1.3.1", "numpy==2.4.6"]),
     ),
+    (
+        "openmm",
+        Other(|| conda::environment("openmm", &[PYTHON, "openmm=8.6.1", "cuda-version=13.0"])),
+    ),
     ("pytorch", Other(pytorch::environment)),
     ("pytorch-models", Other(pytorch::models)),
     ("torch-pypi", PyPi(&["torch==2.14.1", NUMPY])),

@@ -26,6 +26,20 @@ pub fn rocblas() -> Result<PathBuf> {
     Ok(unpacked("rocblas", "sid", &packages, &other_gpus)?.join("usr/lib/x86_64-linux-gnu"))
 }
 
+/// The same three for rocFFT, which compiles its kernels as it runs.
+pub fn rocfft_headers() -> Result<PathBuf> {
+    Ok(unpacked("rocfft-headers", "trixie", &["librocfft-dev"], &[])?.join("usr/include"))
+}
+
+pub fn unstable_rocfft_headers() -> Result<PathBuf> {
+    Ok(unpacked("rocfft-headers-sid", "sid", &["librocfft-dev"], &[])?.join("usr/include"))
+}
+
+pub fn rocfft() -> Result<PathBuf> {
+    let packages = ["librocfft0", "libsqlite3-0", "libc6"];
+    Ok(unpacked("rocfft", "sid", &packages, &[])?.join("usr/lib/x86_64-linux-gnu"))
+}
+
 /// Intel's offline compiler for its GPUs. Only the unstable release has one that knows Battlemage.
 /// That needs its own C library, so what is returned is a script that starts it under its loader.
 /// The GPU driver lies in the same folder.

@@ -1,4 +1,4 @@
-//! The part of oneMKL and of SYCL's runtime that GEMMs need: a quarter of what the wheels hold.
+//! The part of oneMKL and of SYCL's runtime that GEMMs and FFTs need: a quarter of what the wheels hold.
 
 use super::{installed, pypi};
 use crate::process::Run;
@@ -7,8 +7,9 @@ use std::{fs, path::PathBuf, process::Command};
 
 const HEADERS: &str = "*.data/data/include/*.h*";
 
-const WHEELS: [(&str, &[&str]); 7] = [
+const WHEELS: [(&str, &[&str]); 8] = [
     ("onemkl-sycl-blas==2026.2.0", &["*/libmkl_sycl_blas.so.6"]),
+    ("onemkl-sycl-dft==2026.2.0", &["*/libmkl_sycl_dft.so.6"]),
     ("onemkl-sycl-include==2026.2.0", &[HEADERS]),
     ("mkl-include==2026.2.0", &[HEADERS]),
     (
@@ -34,7 +35,7 @@ const WHEELS: [(&str, &[&str]); 7] = [
 /// A prefix with `include` and `lib`.
 pub fn prefix() -> Result<PathBuf> {
     let pins = WHEELS.iter().flat_map(|(requirement, files)| files.iter().chain([requirement]));
-    installed("onemkl", &Vec::from_iter(pins.copied()), |folder| {
+    installed("onemkl-2026.2", &Vec::from_iter(pins.copied()), |folder| {
         pypi::unpack(&WHEELS, folder)?;
         // Each wheel has its share of the prefix under `NAME.data/data`.
         for share in fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()? {

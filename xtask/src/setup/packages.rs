@@ -34,6 +34,21 @@ fn toolkit(version: &str, [nvcc, cudart, cublas]: [&str; 3]) -> Result<PathBuf> 
     )
 }
 
+/// cuFFT's headers and stub, as CUDA 12.9 and 13.0 have them.
+pub fn cufft_12() -> Result<PathBuf> {
+    cufft("11.4.1.4")
+}
+
+pub fn cufft_13() -> Result<PathBuf> {
+    cufft("12.0.0.61")
+}
+
+fn cufft(version: &str) -> Result<PathBuf> {
+    let prefix =
+        conda::environment(&format!("cufft-{version}"), &[&format!("libcufft-dev={version}")])?;
+    Ok(prefix.join("targets/x86_64-linux"))
+}
+
 /// NVML's header and stub. One release serves both toolkits, as there is one `libnvidia-ml.so.1`.
 pub fn nvml() -> Result<PathBuf> {
     Ok(conda::environment("nvml", &["cuda-nvml-dev=13.2.51"])?.join("targets/x86_64-linux"))

@@ -3,7 +3,7 @@
 use crate::entry::{In, Out, check_flags};
 use crate::{DRIVER_VERSION, exports, tables};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::{Context, Result, Status, driver, fail, log, quirks};
+use anywarp_runtime::{Context, Result, Status, driver, fail, quirks};
 use std::ffi::{c_char, c_void};
 
 type Address = *const c_void;
@@ -48,11 +48,12 @@ entry_points! {
     }
 
     fn cuGetExportTable(table: Out<Address>, id: In<[u8; 16]>) {
-        let id = u128::from_be_bytes(*id.get()?);
+        let stored = id.get()?;
+        let id = u128::from_be_bytes(*stored);
         let found = tables::find(id);
         table.set(found.unwrap_or(std::ptr::null()))?;
         if found.is_none() {
-            log::debug(format_args!("there is no export table {id:032x}"));
+            tables::absent::explain(id, stored);
             return Err(Status::InvalidValue.into());
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! The undocumented tables of `cuGetExportTable`.
 
+pub mod absent;
 mod cudart;
 mod handshake;
 mod private;

@@ -1769,6 +1769,8 @@ pub type PFN_cuMemFree_v3020 =
 pub type PFN_cuStreamCreate_v2000 = ::std::option::Option<
     unsafe extern "C" fn(phStream: *mut CUstream, Flags: ffi::c_uint) -> CUresult,
 >;
+pub type PFN_cuThreadExchangeStreamCaptureMode_v10010 =
+    ::std::option::Option<unsafe extern "C" fn(mode: *mut CUstreamCaptureMode) -> CUresult>;
 pub type PFN_cuStreamDestroy_v4000 =
     ::std::option::Option<unsafe extern "C" fn(hStream: CUstream) -> CUresult>;
 pub type PFN_cuFuncSetAttribute_v9000 = ::std::option::Option<
