@@ -12,10 +12,11 @@ use std::process::Command;
 type Test = fn(Toolkit) -> Result<()>;
 
 pub fn trials() -> Vec<Trial> {
-    let tests: [(_, Test); 8] = [
+    let tests: [(_, Test); 9] = [
         ("libcuda_exports", libcuda_exports),
         ("libcublas_exports", libcublas_exports),
         ("libcublaslt_exports", libcublaslt_exports),
+        ("libcufft_exports", libcufft_exports),
         ("plain_preload", plain_preload),
         ("preload_beats_rpath", preload_beats_rpath),
         ("moved_folder", moved_folder),
@@ -44,7 +45,7 @@ fn compare_exports(name: &str, theirs: &Path) -> Result<(Dynamic, Dynamic)> {
         (Dynamic::read(&run::dist()?.join("lib").join(name))?, Dynamic::read(theirs)?);
     ensure!(ours.soname == [name] && theirs.soname == [name], "the soname is {:?}", ours.soname);
     ensure!(
-        theirs.exports.len() > 150,
+        theirs.exports.len() > 50,
         "only {} of NVIDIA's exports were read",
         theirs.exports.len()
     );
@@ -74,15 +75,20 @@ fn nvml_exports() -> Result<()> {
 }
 
 fn libcublas_exports(toolkit: Toolkit) -> Result<()> {
-    versioned_exports(toolkit, cublas_name(toolkit))
+    versioned_exports(&toolkit.libraries()?, cublas_name(toolkit))
 }
 
 fn libcublaslt_exports(toolkit: Toolkit) -> Result<()> {
-    versioned_exports(toolkit, format!("libcublasLt.so.{}", toolkit.major))
+    versioned_exports(&toolkit.libraries()?, format!("libcublasLt.so.{}", toolkit.major))
 }
 
-fn versioned_exports(toolkit: Toolkit, name: String) -> Result<()> {
-    let (ours, theirs) = compare_exports(&name, &toolkit.libraries()?.join(&name))?;
+fn libcufft_exports(toolkit: Toolkit) -> Result<()> {
+    let folder = setting(crate::fft::package(toolkit))?.join("lib");
+    versioned_exports(&folder, format!("libcufft.so.{}", toolkit.major - 1))
+}
+
+fn versioned_exports(folder: &Path, name: String) -> Result<()> {
+    let (ours, theirs) = compare_exports(&name, &folder.join(&name))?;
     ensure!(ours.exports == theirs.exports, "it exports more than NVIDIA's");
     let version = format!("@@{name}");
     ensure!(

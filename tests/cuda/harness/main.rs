@@ -5,6 +5,7 @@ mod cache;
 mod checking;
 mod coverage;
 mod elf;
+mod fft;
 mod host_only;
 mod idioms;
 mod images;
@@ -49,6 +50,7 @@ fn main() -> ExitCode {
         coverage::trials(),
         images::trials(),
         rocblas::trials(),
+        fft::trials(),
         opencl::trials(),
         onemkl::trials(),
     ];

@@ -50,15 +50,19 @@ fn command(gpu: Device, program: &Recipe, case: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// The program checks the results. This checks what computed them.
-fn on_onemkl(gpu: Device, program: &Recipe, case: &str) -> Result<()> {
+pub fn library_path(gpu: Device) -> Result<std::ffi::OsString> {
     let mut libraries = vec![setting("ANYWARP_TEST_ONEMKL")?];
     if gpu == Device::INTEL_CPU {
         // SYCL needs the OpenCL loader.
         libraries.push(setting("ANYWARP_TEST_INTEL_OPENCL")?.join("lib"));
     }
+    Ok(env::join_paths(libraries)?)
+}
+
+/// The program checks the results. This checks what computed them.
+fn on_onemkl(gpu: Device, program: &Recipe, case: &str) -> Result<()> {
     let mut command = command(gpu, program, case)?;
-    command.env("LD_LIBRARY_PATH", env::join_paths(libraries)?).env("MKL_VERBOSE", "1");
+    command.env("LD_LIBRARY_PATH", library_path(gpu)?).env("MKL_VERBOSE", "1");
     let output = run::succeed(&mut command)?;
     // Whatever does not run on oneMKL says so.
     let lacks_f64 = !gpu.is_simulated() && output.stderr.contains(NO_F64);

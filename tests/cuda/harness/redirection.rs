@@ -96,6 +96,9 @@ fn by_absolute_path(mocks: &Mocks) -> Result<()> {
         ("libcublas-0a1b2c3d.so.13.1.0.3", "libcublas.so.13", "cublasCreate_v2"),
         ("libcublas.so", "libcublas.so.12", "cublasCreate_v2"),
         ("libcublasLt.so", "libcublasLt.so.13", "cublasLtCreate"),
+        ("libcufft.so.10.9.0.58", "libcufft.so.10", "cufftCreate"),
+        ("libcufft.so", "libcufft.so.11", "cufftCreate"),
+        ("libcufft-0a1b2c3d.so.12", "libcufft.so.12", "cufftCreate"),
     ] {
         let decoy = mocks.library(file, soname, DECOY)?;
         prints(Command::new(&opener).args([&decoy, symbol]), &decoy)?;
@@ -211,8 +214,6 @@ fn absent_libraries_are_named(mocks: &Mocks) -> Result<()> {
     let opener = mocks.opener(&[])?;
     for (soname, function, status, name) in [
         ("libcudnn.so.9", "cudnnCreate", 3000, "cuDNN"),
-        ("libcufft.so.11", "cufftCreate", 16, "cuFFT"),
-        ("libcufft.so.12", "cufftPlanMany", 16, "cuFFT"),
         ("libnccl.so.2", "ncclGetUniqueId", 5, "NCCL"),
     ] {
         let text = format!("int {function}() {{ return 0; }}");

@@ -1,4 +1,4 @@
-// Stands in for rocBLAS. It is compiled with the real header, refuses what rocBLAS refuses, and
+// A test double of rocBLAS. It is compiled with the real header, refuses what rocBLAS refuses, and
 // computes from its arguments alone, with a kernel on the handle's stream. It prints each form of
 // product when it first runs one.
 

@@ -23,6 +23,8 @@ const CUBLAS: &str = "These are symbols: `cublas_v2.h` turns `cublasSgemm` into 
     and the limits.";
 const CUBLASLT: &str = "Most of those that are not implemented are in no header: NVIDIA's libcublas calls \
     them.\n[cuBLASLt](cublaslt.md) has the types and the limits.";
+const CUFFT: &str = "Those that are not implemented are for callbacks or several GPUs, or in no header.\n\
+    [cuFFT](cufft.md) has the types and the limits.";
 const NVML: &str = "[NVML](nvml.md) says what they report. Those for MIG and NVLink answer, as on any GPU \
     without these, \"not supported\".";
 const PTX: &str = "An implemented instruction may have [modifiers that are refused](ptx.md#what-is-unsupported).\n\
@@ -40,6 +42,11 @@ pub fn write(dist: &Path) -> Result<String> {
             "cuBLASLt functions",
             CUBLASLT,
             inventory::library(dist, &["libcublasLt.so.12", "libcublasLt.so.13"])?,
+        ),
+        (
+            "cuFFT functions",
+            CUFFT,
+            inventory::library(dist, &["libcufft.so.10", "libcufft.so.11", "libcufft.so.12"])?,
         ),
         ("NVML functions", NVML, inventory::library(dist, &["libnvidia-ml.so.1"])?),
         ("PTX instructions", PTX, inventory::instructions(dist)?),
