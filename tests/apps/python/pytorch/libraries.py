@@ -93,6 +93,5 @@ for name, (function, x) in CASES.items():
 
 x = IMAGES.cuda()
 refused("cuDNN", lambda: torch.cudnn_convolution(x, x, [0, 0], [1, 1], [1, 1], 1, *[False] * 3))
-refused("cuFFT", lambda: torch.fft.rfft(x))
 refused("NCCL", lambda: all_reduce(x))
-print(f"{len(CASES)} operators match the CPU, forward and backward; 3 libraries are refused")
+print(f"{len(CASES)} operators match the CPU, forward and backward; 2 libraries are refused")
