@@ -5,6 +5,7 @@ mod chart;
 mod costs;
 mod cuda;
 mod drivers;
+mod fft;
 mod intel;
 mod offline;
 mod opencl;
@@ -35,6 +36,9 @@ struct Options {
     /// Instead, measure what anywarp adds: launches, GEMMs, loading, memory and compile time
     #[arg(long, conflicts_with_all = ["device", "no_peers", "kernels"])]
     costs: bool,
+    /// Instead, time cuFFT beside RustFFT and PyTorch's own transforms for the CPU
+    #[arg(long, conflicts_with_all = ["device", "no_peers", "kernels", "costs", "chart"])]
+    fft: bool,
     /// Also draw the results, as SVG, in this file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["device", "no_peers", "costs"])]
     chart: Option<PathBuf>,
@@ -52,9 +56,9 @@ struct Options {
     dist: PathBuf,
     #[arg(long, hide = true)]
     fatbin: PathBuf,
-    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker"])]
+    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker", "fft"])]
     pocl: Option<PathBuf>,
-    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker"])]
+    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker", "fft"])]
     intel: Option<PathBuf>,
     #[arg(long, hide = true)]
     worker: Option<Contender>,
@@ -68,6 +72,8 @@ struct Options {
     alike_fatbin: Option<PathBuf>,
     #[arg(long, hide = true)]
     openblas: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    python: Option<PathBuf>,
     #[arg(long, hide = true)]
     cost_worker: Option<costs::Job>,
 }
@@ -83,6 +89,7 @@ fn main() -> ExitCode {
     });
     let outcome = match (options.worker, options.amd_worker, &options.device) {
         _ if let Some(job) = options.cost_worker => costs::work(job, &options),
+        _ if options.fft => fft::measure(&options).and_then(|results| save(&results, &options)),
         _ if options.costs => costs::measure(&options).and_then(|results| save(&results, &options)),
         (Some(contender), ..) => {
             work(contender, chosen.next().expect("clap checks names"), &options)
