@@ -42,8 +42,8 @@ for real, complex_ in [("float32", "complex64"), ("float64", "complex128")][: 1 
             both(name, sample((100003,), dtype))
             both(name, sample((2, 1 << 17), dtype))
 
-x = sample((8, 16), "complex64")
-with case("a plan of the program's"), get_fft_plan(cp.asarray(x)), cp.cuda.Stream(non_blocking=True):
+x, stream = sample((8, 16), "complex64"), cp.cuda.Stream(non_blocking=True)
+with case("a plan of the program's"), get_fft_plan(cp.asarray(x)), stream:
     same("fftn", cp.fft.fftn(cp.asarray(x)).get(), np.fft.fftn(x), TOLERANCES["float32"])
 
 report("NumPy")
