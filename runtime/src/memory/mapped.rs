@@ -131,7 +131,7 @@ impl Physical {
         let device = any_device()?;
         match device.virtual_memory()?.import(file) {
             Some(pages) => Ok(Self::held(device, pages, true)),
-            None => fail!(InvalidValue, "the file descriptor is not exported memory"),
+            None => fail!(Unknown, "the file descriptor is not exported memory"),
         }
     }
 

@@ -216,6 +216,7 @@ static int registers_for(int count, int max_threads) {
 TEST(registers_follow_the_live_values) {
   start();
   int few = registers_for(4, 128), many = registers_for(100, 128);
+  ONLY_ON_ANYWARP("NVIDIA's compiler allocates in its own way")
   CHECK(4 <= few && few <= 16 && 100 <= many && many <= 112);
   CHECK(registers_for(300, 128) <= 255);
   // The largest block that the kernel allows always fits.

@@ -329,8 +329,8 @@ TEST(virtual_memory) {
   REFUSED(cuMemsetD32(alias, 0, 1), INVALID, "write");
   OK(cuMemRelease(handle)), OK(cuMemRelease(low)), OK(cuMemRelease(high));
   void* other = (void*)intptr_t(memfd_create("other", 0));
-  REFUSED(cuMemImportFromShareableHandle(&handle, other, got.requestedHandleTypes), INVALID,
-          "not exported");
+  REFUSED(cuMemImportFromShareableHandle(&handle, other, got.requestedHandleTypes),
+          CUDA_ERROR_UNKNOWN, "not exported");
 
   REFUSED(cuMemFree(base), INVALID, "cuMemUnmap");
   REFUSED(cuMemUnmap(base, 2 * unit), INVALID, "part of a mapping");
