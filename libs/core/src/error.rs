@@ -7,8 +7,6 @@ use anywarp_abi::private::Failure;
 pub enum Kind {
     InvalidValue,
     InvalidSize,
-    /// What a handle stood for has gone with its context.
-    StaleHandle,
     NotSupported,
     OutOfMemory,
     /// A copy to or from the host failed.

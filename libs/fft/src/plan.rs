@@ -88,7 +88,7 @@ impl Plan {
     ) -> Result<()> {
         Stream::with(self.context, stream, |stream| {
             if stream.entered.context_id != self.context_id {
-                fail!(StaleHandle, "the plan's context has been reset, or is not the stream's");
+                fail!(Failed, "the plan's context has been reset, or is not the stream's");
             }
             let transform = self.problem.transform(is_inverse, input == output);
             let locate =

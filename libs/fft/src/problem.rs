@@ -60,8 +60,8 @@ impl Problem {
         Ok(Self { input, output, is_embedded: true })
     }
 
-    pub fn types(&self) -> (Domain, Precision) {
-        (self.transform(false, false).domain(), self.input.precision)
+    pub fn domain(&self) -> Domain {
+        self.transform(false, false).domain()
     }
 
     /// A real transform has only one direction.
@@ -79,8 +79,10 @@ impl Embedding<'_> {
     /// `side` starts the names of cuFFT's arguments.
     fn apply(&self, side: &str, packed: Layout) -> Result<Layout> {
         let (mut strides, mut stride) = ([self.distance, 0, 0, 0], self.stride);
-        if stride < 1 {
-            fail!(InvalidSize, "{side}stride is {stride}, and must be positive");
+        for (name, value) in [("stride", stride), ("dist", self.distance)] {
+            if value < 1 {
+                fail!(InvalidValue, "{side}{name} is {value}, and must be positive");
+            }
         }
         for (index, &extent) in self.extents.iter().enumerate().rev() {
             let axis = 4 - self.extents.len() + index;

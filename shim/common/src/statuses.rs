@@ -19,7 +19,7 @@ impl Status for cublas::Status {
             Kind::NotSupported => Self::NOT_SUPPORTED,
             Kind::OutOfMemory => Self::ALLOC_FAILED,
             Kind::MapFailed => Self::MAPPING_ERROR,
-            Kind::NotInitialized | Kind::StaleHandle => Self::NOT_INITIALIZED,
+            Kind::NotInitialized => Self::NOT_INITIALIZED,
             Kind::Failed => Self::EXECUTION_FAILED,
         }
     }
@@ -37,7 +37,6 @@ impl Status for cufft::Status {
         match kind {
             Kind::InvalidValue => Self::INVALID_VALUE,
             Kind::InvalidSize => Self::INVALID_SIZE,
-            Kind::StaleHandle => Self::INVALID_PLAN,
             Kind::NotSupported => Self::NOT_SUPPORTED,
             Kind::OutOfMemory => Self::ALLOC_FAILED,
             Kind::NotInitialized => Self::SETUP_FAILED,

@@ -40,7 +40,7 @@ pub fn extended_types(
     execution: cudaDataType,
 ) -> Result<Types> {
     let ((precision, from_complex), (of_output, to_complex)) = (element(input)?, element(output)?);
-    // The manual asks for a complex executiontype, but nvmath-python gives that of a real input.
+    // Against its manual, NVIDIA's library takes a real executiontype, and nvmath-python gives one.
     if of_output != precision || element(execution)?.0 != precision {
         fail!(INVALID_TYPE, "the three types must have one precision");
     }
@@ -78,7 +78,7 @@ pub unsafe fn many<Integer: Copy + Into<i64>>(
     batch: Integer,
 ) -> Result<Problem> {
     if !(1..=3).contains(&rank) {
-        fail!(INVALID_SIZE, "rank is {rank}, and must be 1, 2 or 3");
+        fail!(INVALID_VALUE, "rank is {rank}, and must be 1, 2 or 3");
     }
     let read = |first: *const Integer| {
         // SAFETY: the caller's promise.
@@ -86,7 +86,10 @@ pub unsafe fn many<Integer: Copy + Into<i64>>(
         (!first.is_null()).then(|| Vec::from_iter((0..rank as usize).map(entry)))
     };
     let Some(lengths) = read(lengths) else { fail!(INVALID_VALUE, "n is null") };
-    // Without both lists, the strides and distances are ignored.
+    if sides[0].0.is_null() != sides[1].0.is_null() {
+        fail!(INVALID_VALUE, "only one of inembed and onembed is null");
+    }
+    // Without the lists, the strides and distances are ignored.
     let extents = read(sides[0].0).zip(read(sides[1].0));
     let embeddings =
         extents.as_ref().map(|(input, output)| {

@@ -59,6 +59,10 @@ pub fn with_plan<T>(
 }
 
 pub fn destroy(handle: Handle) -> Result<()> {
+    // NVIDIA's library takes -1 for no plan.
+    if handle == -1 {
+        return Ok(());
+    }
     // It is dropped after the lock, since freeing its memory waits for the device.
     let removed = lock(&TABLE).live.remove(&handle);
     removed.map_or_else(|| unknown(handle), |_| Ok(()))

@@ -159,7 +159,7 @@ fn falls_back() -> Result<()> {
 
 /// Debian's build needs a newer C library than the machine may have, so it runs under its own.
 fn real_rocfft() -> Result<()> {
-    let unasked = "it compiles for minutes; `cargo xtask test real_rocfft` runs it";
+    let unasked = "it needs Debian's unstable rocFFT; `cargo xtask test real_rocfft` runs it";
     let folder = setting("ANYWARP_TEST_ROCFFT").map_err(|_| anyhow!(Skipped(unasked.into())))?;
     let (scratch, program) = (run::scratch_folder()?, transforms().build()?);
     for case in [

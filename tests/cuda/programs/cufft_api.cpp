@@ -80,15 +80,17 @@ TEST(versions) {
 
 TEST(bad_sizes_and_types) {
   cufftHandle plan = -7;
-  int n[] = {4, 4, 4, 4}, flat[] = {4, 0};
+  int n[] = {4, 4, 4, 4}, flat[] = {4, -4};
   long long wide[] = {16}, huge[] = {1LL << 31, 1LL << 31, 1LL << 31};
   size_t bytes = 77;
   REFUSED(cufftPlan1d(&plan, 0, CUFFT_C2C, 1), CUFFT_INVALID_SIZE, "cufftPlan1d", "length is 0");
   REFUSED(cufftPlan2d(&plan, 4, -4, CUFFT_C2C), CUFFT_INVALID_SIZE, "-4");
   REFUSED(cufftPlan1d(&plan, 8, CUFFT_C2C, 0), CUFFT_INVALID_SIZE, "batch");
   REFUSED(cufftPlan1d(&plan, 8, cufftType(7), 1), CUFFT_INVALID_TYPE, "7");
-  for (int rank : {0, 4}) REFUSED(cufftPlanMany(&plan, rank, n, nullptr, 1, 0, nullptr, 1, 0, CUFFT_C2C, 1), CUFFT_INVALID_SIZE, "rank");
-  REFUSED(cufftPlanMany(&plan, 1, n, n, 0, 4, n, 1, 4, CUFFT_C2C, 1), CUFFT_INVALID_SIZE, "istride");
+  for (int rank : {0, 4}) REFUSED(cufftPlanMany(&plan, rank, n, nullptr, 1, 0, nullptr, 1, 0, CUFFT_C2C, 1), CUFFT_INVALID_VALUE, "rank");
+  REFUSED(cufftPlanMany(&plan, 1, n, n, 0, 4, n, 1, 4, CUFFT_C2C, 1), CUFFT_INVALID_VALUE, "istride");
+  REFUSED(cufftPlanMany(&plan, 1, n, n, 1, 4, n, 1, 0, CUFFT_C2C, 1), CUFFT_INVALID_VALUE, "odist");
+  REFUSED(cufftPlanMany(&plan, 1, n, nullptr, 2, 8, n, 2, 8, CUFFT_C2C, 2), CUFFT_INVALID_VALUE, "only one");
   REFUSED(cufftPlanMany(&plan, 2, n, n, 1, 16, flat, 1, 16, CUFFT_C2C, 1), CUFFT_INVALID_SIZE, "onembed[1]");
   REFUSED(cufftEstimate1d(-1, CUFFT_C2C, 1, &bytes), CUFFT_INVALID_SIZE, "-1");
   ONLY_ON_ANYWARP("NVIDIA's library may make a handle first") EQUAL(plan, -7);
@@ -118,14 +120,17 @@ TEST(bad_plans) {
     REFUSED(cufftExecC2C(bad, from, to, CUFFT_FORWARD), CUFFT_INVALID_PLAN, "cufftExecC2C", "not a live");
     REFUSED(cufftSetStream(bad, 0), CUFFT_INVALID_PLAN, "not a live");
     REFUSED(cufftMakePlan1d(bad, 16, CUFFT_C2C, 1, &bytes), CUFFT_INVALID_PLAN, "not a live");
-    REFUSED(cufftDestroy(bad), CUFFT_INVALID_PLAN, "not a live");
+    if (bad == -1) OK(cufftDestroy(bad));
+    else REFUSED(cufftDestroy(bad), CUFFT_INVALID_PLAN, "not a live");
   }
   REFUSED(cufftExecC2C(empty, from, to, CUFFT_FORWARD), CUFFT_INVALID_PLAN, "no plan yet");
   REFUSED(cufftMakePlan1d(plan, 32, CUFFT_C2C, 1, &bytes), CUFFT_INVALID_PLAN, "already");
-  REFUSED(cufftExecR2C(plan, (float*)from, to), CUFFT_INVALID_TYPE, "another type");
+  REFUSED(cufftXtSetWorkAreaPolicy(empty, CUFFT_WORKAREA_MINIMAL, &bytes), CUFFT_INVALID_PLAN, "no plan yet");
+  OK(cufftSetWorkArea(empty, to));
   REFUSED(cufftExecC2C(plan, from, to, 0), CUFFT_INVALID_VALUE, "direction");
   CHECK(trial.output->read() == trial.output_before);
-  trial.run(plan);
+  // The plan decides the types, and not the function's name.
+  OK(cufftExecR2C(plan, (float*)from, to));
   trial.check();
 }
 
@@ -135,12 +140,12 @@ TEST(bad_pointers) {
   const cufftHandle plan = plan_of(16);
   REFUSED(cufftCreate(nullptr), CUFFT_INVALID_VALUE, "null");
   REFUSED(cufftGetSize(plan, nullptr), CUFFT_INVALID_VALUE, "null");
-  REFUSED(cufftExecC2C(plan, nullptr, to, CUFFT_FORWARD), CUFFT_INVALID_VALUE, "idata is null");
-  REFUSED(cufftExecC2C(plan, from, nullptr, CUFFT_FORWARD), CUFFT_INVALID_VALUE, "odata is null");
   REFUSED(cufftExecC2C(plan, (cufftComplex*)&from->y, to, CUFFT_FORWARD), CUFFT_INVALID_VALUE, "aligned");
   ONLY_ON_ANYWARP("NVIDIA's kernels would fault") {
     cufftComplex on_host[16];
     size_t bytes;
+    REFUSED(cufftExecC2C(plan, nullptr, to, CUFFT_FORWARD), CUFFT_INVALID_VALUE, "idata is null");
+    REFUSED(cufftExecC2C(plan, from, nullptr, CUFFT_FORWARD), CUFFT_INVALID_VALUE, "odata is null");
     REFUSED(cufftExecC2C(plan, on_host, to, CUFFT_FORWARD), CUFFT_INVALID_VALUE, "idata", "not in any allocation");
     REFUSED(cufftExecC2C(plan, from, to + 10, CUFFT_FORWARD), CUFFT_INVALID_VALUE, "odata", "past the end");
     REFUSED(cufftMakePlanMany(new_handle(), 1, nullptr, nullptr, 1, 0, nullptr, 1, 0, CUFFT_C2C, 1, &bytes), CUFFT_INVALID_VALUE, "n is null");
@@ -164,7 +169,7 @@ TEST(a_plan_ends_with_its_context) {
   OK(cudaDeviceReset());
   // One of these may be where the plan's work area was.
   const Trial trial({{8, 8}, TO_REAL});
-  REFUSED(cufftXtExec(plan, trial.input->data, trial.to(), CUFFT_INVERSE), CUFFT_INVALID_PLAN, "reset");
+  REFUSED(cufftXtExec(plan, trial.input->data, trial.to(), CUFFT_INVERSE), CUFFT_EXEC_FAILED, "reset");
   OK(cufftDestroy(plan));
   CHECK(trial.input->read() == trial.before);
   CHECK(trial.output->read() == trial.output_before);
@@ -201,6 +206,6 @@ TEST(properties_and_policies_are_kept) {
   OK(cufftResetPlanProperty(plan, PATIENT));
   OK(cufftGetPlanPropertyInt64(plan, PATIENT, &value));
   EQUAL(value, 0);
-  REFUSED(cufftSetPlanPropertyInt64(plan, cufftProperty(99), 1), CUFFT_NOT_SUPPORTED, "99");
+  REFUSED(cufftSetPlanPropertyInt64(plan, cufftProperty(99), 1), CUFFT_INVALID_VALUE, "99");
   OK(cufftXtSetWorkAreaPolicy(plan_of(16), CUFFT_WORKAREA_MINIMAL, &bytes));
 }

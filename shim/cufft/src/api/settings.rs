@@ -7,9 +7,12 @@ use anywarp_common::entry::give;
 use anywarp_common::{Out, export, fail};
 use std::ffi::c_int;
 
+/// One that comes before the plan is not used, since its size was not yet known.
 fn set_work_area(handle: Handle, address: u64) -> Result<()> {
-    handles::with_plan(handle, |plan, _| {
-        plan.set_work_area(address);
+    handles::with(handle, |entry| {
+        if let Some(plan) = &mut entry.plan {
+            plan.set_work_area(address);
+        }
         Ok(())
     })
 }
@@ -19,7 +22,7 @@ fn default_of(property: c_int) -> Result<i64> {
         NVFFT_PLAN_PROPERTY_INT64_PATIENT_JIT | NVFFT_PLAN_PROPERTY_INT64_MAX_NUM_HOST_THREADS => {
             Ok(0)
         }
-        _ => fail!(NOT_SUPPORTED, "{property} is not a cufftProperty"),
+        _ => fail!(INVALID_VALUE, "{property} is not a cufftProperty"),
     }
 }
 
@@ -49,11 +52,8 @@ export! {
     }
 
     // The work area has one size, whatever the policy.
-    fn cufftXtSetWorkAreaPolicy(handle: Handle, policy: c_int, _bytes: usize) {
-        handles::with(handle, |_| match policy {
-            CUFFT_WORKAREA_MINIMAL..=CUFFT_WORKAREA_PERFORMANCE => Ok(()),
-            _ => fail!(INVALID_VALUE, "{policy} is not a work area policy"),
-        })
+    fn cufftXtSetWorkAreaPolicy(handle: Handle, _policy: c_int, _bytes: usize) {
+        handles::with_plan(handle, |_, _| Ok(()))
     }
 
     fn cufftSetPlanPropertyInt64(handle: Handle, property: c_int, value: i64) {
