@@ -84,6 +84,7 @@ TEST(bad_sizes_and_types) {
   long long wide[] = {16}, huge[] = {1LL << 31, 1LL << 31, 1LL << 31};
   size_t bytes = 77;
   REFUSED(cufftPlan1d(&plan, 0, CUFFT_C2C, 1), CUFFT_INVALID_SIZE, "cufftPlan1d", "length is 0");
+  ONLY_ON_ANYWARP("NVIDIA's library overlooks it")
   REFUSED(cufftPlan2d(&plan, 4, -4, CUFFT_C2C), CUFFT_INVALID_SIZE, "-4");
   REFUSED(cufftPlan1d(&plan, 8, CUFFT_C2C, 0), CUFFT_INVALID_SIZE, "batch");
   REFUSED(cufftPlan1d(&plan, 8, cufftType(7), 1), CUFFT_INVALID_TYPE, "7");
