@@ -4,6 +4,7 @@
 //! A [`Problem`] is what the program asks for, and a [`Plan`] runs it: on the device's provider, or
 //! else on the kernels in `kernels/fft`. Those also copy to and from a layout that the provider lacks.
 
+mod chirp;
 mod host;
 mod onemkl;
 mod plan;

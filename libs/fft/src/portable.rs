@@ -3,11 +3,10 @@
 //! The input is copied into a packed complex array, each axis is transformed forward, and the result
 //! is copied out. The inverse transform is the forward one between two conjugations.
 //!
-//! A length with a prime factor above 13 goes by Bluestein's algorithm. As 2jk = j² + k² - (k - j)²,
-//! the transform is X[k] = c[k] · Σ x[j] c[j] · conj(c[k - j]), with the chirp c[j] = exp(-πi j² / n).
-//! That sum is a convolution, which two transforms of any length from 2n - 1 compute. So 17 points
+//! A length with a prime factor above 13 goes by [Bluestein's algorithm](crate::chirp). So 17 points
 //! take two transforms of 36.
 
+use crate::chirp::{chirp, filter};
 use crate::provider::Addresses;
 use crate::rearrange::{Array, Rearrangement, THREADS};
 use crate::roots::Roots;
@@ -122,13 +121,8 @@ impl Axis {
         if padded == length {
             return Ok(Self { shape, padded, roots, bluestein: None });
         }
-        let half_turns = Roots::new(2 * length, false);
-        let chirp = |j: usize| half_turns.get(((j as u128).pow(2) % (2 * length as u128)) as usize);
-        let chirp = Vec::from_iter((0..length).map(chirp));
-        let mut filter = vec![Complex64::ZERO; padded];
-        for (j, value) in chirp.iter().enumerate() {
-            (filter[j], filter[(padded - j) % padded]) = (value.conj(), value.conj());
-        }
+        let chirp = chirp(length, false);
+        let mut filter = Vec::from_iter(filter(&chirp, padded));
         rustfft::FftPlanner::new().plan_fft_forward(padded).process(&mut filter);
         filter.iter_mut().for_each(|it| *it = it.conj() / padded as f64);
         Ok(Self { shape, padded, roots, bluestein: Some([upload(&chirp)?, upload(&filter)?]) })

@@ -1,12 +1,10 @@
 //! A length with a large prime factor in f64, as a convolution whose length is a power of two.
 //!
 //! RustFFT's roots of unity are a few steps off in f64 unless their count is a power of two, and with
-//! them a large prime has twice the error that it has here. As jk = (j² + k² - (k - j)²) / 2, the
-//! transform of x is c · ((c · x) * conj c) for the chirp c[j] = W^(j² / 2). For three numbers padded
-//! to eight, the filter is conj [c0, c1, c2, 0, 0, 0, c2, c1].
+//! them a large prime has twice the error that it has here. [`crate::chirp`] has the algorithm.
 
 use super::Real;
-use crate::roots::Roots;
+use crate::chirp::{chirp, filter};
 use num_complex::Complex;
 use rustfft::num_traits::Zero;
 use rustfft::{Direction, Fft, FftDirection, FftPlanner, Length};
@@ -34,17 +32,18 @@ pub struct Bluestein<T> {
 impl<T: Real> Bluestein<T> {
     pub fn new(planner: &mut FftPlanner<T>, length: usize, direction: FftDirection) -> Self {
         let size = (2 * length - 1).next_power_of_two();
-        let roots = Roots::new(2 * length, direction == FftDirection::Inverse);
-        let root = |j: u128| T::nearest(roots.get((j * j % (2 * length as u128)) as usize));
-        let chirp = Vec::from_iter((0..length as u128).map(root));
-        let tap = |j: usize| chirp.get(j.min(size - j)).map_or(Complex::zero(), Complex::conj);
-        let (mut spectrum, padded) =
-            (Vec::from_iter((0..size).map(tap)), planner.plan_fft(size, direction));
+        let chirp = chirp(length, direction == FftDirection::Inverse);
+        let mut spectrum = Vec::from_iter(filter(&chirp, size).map(T::nearest));
+        let padded = planner.plan_fft(size, direction);
         padded.process(&mut spectrum);
         // The true spectrum is even, so the mean of its halves has less error.
         let scale = T::nearest((0.5 / size as f64).into()).re;
         let filter = (0..size).map(|k| (spectrum[k] + spectrum[(size - k) % size]) * scale);
-        Self { padded, chirp, filter: filter.collect() }
+        Self {
+            padded,
+            chirp: chirp.into_iter().map(T::nearest).collect(),
+            filter: filter.collect(),
+        }
     }
 
     /// Leaves the result at the start of `scratch`.
