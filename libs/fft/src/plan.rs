@@ -92,7 +92,7 @@ impl Plan {
             }
             let transform = self.problem.transform(is_inverse, input == output);
             let locate =
-                |name, address, it: Layout| reach(name, address, it.element_bytes(), it.extent());
+                |name, address, it: Layout| reach(name, address, it.element_bytes(), 0..it.span());
             let input = locate("idata", input, transform.input)?;
             let output = locate("odata", output, transform.output)?;
             let work = match self.work_area {

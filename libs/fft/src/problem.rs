@@ -92,7 +92,7 @@ impl Embedding<'_> {
             (strides[axis], stride) = (stride, stride.saturating_mul(extent));
         }
         let layout = Layout { strides, ..packed };
-        if layout.extent().end.saturating_sub(layout.extent().start) > MOST_ELEMENTS {
+        if layout.span() > MOST_ELEMENTS {
             fail!(
                 InvalidSize,
                 "{side}nembed, {side}stride and {side}dist span more than 2^48 bytes"

@@ -1,7 +1,5 @@
 //! One transform, as providers take it.
 
-use std::ops::Range;
-
 /// The kernels' `Type` has the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
@@ -46,7 +44,7 @@ pub type Shape = [usize; 4];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub shape: Shape,
-    /// In elements.
+    /// In elements, and positive.
     pub strides: [i64; 4],
     pub precision: Precision,
     pub is_complex: bool,
@@ -88,15 +86,12 @@ impl Layout {
         self.byte_strides() == other.byte_strides()
     }
 
-    /// The bytes that it reaches, around its first element.
-    pub fn extent(&self) -> Range<i128> {
-        let (mut least, mut most) = (0, 1);
-        for (stride, count) in self.strides.into_iter().zip(self.shape) {
-            let last = i128::from(stride).saturating_mul(count as i128 - 1);
-            (least, most) = (last.min(0).saturating_add(least), last.max(0).saturating_add(most));
-        }
-        let bytes = |elements: i128| elements.saturating_mul(self.element_bytes() as i128);
-        bytes(least)..bytes(most)
+    /// How many bytes it reaches from its first element.
+    pub fn span(&self) -> i128 {
+        let last = |axis: usize| {
+            i128::from(self.strides[axis]).saturating_mul(self.shape[axis] as i128 - 1)
+        };
+        (0..4).map(last).fold(1, i128::saturating_add).saturating_mul(self.element_bytes() as i128)
     }
 }
 

@@ -42,7 +42,7 @@ impl Strided {
     }
 
     fn is_crosswise(self) -> bool {
-        self.line_step.abs() < self.element_step.abs()
+        self.line_step < self.element_step
     }
 
     #[inline(always)]

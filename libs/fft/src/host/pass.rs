@@ -29,7 +29,7 @@ impl Lines {
         let strides = |axis: usize| sides.map(|it| it.byte_strides()[axis]);
         let others = (0..4).filter(|&other| other != axis && source.shape[other] > 1);
         let mut others = Vec::from_iter(others.map(|other| (source.shape[other], strides(other))));
-        others.sort_by_key(|(_, strides)| strides.iter().map(|it| it.abs()).min());
+        others.sort_by_key(|(_, strides)| strides[0].min(strides[1]));
         // Axes that continue each other are one, so that blocks are full.
         others.dedup_by(|outer, inner| {
             let continues = outer.1 == inner.1.map(|stride| stride * inner.0 as i64);
