@@ -15,26 +15,44 @@ pub struct Library {
 }
 
 pub const HIP: Library = Library {
-    // bindgen skips macros that are casts.
+    // bindgen skips macros that are casts. HIP 7 words `hipMemAllocationProp` differently, so
+    // `AllocationProp` takes its place.
     source: "#include <stdbool.h>
+        #include <stddef.h>
         #include <hip/hip_runtime_api.h>
         enum LaunchParam {
             LAUNCH_PARAM_BUFFER_POINTER = (size_t)HIP_LAUNCH_PARAM_BUFFER_POINTER,
             LAUNCH_PARAM_BUFFER_SIZE = (size_t)HIP_LAUNCH_PARAM_BUFFER_SIZE,
             LAUNCH_PARAM_END = (size_t)HIP_LAUNCH_PARAM_END,
-        };",
+        };
+        enum Location { LOCATION_DEVICE = hipMemLocationTypeDevice };
+        struct AllocationProp {
+            hipMemAllocationType type;
+            hipMemAllocationHandleType handles;
+            unsigned location_type;
+            int location_id;
+            void* unused[2];
+        };
+        _Static_assert(sizeof(struct AllocationProp) == sizeof(hipMemAllocationProp)
+            && offsetof(hipMemAllocationProp, requestedHandleType) == 4
+            && offsetof(hipMemAllocationProp, location) == 8);",
     functions: "hipInit|hipRuntimeGetVersion|hipGetErrorName|hipGetLastError\
-        |hipGetDeviceCount|hipGetDevicePropertiesR0600|hip[GS]etDevice|hipDeviceCanAccessPeer\
+        |hipGetDeviceCount|hipGetDevicePropertiesR0600|hip[GS]etDevice|hipDeviceGetAttribute\
+        |hipDevice(CanAccessPeer|EnablePeerAccess)|hipMallocManaged|hipMemAdvise\
+        |hipMem(Address(Reserve|Free)|Create|Release|Map|Unmap|(ExportTo|ImportFrom)ShareableHandle)\
         |hipMemGetInfo|hipMalloc|hipFree|hipHost(Malloc|Free|Register|Unregister|GetDevicePointer)\
         |hipMemcpy(2D)?Async|hipMemsetD(8|16|32)Async\
         |hipStream(CreateWithFlags|CreateWithPriority|Query|Synchronize|WaitEvent)\
         |hipLaunchHostFunc|hipEvent(CreateWithFlags|Destroy|Record|Query|ElapsedTime)\
         |hipModule(LoadData|Unload|GetFunction|LaunchKernel)",
     constants: "hipSuccess|hipError(OutOfMemory|NotReady|NoDevice|InvalidDevice)\
+        |hipErrorPeerAccessAlreadyEnabled|hipDeviceAttributeVirtualMemoryManagementSupported\
+        |hipMemAttachGlobal|hipMemAdviseSet(CoarseGrain|PreferredLocation)\
+        |hipMemAllocationTypePinned|LOCATION_DEVICE|hipMemHandleTypePosixFileDescriptor\
         |hipMemcpyDefault|hipStreamNonBlocking|hipEventDefault\
         |hipHostMalloc(Portable|Mapped|Coherent)|hipHostRegister(Portable|Mapped)|LAUNCH_PARAM_.*",
-    types: &["LaunchParam", "hipDeviceArch_t"],
-    opaque_types: &["hipDeviceArch_t"],
+    types: &["LaunchParam", "hipDeviceArch_t", "AllocationProp", "Location"],
+    opaque_types: &["hipDeviceArch_t", "hipMemAllocationProp"],
 };
 
 pub const ROCBLAS: Library = Library {
@@ -92,7 +110,8 @@ impl Library {
             .allowlist_var(self.constants);
         let builder = self.types.iter().fold(builder, bindgen::Builder::allowlist_type);
         let builder = self.opaque_types.iter().fold(builder, bindgen::Builder::opaque_type);
-        self.without_other_constants(&builder.generate()?.to_string())
+        let text = builder.generate()?.to_string();
+        self.without_other_constants(&text.replace("hipMemAllocationProp", "AllocationProp"))
     }
 
     /// An enum comes with all its values, and each version adds some.

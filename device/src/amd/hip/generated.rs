@@ -4,14 +4,20 @@ use core::ffi;
 
 pub type hipUUID = hipUUID_t;
 pub type hipError_t = ffi::c_uint;
+pub type hipDeviceAttribute_t = ffi::c_uint;
 pub type hipDeviceptr_t = *mut ffi::c_void;
 pub type hipMemcpyKind = ffi::c_uint;
 pub type hipStream_t = *mut ihipStream_t;
 pub type hipModule_t = *mut ihipModule_t;
 pub type hipFunction_t = *mut ihipModuleSymbol_t;
 pub type hipEvent_t = *mut ihipEvent_t;
+pub type hipMemoryAdvise = ffi::c_uint;
+pub type hipMemAllocationType = ffi::c_uint;
+pub type hipMemAllocationHandleType = ffi::c_uint;
 pub type hipHostFn_t = ::std::option::Option<unsafe extern "C" fn(userData: *mut ffi::c_void)>;
+pub type hipMemGenericAllocationHandle_t = *mut ihipMemGenericAllocationHandle;
 pub type LaunchParam = ffi::c_uint;
+pub type Location = ffi::c_uint;
 #[repr(C)]
 #[repr(align(4))]
 #[derive(Copy, Clone)]
@@ -154,6 +160,20 @@ pub struct ihipModuleSymbol_t {
 pub struct ihipEvent_t {
     _unused: [u8; 0],
 }
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct ihipMemGenericAllocationHandle {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct AllocationProp {
+    pub type_: hipMemAllocationType,
+    pub handles: hipMemAllocationHandleType,
+    pub location_type: ffi::c_uint,
+    pub location_id: ffi::c_int,
+    pub unused: [*mut ffi::c_void; 2usize],
+}
 pub struct Api {
     __library: ::libloading::Library,
     pub hipInit: unsafe extern "C" fn(flags: ffi::c_uint) -> hipError_t,
@@ -161,6 +181,11 @@ pub struct Api {
     pub hipSetDevice: unsafe extern "C" fn(deviceId: ffi::c_int) -> hipError_t,
     pub hipGetDevice: unsafe extern "C" fn(deviceId: *mut ffi::c_int) -> hipError_t,
     pub hipGetDeviceCount: unsafe extern "C" fn(count: *mut ffi::c_int) -> hipError_t,
+    pub hipDeviceGetAttribute: unsafe extern "C" fn(
+        pi: *mut ffi::c_int,
+        attr: hipDeviceAttribute_t,
+        deviceId: ffi::c_int,
+    ) -> hipError_t,
     pub hipGetDevicePropertiesR0600:
         unsafe extern "C" fn(prop: *mut hipDeviceProp_tR0600, deviceId: ffi::c_int) -> hipError_t,
     pub hipGetLastError: unsafe extern "C" fn() -> hipError_t,
@@ -191,6 +216,17 @@ pub struct Api {
         ptr: *mut *mut ffi::c_void,
         size: usize,
         flags: ffi::c_uint,
+    ) -> hipError_t,
+    pub hipMallocManaged: unsafe extern "C" fn(
+        dev_ptr: *mut *mut ffi::c_void,
+        size: usize,
+        flags: ffi::c_uint,
+    ) -> hipError_t,
+    pub hipMemAdvise: unsafe extern "C" fn(
+        dev_ptr: *const ffi::c_void,
+        count: usize,
+        advice: hipMemoryAdvise,
+        device: ffi::c_int,
     ) -> hipError_t,
     pub hipHostGetDevicePointer: unsafe extern "C" fn(
         devPtr: *mut *mut ffi::c_void,
@@ -246,6 +282,8 @@ pub struct Api {
         deviceId: ffi::c_int,
         peerDeviceId: ffi::c_int,
     ) -> hipError_t,
+    pub hipDeviceEnablePeerAccess:
+        unsafe extern "C" fn(peerDeviceId: ffi::c_int, flags: ffi::c_uint) -> hipError_t,
     pub hipModuleUnload: unsafe extern "C" fn(module: hipModule_t) -> hipError_t,
     pub hipModuleGetFunction: unsafe extern "C" fn(
         function: *mut hipFunction_t,
@@ -272,12 +310,48 @@ pub struct Api {
         fn_: hipHostFn_t,
         userData: *mut ffi::c_void,
     ) -> hipError_t,
+    pub hipMemAddressFree:
+        unsafe extern "C" fn(devPtr: *mut ffi::c_void, size: usize) -> hipError_t,
+    pub hipMemAddressReserve: unsafe extern "C" fn(
+        ptr: *mut *mut ffi::c_void,
+        size: usize,
+        alignment: usize,
+        addr: *mut ffi::c_void,
+        flags: ffi::c_ulonglong,
+    ) -> hipError_t,
+    pub hipMemCreate: unsafe extern "C" fn(
+        handle: *mut hipMemGenericAllocationHandle_t,
+        size: usize,
+        prop: *const AllocationProp,
+        flags: ffi::c_ulonglong,
+    ) -> hipError_t,
+    pub hipMemExportToShareableHandle: unsafe extern "C" fn(
+        shareableHandle: *mut ffi::c_void,
+        handle: hipMemGenericAllocationHandle_t,
+        handleType: hipMemAllocationHandleType,
+        flags: ffi::c_ulonglong,
+    ) -> hipError_t,
+    pub hipMemImportFromShareableHandle: unsafe extern "C" fn(
+        handle: *mut hipMemGenericAllocationHandle_t,
+        osHandle: *mut ffi::c_void,
+        shHandleType: hipMemAllocationHandleType,
+    ) -> hipError_t,
+    pub hipMemMap: unsafe extern "C" fn(
+        ptr: *mut ffi::c_void,
+        size: usize,
+        offset: usize,
+        handle: hipMemGenericAllocationHandle_t,
+        flags: ffi::c_ulonglong,
+    ) -> hipError_t,
+    pub hipMemRelease: unsafe extern "C" fn(handle: hipMemGenericAllocationHandle_t) -> hipError_t,
+    pub hipMemUnmap: unsafe extern "C" fn(ptr: *mut ffi::c_void, size: usize) -> hipError_t,
 }
 pub const hipStreamNonBlocking: u32 = 1;
 pub const hipEventDefault: u32 = 0;
 pub const hipHostMallocPortable: u32 = 1;
 pub const hipHostMallocMapped: u32 = 2;
 pub const hipHostMallocCoherent: u32 = 1073741824;
+pub const hipMemAttachGlobal: u32 = 1;
 pub const hipHostRegisterPortable: u32 = 1;
 pub const hipHostRegisterMapped: u32 = 2;
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
@@ -534,10 +608,32 @@ pub const hipErrorOutOfMemory: hipError_t = 2;
 pub const hipErrorNoDevice: hipError_t = 100;
 pub const hipErrorInvalidDevice: hipError_t = 101;
 pub const hipErrorNotReady: hipError_t = 600;
+pub const hipErrorPeerAccessAlreadyEnabled: hipError_t = 704;
+pub const hipDeviceAttributeVirtualMemoryManagementSupported: hipDeviceAttribute_t = 89;
 pub const hipMemcpyDefault: hipMemcpyKind = 4;
+pub const hipMemAdviseSetPreferredLocation: hipMemoryAdvise = 3;
+pub const hipMemAdviseSetCoarseGrain: hipMemoryAdvise = 100;
+pub const hipMemAllocationTypePinned: hipMemAllocationType = 1;
+pub const hipMemHandleTypePosixFileDescriptor: hipMemAllocationHandleType = 1;
 pub const LAUNCH_PARAM_BUFFER_POINTER: LaunchParam = 1;
 pub const LAUNCH_PARAM_BUFFER_SIZE: LaunchParam = 2;
 pub const LAUNCH_PARAM_END: LaunchParam = 3;
+pub const LOCATION_DEVICE: Location = 1;
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of AllocationProp"][::std::mem::size_of::<AllocationProp>() - 32usize];
+    ["Alignment of AllocationProp"][::std::mem::align_of::<AllocationProp>() - 8usize];
+    ["Offset of field: AllocationProp::type_"]
+        [::std::mem::offset_of!(AllocationProp, type_) - 0usize];
+    ["Offset of field: AllocationProp::handles"]
+        [::std::mem::offset_of!(AllocationProp, handles) - 4usize];
+    ["Offset of field: AllocationProp::location_type"]
+        [::std::mem::offset_of!(AllocationProp, location_type) - 8usize];
+    ["Offset of field: AllocationProp::location_id"]
+        [::std::mem::offset_of!(AllocationProp, location_id) - 12usize];
+    ["Offset of field: AllocationProp::unused"]
+        [::std::mem::offset_of!(AllocationProp, unused) - 16usize];
+};
 impl Api {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
     where
@@ -557,6 +653,8 @@ impl Api {
         let hipSetDevice = unsafe { __library.get(b"hipSetDevice\0") }.map(|sym| *sym)?;
         let hipGetDevice = unsafe { __library.get(b"hipGetDevice\0") }.map(|sym| *sym)?;
         let hipGetDeviceCount = unsafe { __library.get(b"hipGetDeviceCount\0") }.map(|sym| *sym)?;
+        let hipDeviceGetAttribute =
+            unsafe { __library.get(b"hipDeviceGetAttribute\0") }.map(|sym| *sym)?;
         let hipGetDevicePropertiesR0600 =
             unsafe { __library.get(b"hipGetDevicePropertiesR0600\0") }.map(|sym| *sym)?;
         let hipGetLastError = unsafe { __library.get(b"hipGetLastError\0") }.map(|sym| *sym)?;
@@ -579,6 +677,8 @@ impl Api {
         let hipEventQuery = unsafe { __library.get(b"hipEventQuery\0") }.map(|sym| *sym)?;
         let hipMalloc = unsafe { __library.get(b"hipMalloc\0") }.map(|sym| *sym)?;
         let hipHostMalloc = unsafe { __library.get(b"hipHostMalloc\0") }.map(|sym| *sym)?;
+        let hipMallocManaged = unsafe { __library.get(b"hipMallocManaged\0") }.map(|sym| *sym)?;
+        let hipMemAdvise = unsafe { __library.get(b"hipMemAdvise\0") }.map(|sym| *sym)?;
         let hipHostGetDevicePointer =
             unsafe { __library.get(b"hipHostGetDevicePointer\0") }.map(|sym| *sym)?;
         let hipHostRegister = unsafe { __library.get(b"hipHostRegister\0") }.map(|sym| *sym)?;
@@ -593,6 +693,8 @@ impl Api {
         let hipMemcpy2DAsync = unsafe { __library.get(b"hipMemcpy2DAsync\0") }.map(|sym| *sym)?;
         let hipDeviceCanAccessPeer =
             unsafe { __library.get(b"hipDeviceCanAccessPeer\0") }.map(|sym| *sym)?;
+        let hipDeviceEnablePeerAccess =
+            unsafe { __library.get(b"hipDeviceEnablePeerAccess\0") }.map(|sym| *sym)?;
         let hipModuleUnload = unsafe { __library.get(b"hipModuleUnload\0") }.map(|sym| *sym)?;
         let hipModuleGetFunction =
             unsafe { __library.get(b"hipModuleGetFunction\0") }.map(|sym| *sym)?;
@@ -600,6 +702,17 @@ impl Api {
         let hipModuleLaunchKernel =
             unsafe { __library.get(b"hipModuleLaunchKernel\0") }.map(|sym| *sym)?;
         let hipLaunchHostFunc = unsafe { __library.get(b"hipLaunchHostFunc\0") }.map(|sym| *sym)?;
+        let hipMemAddressFree = unsafe { __library.get(b"hipMemAddressFree\0") }.map(|sym| *sym)?;
+        let hipMemAddressReserve =
+            unsafe { __library.get(b"hipMemAddressReserve\0") }.map(|sym| *sym)?;
+        let hipMemCreate = unsafe { __library.get(b"hipMemCreate\0") }.map(|sym| *sym)?;
+        let hipMemExportToShareableHandle =
+            unsafe { __library.get(b"hipMemExportToShareableHandle\0") }.map(|sym| *sym)?;
+        let hipMemImportFromShareableHandle =
+            unsafe { __library.get(b"hipMemImportFromShareableHandle\0") }.map(|sym| *sym)?;
+        let hipMemMap = unsafe { __library.get(b"hipMemMap\0") }.map(|sym| *sym)?;
+        let hipMemRelease = unsafe { __library.get(b"hipMemRelease\0") }.map(|sym| *sym)?;
+        let hipMemUnmap = unsafe { __library.get(b"hipMemUnmap\0") }.map(|sym| *sym)?;
         Ok(Api {
             __library,
             hipInit,
@@ -607,6 +720,7 @@ impl Api {
             hipSetDevice,
             hipGetDevice,
             hipGetDeviceCount,
+            hipDeviceGetAttribute,
             hipGetDevicePropertiesR0600,
             hipGetLastError,
             hipGetErrorName,
@@ -622,6 +736,8 @@ impl Api {
             hipEventQuery,
             hipMalloc,
             hipHostMalloc,
+            hipMallocManaged,
+            hipMemAdvise,
             hipHostGetDevicePointer,
             hipHostRegister,
             hipHostUnregister,
@@ -634,11 +750,20 @@ impl Api {
             hipMemGetInfo,
             hipMemcpy2DAsync,
             hipDeviceCanAccessPeer,
+            hipDeviceEnablePeerAccess,
             hipModuleUnload,
             hipModuleGetFunction,
             hipModuleLoadData,
             hipModuleLaunchKernel,
             hipLaunchHostFunc,
+            hipMemAddressFree,
+            hipMemAddressReserve,
+            hipMemCreate,
+            hipMemExportToShareableHandle,
+            hipMemImportFromShareableHandle,
+            hipMemMap,
+            hipMemRelease,
+            hipMemUnmap,
         })
     }
     pub unsafe fn hipInit(&self, flags: ffi::c_uint) -> hipError_t {
@@ -655,6 +780,14 @@ impl Api {
     }
     pub unsafe fn hipGetDeviceCount(&self, count: *mut ffi::c_int) -> hipError_t {
         unsafe { (self.hipGetDeviceCount)(count) }
+    }
+    pub unsafe fn hipDeviceGetAttribute(
+        &self,
+        pi: *mut ffi::c_int,
+        attr: hipDeviceAttribute_t,
+        deviceId: ffi::c_int,
+    ) -> hipError_t {
+        unsafe { (self.hipDeviceGetAttribute)(pi, attr, deviceId) }
     }
     pub unsafe fn hipGetDevicePropertiesR0600(
         &self,
@@ -732,6 +865,23 @@ impl Api {
         flags: ffi::c_uint,
     ) -> hipError_t {
         unsafe { (self.hipHostMalloc)(ptr, size, flags) }
+    }
+    pub unsafe fn hipMallocManaged(
+        &self,
+        dev_ptr: *mut *mut ffi::c_void,
+        size: usize,
+        flags: ffi::c_uint,
+    ) -> hipError_t {
+        unsafe { (self.hipMallocManaged)(dev_ptr, size, flags) }
+    }
+    pub unsafe fn hipMemAdvise(
+        &self,
+        dev_ptr: *const ffi::c_void,
+        count: usize,
+        advice: hipMemoryAdvise,
+        device: ffi::c_int,
+    ) -> hipError_t {
+        unsafe { (self.hipMemAdvise)(dev_ptr, count, advice, device) }
     }
     pub unsafe fn hipHostGetDevicePointer(
         &self,
@@ -819,6 +969,13 @@ impl Api {
     ) -> hipError_t {
         unsafe { (self.hipDeviceCanAccessPeer)(canAccessPeer, deviceId, peerDeviceId) }
     }
+    pub unsafe fn hipDeviceEnablePeerAccess(
+        &self,
+        peerDeviceId: ffi::c_int,
+        flags: ffi::c_uint,
+    ) -> hipError_t {
+        unsafe { (self.hipDeviceEnablePeerAccess)(peerDeviceId, flags) }
+    }
     pub unsafe fn hipModuleUnload(&self, module: hipModule_t) -> hipError_t {
         unsafe { (self.hipModuleUnload)(module) }
     }
@@ -874,5 +1031,60 @@ impl Api {
         userData: *mut ffi::c_void,
     ) -> hipError_t {
         unsafe { (self.hipLaunchHostFunc)(stream, fn_, userData) }
+    }
+    pub unsafe fn hipMemAddressFree(&self, devPtr: *mut ffi::c_void, size: usize) -> hipError_t {
+        unsafe { (self.hipMemAddressFree)(devPtr, size) }
+    }
+    pub unsafe fn hipMemAddressReserve(
+        &self,
+        ptr: *mut *mut ffi::c_void,
+        size: usize,
+        alignment: usize,
+        addr: *mut ffi::c_void,
+        flags: ffi::c_ulonglong,
+    ) -> hipError_t {
+        unsafe { (self.hipMemAddressReserve)(ptr, size, alignment, addr, flags) }
+    }
+    pub unsafe fn hipMemCreate(
+        &self,
+        handle: *mut hipMemGenericAllocationHandle_t,
+        size: usize,
+        prop: *const AllocationProp,
+        flags: ffi::c_ulonglong,
+    ) -> hipError_t {
+        unsafe { (self.hipMemCreate)(handle, size, prop, flags) }
+    }
+    pub unsafe fn hipMemExportToShareableHandle(
+        &self,
+        shareableHandle: *mut ffi::c_void,
+        handle: hipMemGenericAllocationHandle_t,
+        handleType: hipMemAllocationHandleType,
+        flags: ffi::c_ulonglong,
+    ) -> hipError_t {
+        unsafe { (self.hipMemExportToShareableHandle)(shareableHandle, handle, handleType, flags) }
+    }
+    pub unsafe fn hipMemImportFromShareableHandle(
+        &self,
+        handle: *mut hipMemGenericAllocationHandle_t,
+        osHandle: *mut ffi::c_void,
+        shHandleType: hipMemAllocationHandleType,
+    ) -> hipError_t {
+        unsafe { (self.hipMemImportFromShareableHandle)(handle, osHandle, shHandleType) }
+    }
+    pub unsafe fn hipMemMap(
+        &self,
+        ptr: *mut ffi::c_void,
+        size: usize,
+        offset: usize,
+        handle: hipMemGenericAllocationHandle_t,
+        flags: ffi::c_ulonglong,
+    ) -> hipError_t {
+        unsafe { (self.hipMemMap)(ptr, size, offset, handle, flags) }
+    }
+    pub unsafe fn hipMemRelease(&self, handle: hipMemGenericAllocationHandle_t) -> hipError_t {
+        unsafe { (self.hipMemRelease)(handle) }
+    }
+    pub unsafe fn hipMemUnmap(&self, ptr: *mut ffi::c_void, size: usize) -> hipError_t {
+        unsafe { (self.hipMemUnmap)(ptr, size) }
     }
 }
