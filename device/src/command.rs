@@ -1,6 +1,6 @@
 //! What a queue can be asked to do. Commands can be cloned, so that a list of them can be replayed.
 
-use crate::{Code, Event, Outside};
+use crate::{Code, Device, Event, Outside};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ pub enum Command {
     Launch(Arc<Launch>),
     Transfer(Transfer),
     Fill(Fill),
+    Prefetch(Prefetch),
     Outside(Arc<Outside>),
     /// Holds back later commands until the event, which may be another device's, has happened.
     Wait(Arc<dyn Event>),
@@ -85,4 +86,13 @@ pub struct Fill {
     pub pattern: [u8; 4],
     /// As [`Transfer::extent`].
     pub extent: [usize; 3],
+}
+
+/// Moves some bytes of one [`crate::MemoryKind::Managed`] allocation, as far as they can move.
+#[derive(Clone, Copy)]
+pub struct Prefetch {
+    pub address: u64,
+    pub bytes: usize,
+    /// `None` for the host.
+    pub to: Option<&'static dyn Device>,
 }

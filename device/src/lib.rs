@@ -19,7 +19,7 @@ mod properties;
 
 pub use anywarp_interop::{Native, Outside};
 pub use back_end::{Notify, Unavailable};
-pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Transfer};
+pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Prefetch, Transfer};
 pub use descriptor::Descriptor;
 pub use fault::Fault;
 pub use gpu::halt::watch_for_exit;
@@ -63,6 +63,17 @@ pub enum MemoryKind {
     Device,
     /// The host and the device both reach it, at one address.
     Host,
+    /// As `Host`, but the device may move it to where it is used.
+    Managed,
+}
+
+/// What is known of some [`MemoryKind::Managed`] memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Advice {
+    /// Whether kernels should use it where the host has it.
+    PreferHost(bool),
+    /// A queue or the host polls it while the other writes it.
+    Polled,
 }
 
 pub trait Device: Send + Sync {
@@ -86,6 +97,26 @@ pub trait Device: Send + Sync {
 
     /// `None` if the device cannot map memory at addresses of the caller's choice.
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        None
+    }
+
+    /// The bytes lie in one allocation.
+    fn advise(&self, _address: u64, _bytes: usize, _: Advice) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether its kernels can use another device's memory, after [`Self::connect`].
+    fn reaches(&self, _: &dyn Device) -> bool {
+        false
+    }
+
+    /// Opens to its kernels, for good, all that a device within reach allocates, but for mappings.
+    fn connect(&self, _: &dyn Device) -> Result<()> {
+        Err(Error::Unsupported("peer access".into()))
+    }
+
+    /// How one GPU knows another.
+    fn as_gpu(&self) -> Option<&'static dyn gpu::Gpu> {
         None
     }
 
@@ -116,6 +147,23 @@ pub trait Code: Any + Send + Sync {
     fn variant_needed(&self, _: &Header) -> Option<Variant> {
         None
     }
+
+    /// For the blocks that it was compiled for, which have so many threads. `None` if the device
+    /// cannot tell.
+    fn footprint(&self, _threads: u32, _dynamic_shared_bytes: u32) -> Option<Footprint> {
+        None
+    }
+}
+
+/// What a kernel's machine code takes of a multiprocessor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Footprint {
+    /// Of 32 bits, for each thread.
+    pub registers: u32,
+    /// Each thread's local memory, with its spills.
+    pub local_bytes: u32,
+    /// How many blocks are certain to be resident together.
+    pub blocks: u32,
 }
 
 /// Runs commands in order, apart from the host and from other queues.

@@ -1,6 +1,6 @@
 //! Memory whose addresses and pages are obtained apart, and joined at will.
 
-use crate::{Memory, Result};
+use crate::{Device, Memory, Result};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -44,6 +44,7 @@ pub trait Pages: Send + Sync {
 
 /// Dropping one leaves its addresses reserved.
 pub trait Mapping: Memory {
-    /// Commands that need more access have run.
-    fn protect(&self, access: Access) -> Result<()>;
+    /// Sets the access of the pages' own device, or of one that reaches it. Commands that need
+    /// more have run.
+    fn protect(&self, device: &dyn Device, access: Access) -> Result<()>;
 }

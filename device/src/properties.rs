@@ -20,7 +20,7 @@ pub struct Properties {
     pub shared_bytes: u32,
     pub clock_khz: u32,
     pub cache_bytes: u32,
-    /// Whether the host may touch [`crate::MemoryKind::Host`] memory while kernels run.
+    /// Whether the host may touch [`crate::MemoryKind::Managed`] memory while kernels run.
     pub coherent: bool,
     /// Whether [`crate::Device::map`] works.
     pub registers_memory: bool,

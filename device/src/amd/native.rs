@@ -43,17 +43,11 @@ impl gpu::Gpu for Gpu {
         free as u64
     }
 
-    fn works_abroad(&self) -> bool {
-        true
-    }
-
-    fn is_peer_of(&self, other: &dyn gpu::Gpu) -> bool {
-        let other = own::<Self>(other);
-        [(self.index, other.index), (other.index, self.index)].into_iter().all(|(from, to)| {
-            let mut can = 0;
-            // SAFETY: the call writes one number.
-            unsafe { hip!(self, hipDeviceCanAccessPeer(&mut can, from, to)) }.is_ok() && can != 0
-        })
+    fn reaches(&self, other: &dyn gpu::Gpu) -> bool {
+        let (mut can, other) = (0, own::<Self>(other).index);
+        // SAFETY: the call writes one number.
+        unsafe { hip!(self, hipDeviceCanAccessPeer(&mut can, self.index, other)) }.is_ok()
+            && can != 0
     }
 
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<u64> {
@@ -63,7 +57,9 @@ impl gpu::Gpu for Gpu {
         unsafe {
             match kind {
                 MemoryKind::Device => hip!(self, hipMalloc(&mut start, bytes)),
-                MemoryKind::Host => hip!(self, hipHostMalloc(&mut start, bytes, flags)),
+                MemoryKind::Host | MemoryKind::Managed => {
+                    hip!(self, hipHostMalloc(&mut start, bytes, flags))
+                }
             }
         }?;
         Ok(start as u64)
@@ -88,7 +84,7 @@ impl gpu::Gpu for Gpu {
         unsafe {
             match origin {
                 Origin::Allocated(MemoryKind::Device) => hip!(self, hipFree(start)),
-                Origin::Allocated(MemoryKind::Host) => hip!(self, hipHostFree(start)),
+                Origin::Allocated(_) => hip!(self, hipHostFree(start)),
                 Origin::Registered => hip!(self, hipHostUnregister(start)),
             }
         }
@@ -164,9 +160,8 @@ impl NativeStream for Stream {
     unsafe fn copy(&self, rows: Rows, route: Route) -> Result<()> {
         let Rows { to_pitch, from_pitch, width, count, .. } = rows;
         let (gpu, stream, kind) = (self.gpu, self.handle.0, hipMemcpyDefault);
-        // HIP only hands linear copies to the GPU that has the memory.
-        let by_row =
-            count == 1 || route.abroad().is_some() || to_pitch.max(from_pitch) >= MAX_PITCH;
+        // HIP has only linear copies between GPUs.
+        let by_row = count == 1 || route == Route::Peer || to_pitch.max(from_pitch) >= MAX_PITCH;
         // SAFETY: the caller vouches for both sides.
         unsafe {
             if by_row {

@@ -2,7 +2,7 @@
 
 use super::budget::{Budget, Charge, Place};
 use super::memory::HUGE_PAGE;
-use crate::{Access, Descriptor, Error, Mapping, Memory, Pages, Result, VirtualMemory};
+use crate::{Access, Descriptor, Device, Error, Mapping, Memory, Pages, Result, VirtualMemory};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -156,7 +156,7 @@ impl Memory for View {
 }
 
 impl Mapping for View {
-    fn protect(&self, access: Access) -> Result<()> {
+    fn protect(&self, _: &dyn Device, access: Access) -> Result<()> {
         let protection = match access {
             Access::None => libc::PROT_NONE,
             Access::Read => libc::PROT_READ,

@@ -128,6 +128,7 @@ impl Shared {
                 }
                 Command::Transfer(command) => transfer::copy(&command, &machine.pool),
                 Command::Fill(command) => transfer::fill(&command, &machine.pool),
+                Command::Prefetch(_) => {}
                 Command::Outside(work) => {
                     let (stream, pool) = (std::ptr::from_ref(self).addr(), &machine.pool);
                     let spread = |items, share: Share| pool.spread(items, share);

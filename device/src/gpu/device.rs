@@ -2,9 +2,11 @@
 
 use super::driver::GpuDriver;
 use super::memory::Allocation;
+use super::native::Gpu;
 use super::queue::{GpuQueue, Orphans};
 use super::state::GpuState;
-use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Native, Properties, Queue, Result};
+use crate::{Advice, Code, Device, Error, Memory, MemoryKind, Monitor, Native, Properties};
+use crate::{Queue, Result, VirtualMemory};
 use anywarp_contract::CompiledKernel;
 use std::sync::Arc;
 
@@ -43,6 +45,30 @@ impl Device for GpuDevice {
 
     fn map(&self, host_address: u64, bytes: usize) -> Result<Box<dyn Memory>> {
         Ok(Box::new(Allocation::register(self.state.driver, host_address, bytes)?))
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        self.state.driver.virtual_memory()
+    }
+
+    fn advise(&self, address: u64, bytes: usize, advice: Advice) -> Result<()> {
+        self.state.driver.advise(address, bytes, advice)
+    }
+
+    fn reaches(&self, other: &dyn Device) -> bool {
+        let gpu: &dyn Gpu = self.state.driver;
+        other.as_gpu().is_some_and(|other| other != gpu && gpu.reaches(other))
+    }
+
+    fn connect(&self, other: &dyn Device) -> Result<()> {
+        match other.as_gpu().filter(|_| self.reaches(other)) {
+            Some(other) => self.state.driver.connect(other),
+            None => Err(Error::Unsupported("access to that GPU's memory".into())),
+        }
+    }
+
+    fn as_gpu(&self) -> Option<&'static dyn Gpu> {
+        Some(self.state.driver)
     }
 
     fn load(&self, kernel: &CompiledKernel) -> Result<Arc<dyn Code>> {

@@ -2,7 +2,7 @@
 
 use super::native::Gpu;
 use super::stream::Stream;
-use crate::{Code, Launch, Monitor, Native, Result};
+use crate::{Code, Launch, Monitor, Native, Result, VirtualMemory};
 use anywarp_contract::CompiledKernel;
 use std::any::Any;
 use std::sync::Arc;
@@ -28,6 +28,11 @@ pub trait GpuDriver: Gpu {
 
     /// See [`crate::Device::launches_cooperatively`].
     fn launches_cooperatively(&self) -> bool;
+
+    /// See [`crate::Device::virtual_memory`]. Each mapping holds a [`super::memory::Listing`].
+    fn virtual_memory(&'static self) -> Option<&'static dyn VirtualMemory> {
+        None
+    }
 
     /// See [`crate::Device::native`].
     fn native(&self) -> Native;

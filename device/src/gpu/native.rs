@@ -1,6 +1,6 @@
 //! What a vendor's interface supplies. GPUs and their streams are never freed.
 
-use crate::{Error, MemoryKind, Monitor, Outside, Properties, Result};
+use crate::{Advice, Error, MemoryKind, Monitor, Outside, Properties, Result};
 use std::any::Any;
 use std::fmt::Arguments;
 use std::sync::Arc;
@@ -29,13 +29,23 @@ pub trait Gpu: Any + Sync {
 
     fn free_bytes(&self) -> u64;
 
-    /// Whether its streams take copies and fills of memory that is another GPU's.
-    fn works_abroad(&self) -> bool;
+    /// See [`crate::Device::reaches`]. Two GPUs that reach each other copy by [`Route::Peer`],
+    /// whether or not they are connected.
+    fn reaches(&self, other: &dyn Gpu) -> bool;
 
-    /// Whether each reaches the other's memory.
-    fn is_peer_of(&self, other: &dyn Gpu) -> bool;
+    /// See [`crate::Device::connect`]. It may be called again. By default there is nothing to do.
+    fn connect(&self, _: &dyn Gpu) -> Result<()> {
+        Ok(())
+    }
 
+    /// Managed memory is the vendor's to move to the GPU before kernels and outside work use it.
+    /// Copies take it for pinned memory.
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<u64>;
+
+    /// See [`crate::Device::advise`].
+    fn advise(&self, _address: u64, _bytes: usize, _: Advice) -> Result<()> {
+        Ok(())
+    }
 
     /// Gives the address at which the GPU sees the host's memory.
     fn register(&self, start: u64, bytes: usize) -> Result<u64>;
@@ -87,9 +97,12 @@ impl Error {
 pub enum Route {
     /// Both sides are in this GPU's memory or pinned.
     Local,
-    /// One side is in another GPU's memory, and none is pageable.
+    /// Between this GPU and another, which reach each other.
+    Peer,
+    /// For the other GPU to do, in whose memory one side is. None is pageable.
     Abroad(&'static dyn Gpu),
-    /// Between GPUs that cannot reach each other, for which the driver would make the host wait.
+    /// Through a pinned buffer, as between GPUs that cannot reach each other, for which the driver
+    /// would make the host wait.
     Relayed { to: &'static dyn Gpu, from: &'static dyn Gpu },
     /// One side is pageable, and the other is this GPU's.
     Pageable,
@@ -104,10 +117,10 @@ pub enum Route {
 impl Route {
     /// Whether the host must wait for the transfer, and for the commands before it.
     pub fn waits(self) -> bool {
-        !matches!(self, Self::Local | Self::Abroad(_) | Self::Relayed { .. })
+        !matches!(self, Self::Local | Self::Peer | Self::Abroad(_) | Self::Relayed { .. })
     }
 
-    /// The other GPU, if the transfer is one that it could do alone.
+    /// The other GPU, if the transfer is for it to do.
     pub fn abroad(self) -> Option<&'static dyn Gpu> {
         match self {
             Self::Abroad(owner) | Self::PageableAbroad(owner) => Some(owner),
@@ -160,6 +173,14 @@ pub trait NativeStream: Any + Sync {
     /// # Safety
     /// The memory stays valid until the stream has run the fill.
     unsafe fn fill(&self, start: u64, element: &[u8], count: usize) -> Result<()>;
+
+    /// Moves managed memory to the stream's GPU or to the host, if it can move.
+    ///
+    /// # Safety
+    /// The memory stays valid until the stream has passed this.
+    unsafe fn prefetch(&self, _address: u64, _bytes: usize, _to_host: bool) -> Result<()> {
+        Ok(())
+    }
 
     /// The caller holds `work` until the stream has passed it.
     fn run_outside(&'static self, work: &Arc<Outside>, monitor: &Arc<Monitor>) -> Result<()>;

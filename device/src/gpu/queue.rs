@@ -74,12 +74,16 @@ impl Queue for GpuQueue {
             // SAFETY: both sides are valid until this call returns, by when the transfer has run.
             return unsafe { self.submit(Command::Transfer(transfer)) }.and(self.finish());
         }
+        if let Some(pieces) = transfer::cut_at_seams(transfer) {
+            // SAFETY: the caller vouches for both sides.
+            return pieces.into_iter().try_for_each(|piece| unsafe { self.transfer_now(piece) });
+        }
         self.finish()?;
         self.monitor.channels.collect(&self.monitor);
         if self.monitor.is_cancelled() {
             return Ok(());
         }
-        if let Some(owner) = route.abroad().filter(|_| !self.gpu.works_abroad()) {
+        if let Some(owner) = route.abroad() {
             let queue = Self::new(GpuState::of(owner), self.orphans, self.monitor.clone());
             // SAFETY: the caller vouches for both sides.
             return unsafe { queue.transfer_now(transfer) };

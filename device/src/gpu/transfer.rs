@@ -5,24 +5,36 @@ use super::native::{Gpu, NativeStream, Route, Rows};
 use super::pieces;
 use crate::{Fill, Place, Result, Transfer};
 
-pub fn home(place: Place, [width, rows, slices]: [usize; 3]) -> Home {
-    let span = (place.row(rows * slices - 1, rows) - place.address) as usize + width;
-    memory::home(place.address, span)
+/// The bytes from the start of a box to its end.
+fn span(place: Place, [width, rows, slices]: [usize; 3]) -> usize {
+    (place.row(rows * slices - 1, rows) - place.address) as usize + width
+}
+
+pub fn home(place: Place, extent: [usize; 3]) -> Home {
+    memory::home(place.address, span(place, extent))
 }
 
 impl Route {
     pub fn of(gpu: &'static dyn Gpu, transfer: &Transfer) -> Self {
         let sides = [transfer.to, transfer.from].map(|place| home(place, transfer.extent));
         let abroad = sides.iter().find_map(|side| side.other_than(gpu));
+        let is_closed = || memory::is_closed_between([transfer.to.address, transfer.from.address]);
         if let [Home::Gpu(to), Home::Gpu(from)] = sides
             && to != from
-            && !([to, from].contains(&gpu) && to.is_peer_of(from))
         {
-            return Self::Relayed { to, from };
+            return match to.reaches(from) && from.reaches(to) && !is_closed() {
+                true if [to, from].contains(&gpu) => Self::Peer,
+                true => Self::Abroad(from),
+                false => Self::Relayed { to, from },
+            };
         }
         let mixed = sides.contains(&Home::Mixed);
         if !mixed && !sides.contains(&Home::Pageable) {
-            return abroad.map_or(Self::Local, Self::Abroad);
+            return match abroad {
+                Some(owner) => Self::Abroad(owner),
+                None if is_closed() => Self::Relayed { to: gpu, from: gpu },
+                None => Self::Local,
+            };
         }
         match sides.iter().any(|side| matches!(side, Home::Gpu(_))) {
             false => Self::Host,
@@ -37,16 +49,53 @@ pub fn packed(address: u64, [width, rows, _]: [usize; 3]) -> Place {
     Place { address, row_pitch: width, slice_pitch: width * rows, on_host: true }
 }
 
+/// The part of a transfer that starts at a byte, a row and a slice.
+fn part(
+    Transfer { to, from, .. }: Transfer,
+    [x, y, z]: [usize; 3],
+    extent: [usize; 3],
+) -> Transfer {
+    let at = |place: Place| {
+        let offset = x + y * place.row_pitch + z * place.slice_pitch;
+        Place { address: place.address + offset as u64, ..place }
+    };
+    Transfer { to: at(to), from: at(from), extent }
+}
+
 /// The pieces of a transfer, none larger than `bytes`.
-pub fn split(transfer: Transfer, bytes: usize) -> impl Iterator<Item = Transfer> {
-    let Transfer { to, from, extent } = transfer;
-    pieces::of(extent, pieces::largest(extent, bytes, bytes)).map(move |([x, y, z], extent)| {
-        let at = |place: Place| {
-            let offset = x + y * place.row_pitch + z * place.slice_pitch;
-            Place { address: place.address + offset as u64, ..place }
-        };
-        Transfer { to: at(to), from: at(from), extent }
-    })
+pub fn split(whole: Transfer, bytes: usize) -> impl Iterator<Item = Transfer> {
+    let boxes = pieces::of(whole.extent, pieces::largest(whole.extent, bytes, bytes));
+    boxes.map(move |(first, extent)| part(whole, first, extent))
+}
+
+/// The pieces of a transfer that runs across adjacent mappings, which a driver takes for separate
+/// allocations. `None` if it does not.
+pub fn cut_at_seams(whole: Transfer) -> Option<Vec<Transfer>> {
+    cut(whole, memory::bytes_to_seam)
+}
+
+fn cut(whole: Transfer, to_seam: impl Fn(u64) -> Option<usize>) -> Option<Vec<Transfer>> {
+    // The slices, or else rows, or else bytes before a seam, and the rest.
+    let halves = |it: Transfer| {
+        let (place, room) = [it.to, it.from].into_iter().find_map(|place| {
+            Some((place, to_seam(place.address).filter(|&room| room < span(place, it.extent))?))
+        })?;
+        let axis = it.extent.iter().rposition(|&size| size > 1)?;
+        let (mut head, mut start, mut tail) = (it.extent, [0; 3], it.extent);
+        head[axis] = 1;
+        let pitch = [1, place.row_pitch, place.slice_pitch][axis];
+        head[axis] += room.saturating_sub(span(place, head)) / pitch;
+        (start[axis], tail[axis]) = (head[axis], tail[axis] - head[axis]);
+        Some([part(it, start, tail), part(it, [0; 3], head)])
+    };
+    let (mut pending, mut pieces) = (halves(whole)?.to_vec(), Vec::new());
+    while let Some(next) = pending.pop() {
+        match halves(next) {
+            Some(both) => pending.extend(both),
+            None => pieces.push(next),
+        }
+    }
+    Some(pieces)
 }
 
 /// Does the host's part of a transfer, and has `on_gpu` do the rest and wait for it.
@@ -144,6 +193,25 @@ pub unsafe fn fill(gpu: &'static dyn Gpu, stream: &dyn NativeStream, fill: &Fill
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cutting_keeps_every_byte_once_and_crosses_no_seam() {
+        const MAPPING: u64 = 16;
+        let to_seam = |address| Some((MAPPING - address % MAPPING) as usize);
+        let to = Place { address: 13, row_pitch: 7, slice_pitch: 30, on_host: false };
+        let from = Place { address: 1001, row_pitch: 5, slice_pitch: 20, on_host: false };
+        let pairs = |Transfer { to, from, extent: [width, rows, slices] }| {
+            let starts =
+                (0..rows * slices).map(move |row| (to.row(row, rows), from.row(row, rows)));
+            starts.flat_map(move |(to, from)| (0..width as u64).map(move |x| (to + x, from + x)))
+        };
+        for extent in [[5, 4, 3], [40, 1, 1], [1, 4, 1], [2, 1, 3]] {
+            let whole = Transfer { to, from, extent };
+            let pieces = cut(whole, to_seam).unwrap();
+            assert!(pieces.iter().flat_map(|it| pairs(*it)).eq(pairs(whole)));
+            assert!(pieces.iter().all(|it| cut(*it, to_seam).is_none()));
+        }
+    }
 
     #[test]
     fn merging_keeps_the_same_bytes() {

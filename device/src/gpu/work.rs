@@ -8,7 +8,8 @@ use super::state::GpuState;
 use super::stream::Stream;
 use super::transfer;
 use crate::overlap;
-use crate::{Code, Command, Event, Launch, Memory, MemoryKind, Monitor, Result, Transfer};
+use crate::{Code, Command, Event, Fill, Launch, Memory, MemoryKind, Monitor, Prefetch};
+use crate::{Result, Transfer};
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -112,7 +113,6 @@ impl Work {
         if self.open.len() >= BATCH {
             self.mark()?;
         }
-        let gpu = self.gpu;
         match command {
             Command::Call(function) => self.call(function),
             Command::Wait(event) => match (&*event as &dyn Any).downcast_ref::<Mark>() {
@@ -137,17 +137,15 @@ impl Work {
             Command::Launch(command) => unsafe { self.launch(&command) },
             // SAFETY: the caller vouches for both sides.
             Command::Transfer(command) => unsafe { self.transfer(command) },
-            Command::Fill(fill) => {
-                let owner = transfer::home(fill.to, fill.extent).other_than(gpu);
-                // SAFETY: the caller vouches for the box.
-                unsafe {
-                    let Some(owner) = owner.filter(|_| !gpu.works_abroad()) else {
-                        return transfer::fill(gpu, self.next()?.native, &fill);
-                    };
-                    self.run_on(owner, Command::Fill(fill))?;
+            // SAFETY: the caller vouches for the box.
+            Command::Fill(command) => unsafe { self.fill(command) },
+            // SAFETY: the caller vouches for the memory.
+            Command::Prefetch(Prefetch { address, bytes, to }) => unsafe {
+                match to.and_then(|it| it.as_gpu()).filter(|&target| target != self.gpu) {
+                    Some(target) => self.run_on(target, command),
+                    None => self.next()?.native.prefetch(address, bytes, to.is_none()),
                 }
-                self.mark().map(|end| memory::keep_until(fill.to.address, end))
-            }
+            },
             Command::Outside(work) => {
                 let outcome = self.next()?.native.run_outside(&work, &self.monitor);
                 self.open.push(Box::new(work));
@@ -175,9 +173,33 @@ impl Work {
     }
 
     /// # Safety
+    /// The box stays valid until the fill has run.
+    unsafe fn fill(&mut self, whole: Fill) -> Result<()> {
+        let (gpu, Fill { to, extent, .. }) = (self.gpu, whole);
+        // SAFETY: the caller vouches for the box. A seam cuts no element of the pattern.
+        unsafe {
+            if let Some(pieces) = transfer::cut_at_seams(Transfer { to, from: to, extent }) {
+                let mut fills =
+                    pieces.iter().map(|it| Fill { to: it.to, extent: it.extent, ..whole });
+                return fills.try_for_each(|piece| self.fill(piece));
+            }
+            let Some(owner) = transfer::home(to, extent).other_than(gpu) else {
+                return transfer::fill(gpu, self.next()?.native, &whole);
+            };
+            self.run_on(owner, Command::Fill(whole))?;
+        }
+        self.mark().map(|end| memory::keep_until(to.address, end))
+    }
+
+    /// # Safety
     /// Both sides stay valid until the transfer has run.
     unsafe fn transfer(&mut self, whole: Transfer) -> Result<()> {
-        let route = match whole.may_overlap() {
+        let overlaps = whole.may_overlap();
+        if let Some(pieces) = transfer::cut_at_seams(whole).filter(|_| !overlaps) {
+            // SAFETY: the caller vouches for both sides.
+            return pieces.into_iter().try_for_each(|piece| unsafe { self.transfer(piece) });
+        }
+        let route = match overlaps {
             true if whole.is_in_place() => return Ok(()),
             true => Route::Relayed { to: self.gpu, from: self.gpu },
             false => Route::of(self.gpu, &whole),
@@ -197,7 +219,7 @@ impl Work {
                     self.run_on(to, Command::Transfer(Transfer { from: between, ..piece }))?;
                 }
             }
-        } else if let Some(owner) = route.abroad().filter(|_| !self.gpu.works_abroad()) {
+        } else if let Some(owner) = route.abroad() {
             // SAFETY: the caller vouches for both sides.
             unsafe { self.run_on(owner, Command::Transfer(whole)) }?;
         } else {
@@ -212,7 +234,7 @@ impl Work {
         Ok(())
     }
 
-    /// Has `gpu` do a transfer or a fill in this stream's order.
+    /// Has `gpu` do a transfer, a fill or a prefetch in this stream's order.
     ///
     /// # Safety
     /// As for [`Self::submit`].

@@ -38,7 +38,7 @@ impl Gpu {
         // SAFETY: the list of flags ends in zero.
         let outcome = unsafe {
             match kind {
-                MemoryKind::Host => {
+                MemoryKind::Host | MemoryKind::Managed => {
                     create!(usm, clHostMemAllocINTEL(context, flags, size, alignment))
                 }
                 MemoryKind::Device => {
@@ -68,11 +68,7 @@ impl gpu::Gpu for Gpu {
         self.properties.memory_bytes - self.heap.lock().device_bytes
     }
 
-    fn works_abroad(&self) -> bool {
-        false
-    }
-
-    fn is_peer_of(&self, _: &dyn gpu::Gpu) -> bool {
+    fn reaches(&self, _: &dyn gpu::Gpu) -> bool {
         false
     }
 

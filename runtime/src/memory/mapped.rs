@@ -293,6 +293,6 @@ pub fn set_access(start: u64, bytes: usize, device: &DeviceSlot, access: Access)
     }
     mappings.iter().try_for_each(|mapping| {
         let mut current = mapping.access.lock();
-        Ok(mapping.view.protect(access).map(|()| *current = access)?)
+        Ok(mapping.view.protect(&*device.backend, access).map(|()| *current = access)?)
     })
 }

@@ -4,7 +4,7 @@ use super::spare::{Piece, Spare, Users};
 use super::{Allocation, Kind, Source};
 use crate::handle::{self, Handle};
 use crate::{Context, DeviceSlot, Error, Result, Status, driver, fail, process};
-use anywarp_device::{ALLOCATION_ALIGNMENT, Access, Event, MemoryKind};
+use anywarp_device::{ALLOCATION_ALIGNMENT, Access, Event};
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -146,7 +146,7 @@ pub(super) fn obtain(
     bytes: usize,
     kind: Kind,
 ) -> Result<Arc<dyn anywarp_device::Memory>> {
-    let place = if kind == Kind::Device { MemoryKind::Device } else { MemoryKind::Host };
+    let place = kind.on_device();
     let memory = device.backend.allocate(bytes, place).or_else(|_| {
         pools_where(|_| true).iter().for_each(|pool| pool.trim(0));
         device.backend.trim();

@@ -3,7 +3,7 @@
 use super::{Hints, Pool, mapped};
 use crate::objects::{self, Object};
 use crate::{Context, Handle, Result, driver, fail, handle};
-use anywarp_device::{Access, Memory};
+use anywarp_device::{Access, Memory, MemoryKind};
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -27,6 +27,15 @@ pub enum Kind {
 impl Kind {
     pub fn is_host(self) -> bool {
         matches!(self, Self::Pinned(_) | Self::Registered(_))
+    }
+
+    /// What a device is asked for.
+    pub(crate) fn on_device(self) -> MemoryKind {
+        match self {
+            Self::Device => MemoryKind::Device,
+            Self::Managed => MemoryKind::Managed,
+            Self::Pinned(_) | Self::Registered(_) => MemoryKind::Host,
+        }
     }
 }
 

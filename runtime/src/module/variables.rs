@@ -3,7 +3,7 @@
 use super::Library;
 use crate::memory::{self, Kind};
 use crate::{Context, Result, fail};
-use anywarp_device::{Command, Fill, Memory, MemoryKind, Place, Transfer};
+use anywarp_device::{Command, Fill, Memory, Place, Transfer};
 use anywarp_ptx::ir::Space;
 use anywarp_ptx::{self as ptx, Variable};
 use parking_lot::Mutex;
@@ -53,7 +53,7 @@ impl Block {
             return Ok(Self::default());
         }
         let bytes = end.saturating_add(align) as usize;
-        let place = if kind == Kind::Managed { MemoryKind::Host } else { MemoryKind::Device };
+        let place = kind.on_device();
         let memory: Arc<dyn Memory> = context.device.backend.allocate(bytes, place)?.into();
         let to = Place::linear(memory.address(), false);
         let zero = Fill { to, pattern: [0; 4], extent: [bytes, 1, 1] };
