@@ -1,6 +1,8 @@
 //! An instruction emulator for AMD GPUs: it runs one kernel dispatch on this process's memory.
 
+mod arch;
 mod bus;
+mod caches;
 mod code;
 mod descriptor;
 mod fault;
@@ -11,28 +13,9 @@ mod workgroup;
 
 use std::ops::Range;
 
+pub use arch::{Arch, Generation};
 pub use code::keep_listings_in;
 pub use fault::{Fault, FaultKind};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Arch {
-    Gfx1100,
-    Gfx1201,
-    Gfx942,
-}
-
-impl Arch {
-    pub const ALL: [Arch; 3] = [Arch::Gfx1100, Arch::Gfx1201, Arch::Gfx942];
-
-    /// The name that LLVM and ROCm use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Arch::Gfx1100 => "gfx1100",
-            Arch::Gfx1201 => "gfx1201",
-            Arch::Gfx942 => "gfx942",
-        }
-    }
-}
 
 /// Where flat addresses reach LDS. The window is 4 GiB long.
 pub const SHARED_APERTURE: u64 = 0x1000_0000_0000_0000;
@@ -71,14 +54,20 @@ pub struct Counts {
 
 pub struct Gpu {
     arch: Arch,
-    cache: code::Cache,
+    code: code::Cache,
+    caches: caches::Idle,
     threads: usize,
 }
 
 impl Gpu {
     pub fn new(arch: Arch) -> Gpu {
         let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
-        Gpu { arch, cache: code::Cache::default(), threads }
+        Gpu { arch, code: code::Cache::default(), caches: caches::Idle::default(), threads }
+    }
+
+    /// A packet's acquire fence. Without one, a dispatch finds in the caches what earlier ones left.
+    pub fn acquire(&self) {
+        self.caches.acquire();
     }
 
     /// Runs a dispatch to its end.

@@ -14,7 +14,8 @@ use crate::{Counts, Dispatch, Fault, FaultKind, Gpu, Memory};
 
 const MAX_WORK_ITEMS: u64 = 1024;
 const MAX_LDS_BYTES: u32 = 64 << 10;
-const MAX_SCRATCH_BYTES: u32 = 2 << 20;
+/// What `COMPUTE_TMPRING_SIZE` can say before gfx11. ROCr 6.3 holds every GPU to it.
+const MAX_WAVE_SCRATCH_BYTES: u32 = 8191 << 10;
 /// A dispatch with fewer instructions is not worth starting threads for.
 const ALONE: u64 = 20_000;
 /// A thread runs one workgroup at a time, and takes on another after this many rounds without an
@@ -37,12 +38,13 @@ struct Launch<'a> {
 }
 
 pub fn run(gpu: &Gpu, dispatch: &Dispatch, memory: &dyn Memory) -> Result<Counts> {
-    check(dispatch)?;
+    let descriptor = Descriptor::read(gpu.arch, dispatch, &mut Bus::new(memory))?;
+    check(dispatch, descriptor.target.lanes as u32)?;
     let launch = &Launch {
         gpu,
         dispatch,
         memory,
-        descriptor: Descriptor::read(gpu.arch, dispatch, &mut Bus::new(memory))?,
+        descriptor,
         workgroups: [0, 1, 2]
             .map(|axis| dispatch.grid[axis].div_ceil(dispatch.workgroup[axis].into()).into()),
         next: AtomicU64::new(0),
@@ -66,7 +68,7 @@ pub fn run(gpu: &Gpu, dispatch: &Dispatch, memory: &dyn Memory) -> Result<Counts
     }
 }
 
-fn check(dispatch: &Dispatch) -> Result<()> {
+fn check(dispatch: &Dispatch, lanes: u32) -> Result<()> {
     if !(is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("fma")
         && is_x86_feature_detected!("f16c"))
@@ -78,7 +80,7 @@ fn check(dispatch: &Dispatch) -> Result<()> {
         format!("a workgroup of {items} work-items")
     } else if dispatch.group_segment_bytes > MAX_LDS_BYTES {
         format!("{} bytes of LDS", dispatch.group_segment_bytes)
-    } else if dispatch.private_segment_bytes > MAX_SCRATCH_BYTES {
+    } else if dispatch.private_segment_bytes > MAX_WAVE_SCRATCH_BYTES / lanes {
         format!("{} bytes of scratch for a work-item", dispatch.private_segment_bytes)
     } else {
         return Ok(());
@@ -104,7 +106,7 @@ impl Launch<'_> {
 
     fn run_workgroups(&self, counts: &mut Counts, call_helpers: &dyn Fn()) -> Result<()> {
         let mut context = Context::new(Bus::new(self.memory));
-        let mut fetcher = Fetcher::new(&self.gpu.cache, self.descriptor.target);
+        let mut fetcher = Fetcher::new(&self.gpu.code, self.descriptor.target);
         let (mut resident, mut spare) = (Vec::new(), Vec::new());
         let (mut waited, mut alone) = (0, true);
         while self.fault.get().is_none() {
@@ -115,6 +117,7 @@ impl Launch<'_> {
                         let new = || Workgroup::new(&self.descriptor, self.dispatch);
                         let mut workgroup = spare.pop().unwrap_or_else(new);
                         let waves = workgroup.start(&self.descriptor, self.dispatch, id);
+                        workgroup.caches = self.gpu.caches.take();
                         counts.waves += u64::from(waves);
                         resident.push(workgroup);
                     }
@@ -127,7 +130,8 @@ impl Launch<'_> {
                 spinning &= workgroup.round(&mut fetcher, &mut context, counts)?;
             }
             waited = waited.saturating_add(if spinning { SPINNING_ROUND } else { 1 });
-            for workgroup in resident.extract_if(.., |workgroup| workgroup.ended()) {
+            for mut workgroup in resident.extract_if(.., |workgroup| workgroup.ended()) {
+                self.gpu.caches.give_back(std::mem::take(&mut workgroup.caches));
                 spare.push(workgroup);
                 waited = 0;
             }

@@ -1,5 +1,6 @@
 //! Starts a workgroup's waves, and gives each its turn.
 
+use crate::caches::Caches;
 use crate::code::Fetcher;
 use crate::descriptor::Descriptor;
 use crate::fault::Result;
@@ -22,6 +23,8 @@ pub struct Workgroup {
     lds: Storage,
     lds_bytes: u32,
     turn: u32,
+    compute_units: usize,
+    pub caches: Caches,
 }
 
 impl Workgroup {
@@ -32,7 +35,14 @@ impl Workgroup {
             .map(|_| Wave::new(&descriptor.target, scratch.next_multiple_of(WIDEST_ACCESS)))
             .collect();
         let lds_bytes = dispatch.group_segment_bytes.next_multiple_of(WIDEST_ACCESS);
-        Workgroup { waves, lds: Storage::new(lds_bytes as usize), lds_bytes, turn: TURN }
+        Workgroup {
+            waves,
+            lds: Storage::new(lds_bytes as usize),
+            lds_bytes,
+            turn: TURN,
+            compute_units: descriptor.compute_units,
+            caches: Caches::default(),
+        }
     }
 
     /// Makes this the workgroup `id`, and returns how many waves it has.
@@ -45,7 +55,8 @@ impl Workgroup {
         let lanes = descriptor.target.lanes as u32;
         let items: u32 = size.iter().product();
         let waves = items.div_ceil(lanes);
-        let wanted_ids = (1 << (10 * descriptor.work_item_dimensions)) - 1;
+        let (dimensions, packs) =
+            (descriptor.work_item_dimensions, descriptor.target.arch.packs_ids());
         let [mut x, mut y, mut z] = [0; 3];
         self.lds.poison();
         self.turn = TURN;
@@ -55,7 +66,17 @@ impl Workgroup {
             let active = lanes.min(items - index * lanes);
             wave.set_mask(EXEC, u64::MAX >> (64 - active));
             for lane in 0..active as usize {
-                wave.set_lane(0, lane, (x | y << 10 | z << 20) & wanted_ids);
+                if packs {
+                    wave.set_lane(
+                        0,
+                        lane,
+                        (x | y << 10 | z << 20) & ((1 << (10 * dimensions)) - 1),
+                    );
+                } else {
+                    for (register, id) in (0..).zip([x, y, z]).take(dimensions) {
+                        wave.set_lane(register, lane, id);
+                    }
+                }
                 x += 1;
                 if x == size[0] {
                     (x, y) = (0, y + 1);
@@ -81,9 +102,14 @@ impl Workgroup {
     ) -> Result<bool> {
         (context.lds, context.lds_bytes) = (self.lds.base(), self.lds_bytes);
         let mut spinning = false;
-        for wave in self.waves.iter_mut().filter(|wave| !wave.ended && !wave.waiting) {
-            spinning |= turn(wave, self.turn, fetcher, context, counts)?;
+        std::mem::swap(&mut self.caches, &mut context.caches);
+        for (wave, unit) in self.waves.iter_mut().zip((0..self.compute_units).cycle()) {
+            if !wave.ended && !wave.waiting {
+                context.caches.compute_unit = unit;
+                spinning |= turn(wave, self.turn, fetcher, context, counts)?;
+            }
         }
+        std::mem::swap(&mut self.caches, &mut context.caches);
         self.turn = TURN.min(2 * self.turn);
         if self.waves.iter().all(|wave| wave.ended || wave.arrived) {
             self.turn = FIRST_TURN;
@@ -111,7 +137,10 @@ fn set_scalar_registers(
     }
     let ids = (0..3).filter(|&axis| descriptor.wants_workgroup_id[axis]).map(|axis| id[axis]);
     let info = u32::from(index == 0) << 31 | index << 20 | index << 6 | waves;
-    let values = ids.chain(descriptor.wants_workgroup_info.then_some(info));
+    // Each wave has scratch of its own here, so its offset in the queue's is zero.
+    let has_offset = descriptor.has_scratch && !descriptor.target.arch.has_architected_scratch();
+    let values =
+        ids.chain(descriptor.wants_workgroup_info.then_some(info)).chain(has_offset.then_some(0));
     for (register, value) in wave.sgprs[descriptor.first_system_sgpr..].iter_mut().zip(values) {
         *register = value;
     }

@@ -42,7 +42,8 @@ type Handle = Option<&'static Signal>;
 #[repr(C)]
 struct Packet {
     kind: u8,
-    _barrier_and_fences: u8,
+    /// The barrier bit, then two for the scope of each of the acquire and the release fence.
+    barrier_and_fences: u8,
     vendor_kind: u8,
     _body: [u64; 6],
     completion: Handle,
@@ -98,12 +99,21 @@ pub unsafe fn execute(queue: &Queue, address: u64, index: u64) -> Option<Complet
     unsafe {
         let packet = &*(address as *const Packet);
         match (packet.kind, packet.vendor_kind) {
-            (DISPATCH, _) => dispatch(queue, &*(address as *const _), index),
+            (DISPATCH, _) => {}
             (BARRIER_AND, _) => barrier(queue, &*(address as *const _), true)?,
             (BARRIER_OR, _) => barrier(queue, &*(address as *const _), false)?,
             (VENDOR, VENDOR_BARRIER_VALUE) => barrier_value(queue, &*(address as *const _))?,
             (VENDOR, VENDOR_PM4) => check_pm4(&*(address as *const _)),
             (kind, format) => fail(format!("packets of type {kind}.{format} are not simulated")),
+        }
+        // A barrier's fence follows its wait, and a dispatch's comes before the kernel.
+        let acquires = packet.barrier_and_fences & 0b110 != 0;
+        let invalidates = (packet.kind, packet.vendor_kind) == (VENDOR, VENDOR_PM4);
+        if let Some(emulator) = queue.gpu.emulator.as_ref().filter(|_| acquires || invalidates) {
+            emulator.acquire();
+        }
+        if packet.kind == DISPATCH {
+            dispatch(queue, &*(address as *const _), index);
         }
         Some(Completion { signal: packet.completion, start_time })
     }
@@ -157,7 +167,7 @@ fn barrier_value(queue: &Queue, packet: &BarrierValuePacket) -> Option<()> {
     queue.wait_until(|| holds(&(signal.value.load(Acquire) & packet.mask), &packet.value))
 }
 
-/// ROCr sends PM4 commands to invalidate caches, of which the simulation has none.
+/// ROCr sends PM4 commands only to invalidate caches.
 ///
 /// # Safety
 /// The packet's buffer must be readable.

@@ -55,8 +55,13 @@ impl Tree {
     fn gpu(&mut self, gpu: &Gpu) {
         let node = gpu.node().to_string();
         let [major, minor, stepping] = gpu.version.map(u64::from);
-        let (lanes, simds, waves, ecc) =
-            if gpu.is_rdna() { (32, 2, 16, 0) } else { (64, 4, 8, SRAM_ECC) };
+        let (lanes, simds, ecc) = if gpu.is_rdna() { (32, 2, 0) } else { (64, 4, SRAM_ECC) };
+        let waves = match gpu.version {
+            [9, 0, ..10] => 10,
+            [9, ..] => 8,
+            [10, 1, _] => 20,
+            _ => 16,
+        };
         self.0.insert(format!("nodes/{node}/gpu_id"), format!("{}\n", gpu.id()));
         self.properties(
             &node,

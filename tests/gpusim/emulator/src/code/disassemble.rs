@@ -12,7 +12,7 @@ use object::{Architecture, BinaryFormat, Endianness, elf};
 
 use crate::descriptor::Target;
 use crate::fault::{Result, fault};
-use crate::{Arch, FaultKind};
+use crate::{FaultKind, Generation};
 
 const PROGRAM: &str = "llvm-objdump-22";
 
@@ -68,8 +68,9 @@ fn list(words: &[u32], target: &Target) -> std::result::Result<String, Box<dyn E
     let mut command = Command::new(PROGRAM);
     command.args(["--disassemble", "--disassemble-zeroes", "--triple=amdgcn-amd-amdhsa"]);
     command.arg(format!("--mcpu={}", target.arch.name()));
-    if target.arch != Arch::Gfx942 {
-        command.arg(format!("--mattr=+real-true16,+wavefrontsize{}", target.lanes));
+    command.arg(format!("--mattr=+wavefrontsize{}", target.lanes));
+    if target.arch.generation() >= Generation::Gfx11 {
+        command.arg("--mattr=+real-true16");
     }
     command.env_remove("LD_PRELOAD").env_remove("LD_LIBRARY_PATH");
     let output = command.arg(file.path()).stdin(Stdio::null()).output()?;

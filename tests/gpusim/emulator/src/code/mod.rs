@@ -16,7 +16,7 @@ pub use disassemble::keep_listings_in;
 use crate::descriptor::Target;
 use crate::fault::{Result, fault};
 use crate::instructions::{self, Run};
-use crate::{Arch, FaultKind};
+use crate::{Arch, FaultKind, Generation};
 
 const MAX_BLOCK_BYTES: u64 = 16 << 20;
 
@@ -69,7 +69,7 @@ impl Block {
 fn block_length(words: &[u32], arch: Arch) -> usize {
     const S_NOP: u32 = 0xbf80_0000;
     const S_CODE_END: u32 = 0xbf9f_0000;
-    let s_endpgm = if arch == Arch::Gfx942 { 0xbf81_0000 } else { 0xbfb0_0000 };
+    let s_endpgm = if arch.generation() < Generation::Gfx11 { 0xbf81_0000 } else { 0xbfb0_0000 };
     let ends_after = |index: &usize| match words[*index..] {
         [last, S_NOP | S_CODE_END | 0, ..] if last == s_endpgm => true,
         [S_CODE_END, S_CODE_END, ..] | [0, 0, 0, 0, ..] => true,

@@ -122,6 +122,9 @@ fn named(text: &str) -> Option<(Place, u16)> {
         "exec" => (Place::Sgpr(EXEC), 2),
         "exec_lo" => (Place::Sgpr(EXEC), 1),
         "exec_hi" => (Place::Sgpr(EXEC + 1), 1),
+        // Each wave's scratch is known without it.
+        "flat_scratch" => (Place::Sgpr(SINK), 2),
+        "flat_scratch_lo" | "flat_scratch_hi" => (Place::Sgpr(SINK), 1),
         "m0" => (Place::Sgpr(M0), 1),
         "src_scc" => (Place::Sgpr(SCC), 1),
         "null" | "off" => (Place::Nothing, 0),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::operand::{Operand, integer};
 use crate::descriptor::Target;
 use crate::fault::{Result, fault, unknown};
-use crate::{Arch, FaultKind};
+use crate::{FaultKind, Generation};
 
 pub struct Syntax<'a> {
     pub mnemonic: &'a str,
@@ -29,7 +29,8 @@ impl<'a> Syntax<'a> {
         let mut operand_follows = true;
         for token in tokens.filter(|token| !token.is_empty()) {
             let named = token.split_once(':').filter(|(name, _)| !name.contains('['));
-            if operand_follows && named.is_none() {
+            // Cache bits may follow a mnemonic that has no operands.
+            if operand_follows && named.is_none() && !matches!(token, "sc0" | "sc1") {
                 operands.push_back(token.trim_end_matches(','));
             } else {
                 modifiers.push(named.unwrap_or((token, "")));
@@ -39,8 +40,8 @@ impl<'a> Syntax<'a> {
         Syntax { mnemonic, target, immediate: first_word as u16, operands, modifiers }
     }
 
-    pub fn is_cdna(&self) -> bool {
-        self.target.arch == Arch::Gfx942
+    pub fn is_gfx9(&self) -> bool {
+        self.target.arch.generation() == Generation::Gfx9
     }
 
     pub fn operands_left(&self) -> usize {

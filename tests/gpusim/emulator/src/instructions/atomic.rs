@@ -38,11 +38,11 @@ impl Atomic {
         let wide = matches!(ty, "b64" | "u64" | "i64" | "f64" | "x2");
         let update: Update = match (operation, ty) {
             ("add", "f32") => |old, data, _| singles(old, data, |a, b| a + b),
-            ("min", "f32") => |old, data, _| singles(old, data, min_num),
-            ("max", "f32") => |old, data, _| singles(old, data, max_num),
+            ("min", "f32") | ("fmin", "b32") => |old, data, _| singles(old, data, min_num),
+            ("max", "f32") | ("fmax", "b32") => |old, data, _| singles(old, data, max_num),
             ("add", "f64") => |old, data, _| doubles(old, data, |a, b| a + b),
-            ("min", "f64") => |old, data, _| doubles(old, data, min_num),
-            ("max", "f64") => |old, data, _| doubles(old, data, max_num),
+            ("min", "f64") | ("fmin", "x2") => |old, data, _| doubles(old, data, min_num),
+            ("max", "f64") | ("fmax", "x2") => |old, data, _| doubles(old, data, max_num),
             ("pk_add", "f16") => |old, data, _| {
                 halves(old, data, |a, b| (f16::from_bits(a) + f16::from_bits(b)).to_bits())
             },

@@ -1,7 +1,6 @@
 //! Branches, calls, barriers, waits, traps and the hardware's own registers.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use super::{Decoded, Flow, runs, updates};
@@ -21,29 +20,15 @@ const HINTS: &[&str] = &[
     "s_version",
     "s_wakeup",
     "s_prefetch_",
+    "s_inst_prefetch",
     "s_set_inst_prefetch_distance",
     "s_icache_inv",
 ];
 
-/// These order a store before a later load, which the host does not do unasked.
-const FENCES: &[&str] = &[
-    "s_waitcnt_vscnt",
-    "s_wait_storecnt",
-    "s_dcache_inv",
-    "s_dcache_wb",
-    "s_gl1_inv",
-    "buffer_gl0_inv",
-    "buffer_gl1_inv",
-    "buffer_inv",
-    "buffer_wbl2",
-    "global_inv",
-    "global_wb",
-];
-
-/// The 100 MHz counter, which also serves as the shader clock.
-fn clock() -> u64 {
+/// The real-time counter, which also serves as the shader clock.
+fn clock(megahertz: u32) -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    (START.elapsed().as_nanos() / 10) as u64
+    (START.elapsed().as_nanos() * u128::from(megahertz) / 1000) as u64
 }
 
 fn branch(syntax: &mut Syntax, taken: impl Fn(&Wave) -> bool + Send + Sync + 'static) -> Decoded {
@@ -140,8 +125,9 @@ pub fn decode(name: &str, syntax: &mut Syntax) -> Decoded {
                     other => return unknown("message", other),
                 }
             }
+            let megahertz = syntax.target.arch.megahertz();
             runs(move |wave, _| {
-                result.set(wave, clock());
+                result.set(wave, clock(megahertz));
                 Ok(Flow::Polled)
             })
         }
@@ -155,10 +141,6 @@ pub fn decode(name: &str, syntax: &mut Syntax) -> Decoded {
             })
         }
         "s_set_gpr_idx_off" => updates(|wave| wave.indexing = false),
-        _ if FENCES.iter().any(|prefix| name.starts_with(prefix)) => {
-            syntax.discard();
-            updates(|_| fence(Ordering::SeqCst))
-        }
         _ if name == "v_nop" || HINTS.iter().any(|prefix| name.starts_with(prefix)) => {
             syntax.discard();
             updates(|_| ())
@@ -175,17 +157,19 @@ fn hardware_register(name: &str, syntax: &mut Syntax) -> Decoded {
     let register = text.split(['(', ',', ')']).nth(1).unwrap_or(text);
     let register = register.trim_start_matches("HW_REG_").trim_start_matches("WAVE_");
     let Some(result) = result else {
-        if register != "MODE" {
-            return unknown("hardware register", text);
-        }
         let value = syntax.operand()?.scalar(Type::B32)?;
-        return updates(move |wave| set_mode(wave, first, bits, value.get(wave) as u32));
+        return match register {
+            "MODE" => updates(move |wave| set_mode(wave, first, bits, value.get(wave) as u32)),
+            // Each wave's scratch is known without it.
+            "FLAT_SCR_LO" | "FLAT_SCR_HI" => updates(|_| ()),
+            _ => unknown("hardware register", text),
+        };
     };
     let read: fn(&Wave) -> u32 = match register {
         "MODE" => |wave| wave.mode.0,
-        "SHADER_CYCLES" => |_| clock() as u32 & 0xf_ffff,
-        "SHADER_CYCLES_LO" => |_| clock() as u32,
-        "SHADER_CYCLES_HI" => |_| (clock() >> 32) as u32,
+        "SHADER_CYCLES" => |_| clock(100) as u32 & 0xf_ffff,
+        "SHADER_CYCLES_LO" => |_| clock(100) as u32,
+        "SHADER_CYCLES_HI" => |_| (clock(100) >> 32) as u32,
         // Every wave is in the first slot of the first compute unit.
         "HW_ID" | "HW_ID1" | "HW_ID2" | "XCC_ID" => |_| 0,
         _ => return unknown("hardware register", text),

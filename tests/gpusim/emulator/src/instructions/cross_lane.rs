@@ -1,7 +1,7 @@
 //! Instructions in which a lane reads another, and DPP, which lets any instruction do so.
 
 use super::{Decoded, updates};
-use crate::Arch;
+use crate::Generation::{Gfx10, Gfx11};
 use crate::code::operand::{Operand, Place, Scalar, Type};
 use crate::code::syntax::Syntax;
 use crate::fault::{Result, unknown};
@@ -208,8 +208,12 @@ fn permute(name: &str, syntax: &mut Syntax) -> Decoded {
     let result = syntax.operand()?.vgpr()?;
     let (address, source) = (syntax.operand()?.vgpr()?, syntax.operand()?.vgpr()?);
     let offset = syntax.number("offset")?.unwrap_or(0) as u32;
-    // gfx11 permutes each half of a wave64 by itself.
-    let reach = if syntax.target.arch == Arch::Gfx1100 { 31 } else { syntax.target.lanes - 1 };
+    // These permute each half of a wave64 by itself.
+    let reach = if matches!(syntax.target.arch.generation(), Gfx10 | Gfx11) {
+        31
+    } else {
+        syntax.target.lanes - 1
+    };
     let (pushes, reads_inactive) = (name == "ds_permute_b32", name.contains("_fi_"));
     updates(move |wave| {
         let (exec, values) = (wave.exec(), wave.register(source));

@@ -1,6 +1,7 @@
 //! Decodes loads, stores and atomics: scalar, global, flat, scratch, buffer and LDS.
 
 use super::atomic::Atomic;
+use super::cache_control::Policy;
 use super::transfer::{Address, Data, Exchange, Part, Space, read_narrow};
 use super::{Decoded, Flow, runs};
 use crate::code::operand::{Operand, Place, Scalar, Type};
@@ -30,24 +31,17 @@ impl Data {
     }
 }
 
-/// Takes the cache controls. Returns whether they ask for what others have written.
-fn is_coherent(syntax: &mut Syntax) -> bool {
-    for hint in ["slc", "dlc", "nt", "nv", "th"] {
-        syntax.flag(hint);
-    }
-    ["glc", "sc0", "sc1", "scope"].map(|name| syntax.flag(name)).contains(&true)
-}
-
 fn flow(polls: bool) -> Result<Flow> {
     Ok(if polls { Flow::Polled } else { Flow::Next })
 }
 
-fn load(address: Address, data: Data, polls: bool) -> Decoded {
+fn load(address: Address, data: Data, policy: Policy) -> Decoded {
     runs(move |wave, context| {
         address.resolve(wave, context, data.bytes, 0)?;
+        let reader = context.caches.vector_reader(policy.bypass);
         // SAFETY: just resolved.
-        unsafe { data.load(wave, &context.pointers[0]) };
-        flow(polls)
+        unsafe { data.load(wave, &context.pointers[0], reader) };
+        flow(policy.polls)
     })
 }
 
@@ -56,17 +50,24 @@ fn store(stores: Vec<(Address, Data)>) -> Decoded {
         for (address, data) in &stores {
             address.resolve(wave, context, data.bytes, 0)?;
             // SAFETY: just resolved.
-            unsafe { data.store(wave, &context.pointers[0]) };
+            unsafe {
+                data.store(wave, &context.pointers[0]);
+                context.caches.written(context.pointers[0].in_global_memory(), data.bytes);
+            }
         }
         Ok(Flow::Next)
     })
 }
 
 fn exchange(address: Address, exchange: Exchange) -> Decoded {
+    let bytes = exchange.atomic.bytes;
     runs(move |wave, context| {
-        address.resolve(wave, context, exchange.atomic.bytes, 0)?;
+        address.resolve(wave, context, bytes, 0)?;
         // SAFETY: just resolved.
-        unsafe { exchange.apply(wave, &context.pointers[0])? };
+        unsafe {
+            exchange.apply(wave, &context.pointers[0])?;
+            context.caches.written(context.pointers[0].in_global_memory(), bytes);
+        }
         flow(exchange.result.is_some())
     })
 }
@@ -90,11 +91,14 @@ fn scalar_load(suffix: &str, syntax: &mut Syntax) -> Decoded {
     let base = syntax.operand()?.scalar(Type::B64)?;
     let index = syntax.operand()?.scalar(Type::I64)?;
     let offset = syntax.number("offset")?.unwrap_or(0);
-    let polls = is_coherent(syntax);
+    let policy = Policy::parse(syntax)?;
     runs(move |wave, context| {
         let address = base.get(wave).wrapping_add(index.get(wave)).wrapping_add_signed(offset);
         // The scalar unit ignores the low bits of an address.
         let pointer = context.bus.pointer(address & !u64::from(bytes.min(4) - 1), bytes)?;
+        let mut reader = context.caches.scalar_reader(policy.bypass);
+        // SAFETY: the bus checked these bytes.
+        let pointer = unsafe { reader.locate(pointer as u64, bytes) };
         if bytes < 4 {
             // SAFETY: the bus checked these bytes.
             wave.set_sgpr(first, unsafe { read_narrow(pointer, bytes, signed) });
@@ -103,7 +107,7 @@ fn scalar_load(suffix: &str, syntax: &mut Syntax) -> Decoded {
             // SAFETY: the bus checked these bytes, and they are aligned.
             unsafe { registers.as_mut_ptr().copy_from(pointer.cast(), registers.len()) };
         }
-        flow(polls)
+        flow(policy.polls)
     })
 }
 
@@ -128,11 +132,11 @@ fn joined_data(atomic: Atomic, first: u16) -> [u16; 2] {
 }
 
 fn vector(space: Space, verb: &str, suffix: &str, syntax: &mut Syntax) -> Decoded {
-    let coherent = is_coherent(syntax);
+    let policy = Policy::parse(syntax)?;
     match (verb, layout(suffix), Atomic::named(suffix)) {
         ("load", Some(data), _) => {
             let data = data.in_register(syntax.operand()?)?;
-            load(address(space, syntax.operand()?, syntax)?, data, coherent)
+            load(address(space, syntax.operand()?, syntax)?, data, policy)
         }
         ("store", Some(data), _) => {
             let (vector, data) = (syntax.operand()?, data.in_register(syntax.operand()?)?);
@@ -149,14 +153,14 @@ fn vector(space: Space, verb: &str, suffix: &str, syntax: &mut Syntax) -> Decode
     }
 }
 
-/// Raw buffers only: no index, format or atomic.
+/// Raw buffers and scratch only: no index, format or atomic.
 fn buffer(verb: &str, suffix: &str, syntax: &mut Syntax) -> Decoded {
     let ("load" | "store", Some(data)) = (verb, layout(suffix)) else { return Ok(None) };
     let data = data.in_register(syntax.operand()?)?;
     let (vector, descriptor) = (syntax.operand()?, syntax.operand()?.sgpr()?);
     let address = address(Space::Buffer(descriptor), vector, syntax)?;
     syntax.flag("offen");
-    let polls = is_coherent(syntax);
+    let policy = Policy::parse(syntax)?;
     // Each word is checked against the buffer's end by itself.
     let words: Vec<_> = (0..data.bytes.div_ceil(4) as u16)
         .map(|word| {
@@ -165,20 +169,20 @@ fn buffer(verb: &str, suffix: &str, syntax: &mut Syntax) -> Decoded {
             (Address { offset, ..address }, Data { register, bytes, ..data })
         })
         .collect();
-    if verb == "load" { load_several(words, polls) } else { store(words) }
+    if verb == "load" { load_several(words, policy) } else { store(words) }
 }
 
 /// Finds every address first, since a load may overwrite the register that holds them.
-fn load_several(loads: Vec<(Address, Data)>, polls: bool) -> Decoded {
+fn load_several(loads: Vec<(Address, Data)>, policy: Policy) -> Decoded {
     runs(move |wave, context| {
         for (slot, (address, data)) in loads.iter().enumerate() {
             address.resolve(wave, context, data.bytes, slot)?;
         }
         for ((_, data), pointers) in loads.iter().zip(&context.pointers) {
             // SAFETY: just resolved.
-            unsafe { data.load(wave, pointers) };
+            unsafe { data.load(wave, pointers, context.caches.vector_reader(policy.bypass)) };
         }
-        flow(polls)
+        flow(policy.polls)
     })
 }
 
@@ -197,9 +201,10 @@ fn lds(name: &str, syntax: &mut Syntax) -> Decoded {
     };
     let loaded = (verb == "load").then(|| data.in_register(syntax.operand()?)).transpose()?;
     let address = address(Space::Lds, syntax.operand()?, syntax)?;
+    let policy = Policy::parse(syntax)?;
     if !suffix.starts_with("2addr") {
         return match loaded {
-            Some(data) => load(address, data, false),
+            Some(data) => load(address, data, policy),
             None => store(vec![(address, data.in_register(syntax.operand()?)?)]),
         };
     }
@@ -213,5 +218,5 @@ fn lds(name: &str, syntax: &mut Syntax) -> Decoded {
         };
         accesses.push((Address { offset, ..address }, data));
     }
-    if loaded.is_some() { load_several(accesses, false) } else { store(accesses) }
+    if loaded.is_some() { load_several(accesses, policy) } else { store(accesses) }
 }

@@ -2,6 +2,7 @@
 //! The tables use gfx11's names, and `names` maps the others onto them.
 
 mod atomic;
+mod cache_control;
 mod control;
 mod cross_lane;
 mod matrix;
@@ -12,6 +13,7 @@ mod transfer;
 mod vector;
 
 use crate::bus::Bus;
+use crate::caches::Caches;
 use crate::code::syntax::Syntax;
 use crate::descriptor::Target;
 use crate::fault::{Result, unknown};
@@ -28,6 +30,7 @@ pub enum Flow {
 /// What a wave reaches outside itself.
 pub struct Context<'a> {
     pub bus: Bus<'a>,
+    pub caches: Caches,
     pub lds: *mut u8,
     pub lds_bytes: u32,
     workspace: vector::Workspace,
@@ -37,8 +40,8 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(bus: Bus<'a>) -> Self {
-        let (workspace, pointers) = Default::default();
-        Context { bus, lds: std::ptr::null_mut(), lds_bytes: 0, workspace, pointers }
+        let (caches, workspace, pointers) = Default::default();
+        Context { bus, caches, lds: std::ptr::null_mut(), lds_bytes: 0, workspace, pointers }
     }
 }
 
@@ -71,6 +74,7 @@ pub fn decode(text: &str, first_word: u32, target: &Target) -> Run {
 fn decode_single(mut syntax: Syntax) -> Result<Run> {
     let name = names::canonical(syntax.mnemonic, syntax.target);
     let families = [
+        cache_control::decode,
         control::decode,
         scalar::decode,
         cross_lane::decode,

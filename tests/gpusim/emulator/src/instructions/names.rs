@@ -1,9 +1,9 @@
-//! Maps gfx9's and gfx12's mnemonics onto gfx11's.
+//! Maps gfx9's, gfx10's and gfx12's mnemonics onto gfx11's.
 
-use crate::Arch;
+use crate::Generation;
 use crate::descriptor::Target;
 
-const GFX9: &[(&str, &str)] = &[
+const BEFORE_GFX11: &[(&str, &str)] = &[
     ("s_ff1_i32_b32", "s_ctz_i32_b32"),
     ("s_ff1_i32_b64", "s_ctz_i32_b64"),
     ("s_flbit_i32_b32", "s_clz_i32_u32"),
@@ -20,6 +20,10 @@ const GFX9: &[(&str, &str)] = &[
     ("v_subb_co_u32", "v_sub_co_ci_u32"),
     ("v_subbrev_co_u32", "v_subrev_co_ci_u32"),
     ("v_mul_legacy_f32", "v_mul_dx9_zero_f32"),
+    ("v_fma_legacy_f32", "v_fma_dx9_zero_f32"),
+    ("v_fmac_legacy_f32", "v_fmac_dx9_zero_f32"),
+    ("v_mad_legacy_f32", "v_mad_dx9_zero_f32"),
+    ("v_mac_legacy_f32", "v_mac_dx9_zero_f32"),
     ("v_accvgpr_read_b32", "v_mov_b32"),
     ("v_accvgpr_write_b32", "v_mov_b32"),
     ("v_accvgpr_mov_b32", "v_mov_b32"),
@@ -38,7 +42,7 @@ const GFX12: &[(&str, &str)] = &[
 ];
 
 /// Parts of names, replaced in this order.
-const GFX9_PARTS: &[(&str, &str)] = &[
+const PARTS_BEFORE_GFX11: &[(&str, &str)] = &[
     ("_andn1_", "_and_not0_"),
     ("_andn2_", "_and_not1_"),
     ("_orn1_", "_or_not0_"),
@@ -71,10 +75,10 @@ pub fn canonical(mnemonic: &str, target: &Target) -> String {
     for encoding in ["_dpp", "_sdwa", "_e32", "_e64"] {
         name = name.strip_suffix(encoding).unwrap_or(name);
     }
-    let (whole, parts) = match target.arch {
-        Arch::Gfx942 => (GFX9, GFX9_PARTS),
-        Arch::Gfx1100 => Default::default(),
-        Arch::Gfx1201 => (GFX12, Default::default()),
+    let (whole, parts) = match target.arch.generation() {
+        Generation::Gfx9 | Generation::Gfx10 => (BEFORE_GFX11, PARTS_BEFORE_GFX11),
+        Generation::Gfx11 => Default::default(),
+        Generation::Gfx12 => (GFX12, Default::default()),
     };
     name = whole.iter().find(|(from, _)| *from == name).map_or(name, |(_, to)| to);
     let mut name = name.replace("v_dual_", "v_").replace("_nc_", "_");

@@ -6,7 +6,9 @@ use std::mem::transmute_copy;
 use super::Context;
 use super::atomic::Atomic;
 use crate::bus::Bus;
+use crate::caches::Reader;
 use crate::code::operand::Scalar;
+use crate::descriptor::SCRATCH_BUFFER;
 use crate::fault::{Result, fault};
 use crate::wave::{Wave, each_lane};
 use crate::{FaultKind, PRIVATE_APERTURE, SHARED_APERTURE};
@@ -32,8 +34,19 @@ pub struct Address {
     pub offset: i64,
 }
 
-/// Checked for the active lanes. Null is beyond the end of a buffer, which is no fault.
-pub type Pointers = [[u64; 32]; 2];
+#[derive(Default)]
+pub struct Pointers {
+    /// Checked for the active lanes. Null is beyond the end of a buffer, which is no fault.
+    lanes: [[u64; 32]; 2],
+    /// A bit for each active lane that reaches global memory, and so the caches.
+    global: u64,
+}
+
+impl Pointers {
+    pub fn in_global_memory(&self) -> impl Iterator<Item = u64> {
+        each_lane(self.global).map(|lane| self.lanes.as_flattened()[lane])
+    }
+}
 
 #[inline(always)]
 fn within(base: *mut u8, size: u32, offset: u32, bytes: u32, name: &str) -> Result<*mut u8> {
@@ -113,10 +126,19 @@ impl Address {
         let Context { bus, lds, lds_bytes, pointers, .. } = context;
         let (scratch, scratch_bytes) = (wave.scratch.base(), wave.scratch_bytes);
         let windows = Windows { lds: *lds, lds_bytes: *lds_bytes, scratch, scratch_bytes };
-        let uniform = self.scalar.get(wave).wrapping_add_signed(self.offset);
-        let narrow = matches!(self.space, Space::Lds | Space::Scratch);
+        let (space, scalar) = match self.space {
+            // The scalar offset counts the bytes of all the lanes.
+            Space::Buffer(first) if wave.sgprs[first.into()..][..4] == SCRATCH_BUFFER => {
+                (Space::Scratch, (self.scalar.get(wave) as i32 / wave.lanes() as i32) as u64)
+            }
+            space => (space, self.scalar.get(wave)),
+        };
+        let uniform = scalar.wrapping_add_signed(self.offset);
+        let narrow = matches!(space, Space::Lds | Space::Scratch);
+        let Pointers { lanes, global } = &mut pointers[slot];
+        *global = if narrow { 0 } else { wave.exec() };
         let width = if narrow { u32::MAX.into() } else { u64::MAX };
-        for (half, pointers) in pointers[slot].iter_mut().enumerate() {
+        for (half, pointers) in lanes.iter_mut().enumerate() {
             let active = (wave.exec() >> (32 * half)) as u32;
             if active == 0 {
                 continue;
@@ -126,7 +148,7 @@ impl Address {
             add_up(pointers, low, high, uniform, width);
 
             // Nearly always, all the lanes stay within the LDS or within one mapping.
-            let (range, base) = match self.space {
+            let (range, base) = match space {
                 Space::Lds => (0..windows.lds_bytes.into(), windows.lds as u64),
                 Space::Global | Space::Flat => {
                     let first = pointers[active.trailing_zeros() as usize];
@@ -142,7 +164,7 @@ impl Address {
             }
             for lane in each_lane(active.into()) {
                 let address = pointers[lane];
-                pointers[lane] = match (self.space, address >> 32 << 32) {
+                pointers[lane] = match (space, address >> 32 << 32) {
                     (Space::Lds, _) | (Space::Flat, SHARED_APERTURE) => windows.lds(address, bytes),
                     (Space::Scratch, _) | (Space::Flat, PRIVATE_APERTURE) => {
                         windows.scratch(32 * half + lane, address, bytes)
@@ -150,6 +172,9 @@ impl Address {
                     (Space::Buffer(first), _) => in_buffer(wave, bus, first, address, bytes),
                     _ => bus.pointer(address, bytes),
                 }? as u64;
+                if pointers[lane] == 0 || (space == Space::Flat && address >= SHARED_APERTURE) {
+                    *global &= !(1 << (32 * half + lane));
+                }
             }
         }
         Ok(())
@@ -234,16 +259,18 @@ pub unsafe fn read_narrow(pointer: *const u8, bytes: u32, signed: bool) -> u32 {
 }
 
 impl Data {
-    /// Calls `visit` with the registers of each active lane, and stores what it leaves in them.
+    /// Calls `visit` with each active lane's pointer, whether that is to global memory, and its
+    /// registers, and stores what it leaves in them.
     #[inline(always)]
     fn each<const WORDS: usize>(
         &self,
         wave: &mut Wave,
         pointers: &Pointers,
-        visit: impl Fn(*mut u8, &mut [u32; WORDS]),
+        mut visit: impl FnMut(*mut u8, bool, &mut [u32; WORDS]),
     ) {
         let (exec, halves) = (wave.exec(), wave.halves);
-        for (half, pointers) in pointers.iter().enumerate().take(halves) {
+        for half in 0..halves {
+            let (pointers, global) = (&pointers.lanes[half], pointers.global >> (32 * half));
             let first = usize::from(self.register) * halves + half;
             let mut registers = wave.rows[first..].iter_mut().step_by(halves);
             let mut rows: [_; WORDS] = std::array::from_fn(|_| {
@@ -251,7 +278,7 @@ impl Data {
             });
             let mut visit_lane = |lane: usize| {
                 let mut words = std::array::from_fn(|word| rows[word][lane]);
-                visit(pointers[lane] as *mut u8, &mut words);
+                visit(pointers[lane] as *mut u8, (global >> lane) & 1 == 1, &mut words);
                 rows.iter_mut().zip(words).for_each(|(row, word)| row[lane] = word);
             };
             match (exec >> (32 * half)) as u32 {
@@ -263,17 +290,23 @@ impl Data {
 
     /// # Safety
     /// `pointers` must have been resolved for this wave and `self.bytes`.
-    pub unsafe fn load(&self, wave: &mut Wave, pointers: &Pointers) {
-        fn words<const WORDS: usize>(pointer: *mut u8, words: &mut [u32; WORDS]) {
+    pub unsafe fn load(&self, wave: &mut Wave, pointers: &Pointers, mut reader: Reader) {
+        #[inline(always)]
+        fn words<const WORDS: usize>(pointer: *const u8, words: &mut [u32; WORDS]) {
             // SAFETY: the promise of `load`'s caller.
             *words = if pointer.is_null() { [0; WORDS] } else { unsafe { read(pointer) } };
         }
+        let mut found = |pointer: *mut u8, is_global: bool| {
+            // SAFETY: the caller's promise.
+            if is_global { unsafe { reader.locate(pointer as u64, self.bytes) } } else { pointer }
+        };
         match self.bytes {
-            4 => self.each(wave, pointers, words::<1>),
-            8 => self.each(wave, pointers, words::<2>),
-            12 => self.each(wave, pointers, words::<3>),
-            16 => self.each(wave, pointers, words::<4>),
-            _ => self.each(wave, pointers, |pointer, [word]| {
+            4 => self.each(wave, pointers, |at, global, to| words::<1>(found(at, global), to)),
+            8 => self.each(wave, pointers, |at, global, to| words::<2>(found(at, global), to)),
+            12 => self.each(wave, pointers, |at, global, to| words::<3>(found(at, global), to)),
+            16 => self.each(wave, pointers, |at, global, to| words::<4>(found(at, global), to)),
+            _ => self.each(wave, pointers, |at, global, [word]| {
+                let pointer = found(at, global);
                 // SAFETY: the caller's promise.
                 let read = || unsafe { read_narrow(pointer, self.bytes, self.signed) };
                 let value = if pointer.is_null() { 0 } else { read() };
@@ -289,7 +322,7 @@ impl Data {
     /// # Safety
     /// As for `load`.
     pub unsafe fn store(&self, wave: &mut Wave, pointers: &Pointers) {
-        fn words<const WORDS: usize>(pointer: *mut u8, words: &mut [u32; WORDS]) {
+        fn words<const WORDS: usize>(pointer: *mut u8, _: bool, words: &mut [u32; WORDS]) {
             if !pointer.is_null() {
                 // SAFETY: the promise of `store`'s caller.
                 unsafe { write(pointer, *words) };
@@ -300,7 +333,7 @@ impl Data {
             8 => self.each(wave, pointers, words::<2>),
             12 => self.each(wave, pointers, words::<3>),
             16 => self.each(wave, pointers, words::<4>),
-            _ => self.each(wave, pointers, |pointer, &mut [word]| {
+            _ => self.each(wave, pointers, |pointer, _, &mut [word]| {
                 let value = if self.part == Part::High { word >> 16 } else { word };
                 match self.bytes {
                     _ if pointer.is_null() => {}
@@ -327,7 +360,7 @@ impl Exchange {
     pub unsafe fn apply(&self, wave: &mut Wave, pointers: &Pointers) -> Result<()> {
         let words = self.atomic.bytes as u16 / 4;
         for lane in each_lane(wave.exec()) {
-            let pointer = pointers[lane / 32][lane % 32] as *mut u8;
+            let pointer = pointers.lanes[lane / 32][lane % 32] as *mut u8;
             if !pointer.addr().is_multiple_of(self.atomic.bytes as usize) {
                 return fault(FaultKind::Access, format!("a misaligned atomic at {pointer:p}"));
             }

@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn faults_name_the_cause_and_the_instruction() {
-    for target in [GFX1100, GFX1201, GFX942] {
+    for target in GPUS {
         let program = Program::new("faults.c", target, &[]);
         let mut cases = vec![
             ("global_store", 8, Access, "outside mapped memory, in `global_store"),
@@ -23,7 +23,7 @@ fn faults_name_the_cause_and_the_instruction() {
             ("garbage", 8, Unsupported, "in `.long 0xffffffff`"),
             ("vector_register", 8, Register, "v99 is beyond"),
         ];
-        if target.arch == GFX942.arch {
+        if target.lanes == 64 {
             cases.push(("scalar_register", 8, Register, "s99 is beyond"));
         }
         for (kernel, index, kind, message) in cases {

@@ -11,7 +11,8 @@ static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
     let flags = ["-fatomic-ignore-denormal-mode", "-fno-atomic-fine-grained-memory"];
     let optimised = TARGETS.map(|target| Program::new("groups.c", target, &flags));
     // Unoptimised code keeps everything in scratch, and scalars in the lanes of vector registers.
-    let plain = [GFX1100, GFX1201, GFX942].map(|target| Program::new("groups.c", target, &["-O0"]));
+    let plain = [GFX906, GFX942, GFX1010, GFX1100, GFX1201]
+        .map(|target| Program::new("groups.c", target, &["-O0"]));
     let preloading =
         Program::new("groups.c", GFX942, &["-mllvm", "-amdgpu-kernarg-preload-count=8"]);
     optimised.into_iter().chain(plain).chain([preloading]).collect()

@@ -1,5 +1,7 @@
 //! Cross-lane operations, against values computed here.
 
+use anywarp_gpusim_emulator::Generation;
+
 use crate::support::*;
 
 /// What `kernels/lanes.c` should store for one lane.
@@ -27,7 +29,7 @@ fn expected(target: Target, lane: u32) -> Vec<u32> {
         1 if lane > 4 => [of(5), 0, kept_unless(column > 4 && lane != 5, lane - 4)],
         _ => [0; 3],
     });
-    values.extend(if target.arch == GFX942.arch {
+    values.extend(if target.arch.generation() == Generation::Gfx9 {
         [
             kept_unless(lane & 16 != 0, row.saturating_sub(1)),
             kept_unless(lane >= 32, 31),

@@ -120,3 +120,23 @@ fn gfx1201() {
 fn gfx942() {
     agree_with_the_host(GFX942, &[]);
 }
+
+#[test]
+fn gfx906() {
+    agree_with_the_host(GFX906, &[]);
+}
+
+#[test]
+fn gfx90a() {
+    agree_with_the_host(GFX90A, &[]);
+}
+
+#[test]
+fn gfx1010() {
+    agree_with_the_host(GFX1010, &[]);
+}
+
+#[test]
+fn gfx1030() {
+    agree_with_the_host(GFX1030, &[]);
+}

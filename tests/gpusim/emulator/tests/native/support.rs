@@ -18,7 +18,14 @@ pub const GFX1100_WAVE64: Target = Target { arch: Arch::Gfx1100, lanes: 64 };
 pub const GFX1201: Target = Target { arch: Arch::Gfx1201, lanes: 32 };
 pub const GFX1201_WAVE64: Target = Target { arch: Arch::Gfx1201, lanes: 64 };
 pub const GFX942: Target = Target { arch: Arch::Gfx942, lanes: 64 };
-pub const TARGETS: [Target; 5] = [GFX1100, GFX1100_WAVE64, GFX1201, GFX1201_WAVE64, GFX942];
+pub const GFX906: Target = Target { arch: Arch::Gfx906, lanes: 64 };
+pub const GFX90A: Target = Target { arch: Arch::Gfx90a, lanes: 64 };
+pub const GFX1010: Target = Target { arch: Arch::Gfx1010, lanes: 32 };
+pub const GFX1030: Target = Target { arch: Arch::Gfx1030, lanes: 32 };
+/// Each GPU with its usual waves.
+pub const GPUS: [Target; 7] = [GFX906, GFX90A, GFX942, GFX1010, GFX1030, GFX1100, GFX1201];
+pub const TARGETS: [Target; 9] =
+    [GFX906, GFX90A, GFX942, GFX1010, GFX1030, GFX1100, GFX1100_WAVE64, GFX1201, GFX1201_WAVE64];
 
 /// What a kernel that makes calls gets beyond its own frame.
 const STACK_BYTES: u32 = 2048;
@@ -68,6 +75,8 @@ impl Memory for Mappings {
 
 pub struct Program {
     gpu: Gpu,
+    /// Whether each launch begins with an acquire fence.
+    pub acquires: bool,
     pub image: Vec<u32>,
     symbols: Vec<(String, u64)>,
 }
@@ -90,6 +99,7 @@ impl Program {
         }
         Program {
             gpu: Gpu::new(target.arch),
+            acquires: true,
             image: image.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect(),
             symbols: elf.symbols().map(|s| (s.name().unwrap().to_owned(), s.address())).collect(),
         }
@@ -137,6 +147,9 @@ impl Program {
             private_segment_bytes: descriptor[1] + makes_calls * STACK_BYTES,
             ..Dispatch::default()
         };
+        if self.acquires {
+            self.gpu.acquire();
+        }
         // SAFETY: everything mapped is borrowed until this returns.
         unsafe { self.gpu.run(&dispatch, &Mappings(mappings)) }
     }

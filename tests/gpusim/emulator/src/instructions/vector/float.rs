@@ -218,10 +218,14 @@ fn arithmetic<F: Float>(table: &mut Table) {
     ordering(table, ["minimum", "maximum", ""], minimum::<F>);
 }
 
+#[inline(always)]
+fn flush(value: f32) -> f32 {
+    if value.is_subnormal() { 0f32.copysign(value) } else { value }
+}
+
 /// The transcendental unit has no f32 subnormals, whatever the mode.
 #[inline(always)]
 fn transcendental(value: f32, function: impl Fn(f64) -> f64) -> f32 {
-    let flush = |value: f32| if value.is_subnormal() { 0f32.copysign(value) } else { value };
     flush(function(flush(value).into()) as f32)
 }
 
@@ -258,6 +262,10 @@ pub fn fill(table: &mut Table) {
     });
     table.add("frexp_exp_i16_f16", |a: Half| frexp(a.0.into()).1 as i16);
 
+    // Before RDNA 2 and CDNA 3. It rounds the product, and has no subnormals whatever the mode.
+    table.add("mad_f32 mac_f32 madak_f32 madmk_f32", |a: f32, b: f32, c: f32| {
+        flush(flush(flush(a) * flush(b)) + flush(c))
+    });
     table.add("mul_dx9_zero_f32", |a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b });
     table.add("fma_dx9_zero_f32 fmac_dx9_zero_f32", |a: f32, b: f32, c: f32| {
         if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) }

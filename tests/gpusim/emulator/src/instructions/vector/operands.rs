@@ -92,7 +92,7 @@ impl<'a> Opcode<'a> {
 
     fn accumulates(&self) -> bool {
         let stem = self.name.split('_').next().unwrap_or_default();
-        matches!(stem, "fmac" | "dot2acc" | "dot2c" | "dot4c" | "dot8c")
+        matches!(stem, "fmac" | "mac" | "dot2acc" | "dot2c" | "dot4c" | "dot8c")
     }
 
     fn flags(&self, syntax: &mut Syntax) -> Result<[Option<u8>; 2]> {
@@ -101,7 +101,7 @@ impl<'a> Opcode<'a> {
             [None, None]
         } else if syntax.mnemonic.starts_with("s_") {
             [Some(SCC), None]
-        } else if sets_exec && !syntax.is_cdna() {
+        } else if sets_exec && !syntax.is_gfx9() {
             [Some(EXEC), None]
         } else if syntax.operands_left() == self.operation.sources.len() {
             [Some(VCC), sets_exec.then_some(EXEC)]
@@ -179,7 +179,7 @@ impl<'a> Opcode<'a> {
             // gfx9 clears the other half, except in the instructions that it gave an op_sel.
             let has_op_sel = matches!(self.name, "add_i16" | "sub_i16")
                 || (self.operation.sources.len() == 3 && !syntax.mnemonic.contains("legacy"));
-            let rest = if syntax.is_cdna() && !has_op_sel { Rest::Zero } else { Rest::Kept };
+            let rest = if syntax.is_gfx9() && !has_op_sel { Rest::Zero } else { Rest::Kept };
             (Field::half(high || operand.high || self.name == "fma_mixhi_f16"), rest)
         } else {
             (Field::WORD, Rest::Zero)

@@ -128,8 +128,10 @@ KERNEL modes(GLOBAL f32 *out, GLOBAL f32 *in) {
 
 // The input is 24 bytes long and the output 40, as far as their descriptors say.
 KERNEL buffers(u32 *out, u32 *in) {
-#ifdef __gfx942__
+#ifdef __GFX9__
     const u32 format = 0x20000;
+#elif defined(__GFX10__)
+    const u32 format = 0x31014000;
 #else
     const u32 format = 0x31004000;
 #endif

@@ -27,7 +27,7 @@ KERNEL lanes(GLOBAL u32 *out) {
         out[2] = DPP(0x114, 15, 15, 0);
     }
     out += 3;
-#ifdef __gfx942__
+#ifdef __GFX9__
     *out++ = DPP(0x142, 10, 15, 0);
     *out++ = DPP(0x143, 12, 15, 0);
     *out++ = DPP(0x138, 15, 15, 0);

@@ -60,7 +60,12 @@ OP(bytes, u8x4, u8x4, a.wzxy + b.yyxw * c)
 OP(byte_shuffle, u8x4, u8x4, B(shufflevector)(a, b, 5, 2, 7, 0))
 OP(signed_bytes, i32, i8x4, a.y * b.z + (c.w >> 1))
 OP(byte_to_float, f32, u8x4, (f32)a.x + (f32)a.y * 2 + (f32)b.z * 4 + (f32)c.w * 8)
-OP(dot_unsigned, u32, u32, ON_GPU(AMD(udot4)(a, b, c, 1), ({
+#ifdef __gfx1010__
+#define WITH_DOTS(gpu, other) (other)
+#else
+#define WITH_DOTS ON_GPU
+#endif
+OP(dot_unsigned, u32, u32, WITH_DOTS(AMD(udot4)(a, b, c, 1), ({
     u64 sum = c;
     for (int i = 0; i < 32; i += 8) sum += (u8)(a >> i) * (u8)(b >> i);
     E(min)(sum, 0xfffffffful);
@@ -130,7 +135,7 @@ OP(mixed_fma_to_halves, f16x2, f16x2, (f16x2){ B(fmaf)(a.x, b.y, 2), B(fmaf)(a.y
 // Small whole numbers, so that the order of the additions does not matter.
 OP(dot_f16, f32, i8x4, ({
     f16x2 p = { a.x, a.y }, q = { b.x, b.y };
-    ON_GPU(AMD(fdot2)(p.yx, -q, c.x, 0), (f32)c.x + (f32)p.y * -q.x + (f32)p.x * -q.y);
+    WITH_DOTS(AMD(fdot2)(p.yx, -q, c.x, 0), (f32)c.x + (f32)p.y * -q.x + (f32)p.x * -q.y);
 }))
 OP(halves_toward_zero, f16x2, f32, ON_GPU(AS(f16x2, AMD(cvt_pkrtz)(a, b)), ({
     f16x2 nearest = { a, b };
