@@ -15,6 +15,10 @@ pub const DEVICES: &[Device] = &[
     Device::simulated_amd("gfx1100"),
     Device::simulated_amd("gfx1201"),
     Device::simulated_amd("gfx942"),
+    Device::simulated_amd("gfx906"),
+    Device::simulated_amd("gfx90a"),
+    Device::simulated_amd("gfx1010"),
+    Device::simulated_amd("gfx1030"),
     Device::INTEL_CPU,
     Device::SYSTEM,
 ];
@@ -123,6 +127,11 @@ impl Device {
 
     pub fn is_simulated(self) -> bool {
         self.simulator_setting().is_some()
+    }
+
+    /// Whether it is one of the older simulated GPUs, which CI has no time to give every test.
+    pub fn gets_a_share(self) -> bool {
+        ["gfx906", "gfx90a", "gfx1010", "gfx1030"].contains(&self.name)
     }
 
     /// False for an instruction set that this machine lacks.

@@ -1,9 +1,10 @@
-//! Makes tests of closures, and picks those that `cargo xtask test --quick` runs.
+//! Makes tests of closures, and picks those that the older GPUs and a quick run get.
 
 use crate::{Device, Platform, Skipped};
 use anyhow::Result;
 use libtest_mimic::Completion;
 use std::env;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub use libtest_mimic::{Arguments, Trial, run};
 
@@ -22,6 +23,19 @@ pub fn is_quick() -> bool {
     env::var_os("ANYWARP_TEST_QUICK").is_some()
 }
 
+/// The older simulated GPUs get one test in this many.
+const SHARE: u64 = 6;
+const SHARE_SEED: u64 = 1;
+
+/// Goes by the test's whole name, so each GPU has a share of its own, which new tests do not upset.
+fn is_in_share(test: &str) -> bool {
+    let group = test.split("::").next();
+    let mut hasher = DefaultHasher::new();
+    (SHARE_SEED, test).hash(&mut hasher);
+    !Device::all().any(|it| it.gets_a_share() && group == Some(it.name))
+        || hasher.finish().is_multiple_of(SHARE)
+}
+
 /// What a quick run takes of the tests that are not on the CPU's best instruction set.
 pub struct Sample {
     /// Tests' names without the device. One that ends in `::` or `/` is a whole group.
@@ -31,8 +45,15 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// Leaves out what is not in the sample, if this is a quick run.
+    /// Leaves out what is not in the older GPUs' share, unless the filter asks for simulated AMD GPUs
+    /// by name, and what is not in the sample, if this is a quick run.
     pub fn select(&self, mut trials: Vec<Trial>, arguments: &Arguments) -> Vec<Trial> {
+        if !arguments.filter.as_ref().is_some_and(|filter| filter.starts_with("gfx")) {
+            let left_out = trials.extract_if(.., |trial| !is_in_share(trial.name())).count();
+            if left_out > 0 && arguments.filter.is_none() && !arguments.list {
+                println!("{left_out} tests on the older GPUs are left to `cargo xtask test gfx`");
+            }
+        }
         if is_quick() {
             let all = trials.len();
             trials.retain(|trial| self.takes(trial.name()));
@@ -82,6 +103,23 @@ fn stands_for(name: &str, test: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_older_gpu_gets_a_share_unless_the_filter_names_it() {
+        let count = |gpu: &str, filter: Option<&str>| {
+            let trials =
+                (0..600).map(|number| trial(format!("{gpu}::memory::{number}"), || Ok(())));
+            let filter = filter.map(String::from);
+            let arguments = Arguments { filter, list: true, ..Arguments::default() };
+            let sample = Sample { names: &["memory::"], simulated_groups: &[] };
+            sample.select(trials.collect(), &arguments).len()
+        };
+        for filter in [None, Some("memory::")] {
+            assert!((70..130).contains(&count("gfx906", filter)));
+            assert_eq!(count("gfx942", filter), 600);
+        }
+        assert_eq!([count("gfx906", Some("gfx906::")), count("gfx906", Some("gfx"))], [600; 2]);
+    }
 
     #[test]
     fn the_sample_limits_only_the_other_devices() {
