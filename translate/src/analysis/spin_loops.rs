@@ -23,14 +23,19 @@ pub struct SpinLoop {
     pub polled: FxHashSet<Reg>,
 }
 
-/// Needs a reducible kernel in reverse postorder.
-pub fn find(kernel: &Body) -> Vec<SpinLoop> {
+/// The blocks of each loop, by its header. Needs a reducible kernel in reverse postorder.
+pub fn bodies(kernel: &Body) -> BTreeMap<BlockId, Vec<BlockId>> {
     let loops = Loops::new(&cfg::predecessors(kernel));
     let mut bodies = BTreeMap::<_, Vec<BlockId>>::new();
     for id in kernel.ids() {
         loops.around(id).for_each(|header| bodies.entry(header).or_default().push(id));
     }
-    let spinning = bodies.into_iter().filter_map(|(header, body)| {
+    bodies
+}
+
+/// Needs the same as [`bodies`].
+pub fn find(kernel: &Body) -> Vec<SpinLoop> {
+    let spinning = bodies(kernel).into_iter().filter_map(|(header, body)| {
         let blocks = Vec::from_iter(body.iter().map(|id| &kernel.blocks[id.index()]));
         let polled = polled(&blocks);
         steers(&blocks, polled.clone()).then_some(SpinLoop { header, body, polled })
@@ -52,12 +57,12 @@ fn polled(body: &[&Block]) -> FxHashSet<Reg> {
     instructions().filter(|it| observes(it.op)).flat_map(|it| it.dst.clone()).collect()
 }
 
-/// Whether the `observed` values can decide how the loop goes on.
-fn steers(body: &[&Block], mut observed: FxHashSet<Reg>) -> bool {
-    let instructions = || body.iter().flat_map(|block| &block.instructions);
-    let depends = |observed: &FxHashSet<Reg>, operand: &Operand| {
-        operand.reg().is_some_and(|reg| observed.contains(&reg))
-    };
+pub fn depends(observed: &FxHashSet<Reg>, operand: &Operand) -> bool {
+    operand.reg().is_some_and(|reg| observed.contains(&reg))
+}
+
+/// The `observed` values, and all that the loop computes from them.
+pub fn dependents(body: &[&Block], mut observed: FxHashSet<Reg>) -> FxHashSet<Reg> {
     let mut known = 0;
     while std::mem::replace(&mut known, observed.len()) != observed.len() {
         for block in body {
@@ -73,8 +78,14 @@ fn steers(body: &[&Block], mut observed: FxHashSet<Reg>) -> bool {
             }
         }
     }
+    observed
+}
+
+/// Whether the `observed` values can decide how the loop goes on.
+fn steers(body: &[&Block], observed: FxHashSet<Reg>) -> bool {
+    let observed = dependents(body, observed);
     // A value that is stored could come back through any load.
-    let stored = instructions()
+    let stored = (body.iter().flat_map(|block| &block.instructions))
         .filter(|instruction| matches!(instruction.op, Op::Memory(MemoryOp::Store(_))))
         .flat_map(|store| store.src[1..].iter().copied());
     body.iter()

@@ -10,6 +10,7 @@ pub mod matrix;
 mod offsets;
 mod origins;
 pub mod pacing;
+mod polls;
 mod promote_locals;
 pub mod reducible;
 pub mod reductions;
@@ -51,6 +52,7 @@ pub fn prepare(program: &Program, block: [u32; 3], stack: StackRoom) -> Result<B
     optimise(&mut kernel);
     kernel.run(Pass::Offsets, offsets::fold);
     optimise(&mut kernel);
+    kernel.run(Pass::Polls, polls::promote);
     kernel.run(Pass::GatherWarps, matrix::gather_warps);
     Ok(kernel)
 }

@@ -44,6 +44,7 @@ passes! {
     LayoutLocals "layout_locals": [] [] [OneFrame],
     Origins "origins": [SingleAssignment OneFrame] [] [SpaceOffsets],
     Offsets "offsets": [SingleAssignment Ordered] [] [],
+    Polls "polls": [SingleAssignment Ordered] [] [],
     GatherWarps "gather_warps": [LanePrimitives] [] [],
     Rounding "rounding": [SingleAssignment] [] [],
     Matrix "matrix": [SpaceOffsets] [] [],
