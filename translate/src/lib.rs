@@ -14,9 +14,7 @@ pub mod passes;
 pub mod verify;
 
 use anywarp_augment::Selectors;
-use anywarp_contract::{
-    CompileError, CpuLevel, MAX_LOCAL_BYTES, Request, Response, Target, launch,
-};
+use anywarp_contract::{CompileError, CpuLevel, Request, Response, Target, launch};
 use instrument::timers;
 use ir::Program;
 use passes::Pass;
@@ -24,10 +22,7 @@ use passes::Pass;
 pub fn compile(request: &Request) -> Response {
     instrument::as_asked(|| {
         let program = timers::time("read the program", || read(request))?;
-        let ceiling = match request.target {
-            Target::Cpu(_) => MAX_LOCAL_BYTES,
-            Target::Amd(_) | Target::Spirv => anywarp_contract::gpu::MAX_STACKED_BYTES,
-        };
+        let ceiling = request.target.stack_ceiling();
         let stack = passes::StackRoom { wanted: request.stack_bytes, ceiling };
         let mut kernel = passes::prepare(&program, request.block, stack)?;
         // AVX-512 rounds any way, and SSE2 has no fma to spare.

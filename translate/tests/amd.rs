@@ -153,6 +153,12 @@ fn lanes_yield_only_where_lock_step_could_be_wrong() {
             "SPIN: ld.volatile.u32 %r8, [%d0]; setp.eq.u32 %p, %r8, 0; @%p bra SPIN;".to_owned(),
             true,
         ),
+        ("SPIN: ld.cg.u32 %r8, [%d0]; setp.eq.u32 %p, %r8, 0; @%p bra SPIN;".to_owned(), true),
+        (
+            "SCAN: add.u64 %d0, %d0, 4; ld.cg.u32 %r8, [%d0]; setp.eq.u32 %p, %r8, 0; @%p bra SCAN;"
+                .to_owned(),
+            false,
+        ),
     ] {
         assert_eq!(
             amd::plan(&mut prepare(&body, 128).1, 128, 32).0.form == Form::Yielding,
@@ -196,7 +202,6 @@ fn disassemble(body: &str, processor: &str, name: &str) -> String {
     String::from_utf8(listing).unwrap()
 }
 
-/// The simulated GPUs have no caches, so only the code shows that a loop would see the store.
 #[test]
 fn polling_with_ld_cg_passes_the_multiprocessors_caches() {
     for (processor, flag) in [("gfx1100", "glc"), ("gfx1201", "scope:SCOPE_DEV"), ("gfx942", "sc1")]
@@ -229,6 +234,42 @@ fn a_vector_that_other_threads_watch_is_one_access() {
     ] {
         let found = listing.lines().any(|line| words.iter().all(|word| line.contains(word)));
         assert!(found, "no {words:?} in:\n{listing}");
+    }
+}
+
+#[test]
+fn a_frame_beyond_the_gpus_scratch_is_refused_with_the_limit() {
+    let frame = |bytes: u32| {
+        format!(
+            ".local .align 4 .b8 large[{bytes}]; mov.u64 %d5, large; add.u64 %d5, %d5, %d1;
+            st.local.u32 [%d5], %r1;"
+        )
+    };
+    for (processor, limit) in
+        [("gfx906", 131_056), ("gfx942", 131_056), ("gfx1030", 262_112), ("gfx1201", 262_112)]
+    {
+        compile(&frame(limit - 512), processor).unwrap();
+        let refusal = compile(&frame(limit), processor).unwrap_err();
+        let names_it = refusal.to_string().contains(&format!("limit on {processor} is {limit}"));
+        assert!(names_it && matches!(refusal, CompileError::Unsupported { .. }), "{refusal}");
+    }
+}
+
+/// Not every processor is simulated.
+#[test]
+fn each_family_multiplies_bytes_as_it_can() {
+    let body = "dp4a.s32.s32 %r1, %r1, %r0, %r1; dp4a.u32.u32 %r1, %r1, %r0, %r1;";
+    for processor in ["gfx906", "gfx908", "gfx950", "gfx1010", "gfx1011", "gfx1012"] {
+        let dots = disassemble(body, processor, "dots").matches("v_dot4").count();
+        assert_eq!(dots, if processor == "gfx1010" { 0 } else { 2 }, "{processor}");
+    }
+}
+
+#[test]
+fn only_cdna_4_has_more_than_64_kib_of_lds() {
+    let body = ".shared .align 4 .b8 wide[90000]; st.shared.u32 [wide + 80000], %r1;";
+    for (processor, variant) in [("gfx942", Variant::Slab), ("gfx950", Variant::Plain)] {
+        assert_eq!(image(body, processor, 128).unwrap().variant, variant, "{processor}");
     }
 }
 

@@ -24,8 +24,12 @@ again:
 }";
 
 /// Each processor, and the top halves of its f16 product and of `ds_bpermute_b32`.
-const OPCODES: [(&str, u32, u32); 3] =
-    [("gfx1100", 0xcc40, 0xdacc), ("gfx1201", 0xcc40, 0xdacc), ("gfx942", 0xd3cd, 0xd87e)];
+const OPCODES: [(&str, u32, u32); 4] = [
+    ("gfx1100", 0xcc40, 0xdacc),
+    ("gfx1201", 0xcc40, 0xdacc),
+    ("gfx942", 0xd3cd, 0xd87e),
+    ("gfx950", 0xd3cd, 0xd87e),
+];
 
 /// How many words of the code start with each opcode.
 fn count(after: &str, processor: &str, opcodes: [u32; 2]) -> [usize; 2] {

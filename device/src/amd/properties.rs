@@ -1,7 +1,7 @@
 //! What a GPU is, and its limits.
 
 use super::hip::{Api, hipDeviceProp_tR0600};
-use crate::{Board, Properties, WordAccess};
+use crate::{Board, MAX_SHARED_BYTES, Properties, WordAccess};
 use anywarp_contract::{Target, amd};
 use std::ffi::{c_char, c_int};
 
@@ -21,18 +21,18 @@ pub fn read(api: &Api, index: c_int) -> Result<Properties, String> {
     let processor = text(&gpu.gcnArchName).split(':').next().unwrap_or_default().to_owned();
     let name = Some(text(&gpu.name)).filter(|name| !name.is_empty());
     let name = name.unwrap_or_else(|| "AMD GPU".to_owned());
-    let Some(lanes) = amd::wave_lanes(&processor) else {
+    let Some(amd::Processor { lanes, lds_bytes, .. }) = amd::Processor::named(&processor) else {
         return Err(format!(
             "{name} is a {processor}, which anywarp has no code for; use a newer anywarp, \
              `--device cpu`, or one of {}",
-            amd::known_processors()
+            amd::PROCESSORS.join(", ")
         ));
     };
     let number = |value: c_int| value.max(0) as u32;
     // With the most registers that a kernel can have, each of the four SIMDs holds four waves on
     // RDNA and one on CDNA. There a wave may carry only one warp.
     let assured_warps = if lanes == 32 { 16 } else { 4 };
-    // It is the same throughout a family: CDNA 2, CDNA 3, RDNA 2, and the later RDNA.
+    // It is the same throughout a family: CDNA 2, the rest of gfx9, RDNA 1 and 2, and later RDNA.
     let f64_ratio = match &*processor {
         "gfx90a" => 1,
         _ if lanes == 64 => 2,
@@ -46,7 +46,7 @@ pub fn read(api: &Api, index: c_int) -> Result<Properties, String> {
         multiprocessors: number(gpu.multiProcessorCount).max(1),
         resident_blocks: RESIDENT_BLOCKS,
         resident_threads: number(gpu.maxThreadsPerMultiProcessor).max(amd::MAX_WORK_ITEMS),
-        shared_bytes: gpu.sharedMemPerBlock.min(amd::LDS_BYTES as usize) as u32,
+        shared_bytes: gpu.sharedMemPerBlock.min(lds_bytes.min(MAX_SHARED_BYTES) as usize) as u32,
         clock_khz: number(gpu.clockRate).max(1),
         cache_bytes: number(gpu.l2CacheSize),
         coherent: false,

@@ -27,11 +27,15 @@ impl Context {
     }
 
     pub fn set_limit(&self, limit: Limit, value: usize) -> Result<()> {
-        let value =
+        let mut value =
             if matches!(limit, Limit::HeapBytes) { value.max(SMALLEST_HEAP) } else { value };
         match limit {
             Limit::StackBytes if value > LARGEST_STACK => {
                 fail!(InvalidValue, "a thread's stack cannot exceed {LARGEST_STACK} bytes")
+            }
+            // CUDA lets a driver clamp it, and a query then gives what a thread really has.
+            Limit::StackBytes => {
+                value = value.min(self.device.properties().target.stack_ceiling() as usize);
             }
             Limit::PrintfBytes => self.monitor.print_bytes.store(value, Relaxed),
             Limit::HeapBytes if self.has_heap() && value != self.limit(limit) => {

@@ -150,6 +150,25 @@ TEST(the_stack_is_as_large_as_the_program_asks) {
   REFUSED(cudaDeviceSynchronize(), cudaErrorLaunchFailure, "deep", "cudaLimitStackSize");
 }
 
+__global__ void fill_the_stack(unsigned* out, size_t bytes) {
+  auto* cells = (volatile unsigned*)alloca(bytes);
+  cells[0] = 3;
+  cells[bytes / 4 - 1] = 4;
+  *out = cells[0] + cells[bytes / 4 - 1];
+}
+
+TEST(a_thread_has_the_stack_that_the_limit_reports) {
+  check::only_on_anywarp("NVIDIA's driver reserves it for every thread that the GPU can hold");
+  size_t limit;
+  OK(cudaDeviceSetLimit(cudaLimitStackSize, 512 << 10));
+  OK(cudaDeviceGetLimit(&limit, cudaLimitStackSize));
+  CHECK(limit >= 120 << 10);
+  Buffer<unsigned> out(1);
+  // The rest is for aligning the frame.
+  fill_the_stack<<<1, 1>>>(out, limit - 4352);
+  EQUAL(out.read()[0], 7u);
+}
+
 // Loaded twice, so that the two functions differ only in whose variable they read.
 const char* const POINTER_PTX = R"(.version 8.0
 .target sm_75

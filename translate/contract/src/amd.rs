@@ -6,29 +6,45 @@
 pub use crate::gpu::*;
 use serde::{Deserialize, Serialize};
 
-/// RDNA 2, 3 and 4, which run waves of 32 lanes.
-pub const WAVE32_PROCESSORS: [&str; 17] = [
-    "gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036", "gfx1100",
-    "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1200",
-    "gfx1201",
+/// GCN 5, CDNA 1 to 4, and RDNA 1 to 4.
+pub const PROCESSORS: [&str; 25] = [
+    "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1011", "gfx1012", "gfx1030",
+    "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036", "gfx1100", "gfx1101",
+    "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1200", "gfx1201",
 ];
 
-/// CDNA 2 and 3, which run waves of 64 lanes.
-pub const WAVE64_PROCESSORS: [&str; 2] = ["gfx90a", "gfx942"];
+/// What `COMPUTE_TMPRING_SIZE` can say before gfx11. Later GPUs can have more, but ROCr 6.3 holds
+/// them all to this (`MAX_WAVE_SCRATCH`), and aborts the process beyond it.
+const WAVE_SCRATCH_BYTES: u32 = 8191 << 10;
 
-/// The lanes in a wave, or `None` for a processor that anywarp has no code for.
-pub fn wave_lanes(processor: &str) -> Option<u32> {
-    let among = |names: &[&str], lanes| names.contains(&processor).then_some(lanes);
-    among(&WAVE32_PROCESSORS, 32).or(among(&WAVE64_PROCESSORS, 64))
+/// How the processors differ, as far as LLVM does not see to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Processor {
+    /// The lanes in a wave.
+    pub lanes: u32,
+    /// The most LDS that a work-group can have.
+    pub lds_bytes: u32,
+    /// The most scratch that a work-item can have: its local memory and its spilled registers.
+    pub scratch_bytes: u32,
+    /// Whether it has the dot products of bytes.
+    pub has_dot4: bool,
+    /// Of the real-time counter. RCCL's `GetDeviceWallClockRateInKhz` has the rates of gfx9.
+    pub nanoseconds_per_tick: u64,
 }
 
-/// The names that [`wave_lanes`] knows, for messages.
-pub fn known_processors() -> String {
-    [WAVE32_PROCESSORS.as_slice(), &WAVE64_PROCESSORS].concat().join(", ")
+impl Processor {
+    /// `None` for one that anywarp has no code for.
+    pub fn named(name: &str) -> Option<Self> {
+        let lanes = if name.starts_with("gfx9") { 64 } else { 32 };
+        PROCESSORS.contains(&name).then_some(Self {
+            lanes,
+            lds_bytes: if name == "gfx950" { 160 << 10 } else { 64 << 10 },
+            scratch_bytes: WAVE_SCRATCH_BYTES / lanes,
+            has_dot4: name != "gfx1010",
+            nanoseconds_per_tick: if name.starts_with("gfx90") { 40 } else { 10 },
+        })
+    }
 }
-
-/// The most LDS that a work-group can have.
-pub const LDS_BYTES: u32 = 64 * 1024;
 
 /// The most work-items in a work-group.
 pub const MAX_WORK_ITEMS: u32 = 1024;

@@ -26,10 +26,6 @@ pub struct Dispatch {
 
 pub const SLAB_ALIGNMENT: u32 = crate::launch::MAX_VARIABLE_ALIGNMENT;
 
-/// The most local memory that a stack may bring a thread up to. LLVM's limit for AMD's waves of 64
-/// is just below 128 KiB, and spilled registers count too.
-pub const MAX_STACKED_BYTES: u32 = 120 << 10;
-
 /// Where the [`Dispatch`] lies after an argument block of `bytes`. The kernel's argument ends with it.
 pub const fn dispatch_offset(bytes: usize) -> usize {
     bytes.next_multiple_of(crate::launch::ALIGNMENT)

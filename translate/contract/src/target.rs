@@ -1,5 +1,6 @@
 //! What code is compiled for.
 
+use crate::{MAX_LOCAL_BYTES, amd};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -9,6 +10,22 @@ pub enum Target {
     Amd(String),
     /// Any Intel GPU, and Intel's OpenCL runtime for CPUs.
     Spirv,
+}
+
+impl Target {
+    /// The most local memory that a stack may bring a thread up to.
+    pub fn stack_ceiling(&self) -> u32 {
+        // On a GPU, spilled registers need room too.
+        const SPILL_BYTES: u32 = 8 << 10;
+        let on_gpu = |scratch_bytes: u32| scratch_bytes.next_power_of_two() - SPILL_BYTES;
+        match self {
+            Self::Cpu(_) => MAX_LOCAL_BYTES,
+            Self::Amd(name) if let Some(it) = amd::Processor::named(name) => {
+                on_gpu(it.scratch_bytes)
+            }
+            Self::Amd(_) | Self::Spirv => on_gpu(128 << 10),
+        }
+    }
 }
 
 /// The x86-64 psABI's levels 1, 3 and 4.

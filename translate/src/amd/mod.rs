@@ -17,7 +17,7 @@ use crate::ir::{Body, Program, WARP_SIZE};
 use crate::link;
 use crate::llvm::{Builder, Element, Machine, SUBNORMAL_MODE, Type};
 use crate::passes::matrix::{self, Style};
-use anywarp_contract::amd::{self, Dispatch, Image, Packing};
+use anywarp_contract::amd::{self, Dispatch, Image, Packing, Processor};
 use anywarp_contract::{CompileError, CompiledKernel, Response, Variant, launch};
 use units::Unit;
 use wave::Wave;
@@ -29,16 +29,16 @@ const LIMITS: Limits = Limits { barrier: Barrier::Waves, spill_threshold: 2_000_
 pub fn compile(
     program: &Program,
     mut kernel: Body,
-    processor: &str,
+    name: &str,
     threads: u32,
     variant: Variant,
 ) -> Response {
-    let Some(wave_lanes) = amd::wave_lanes(processor) else {
-        let what = format!("the AMD processor {processor} (known: {})", amd::known_processors());
+    let Some(processor) = Processor::named(name) else {
+        let what = format!("the AMD processor {name} (known: {})", amd::PROCESSORS.join(", "));
         return Err(CompileError::Unsupported { what, line: first_line(program) });
     };
     let style = Style { flushes: flushing::is_wanted(&kernel), cheap_reads: false };
-    let adapted = Unit::of(processor).and_then(|it| Some((it, it.adapt(&kernel, threads, style)?)));
+    let adapted = Unit::of(name).and_then(|it| Some((it, it.adapt(&kernel, threads, style)?)));
     let (unit, (plan, packing)) = match adapted {
         Some((unit, (adapted, plan))) => {
             kernel = adapted;
@@ -46,17 +46,26 @@ pub fn compile(
         }
         None => {
             matrix::expand(&mut kernel, style, |_| false);
-            (None, plan(&mut kernel, threads, wave_lanes))
+            (None, plan(&mut kernel, threads, processor.lanes))
         }
     };
-    let planned = Planned::new(program, kernel, plan, variant, amd::LDS_BYTES);
-    let features = format!("+wavefrontsize{wave_lanes}");
-    let machine = Machine::new("amdgcn-amd-amdhsa", processor, &features)?;
+    let planned = Planned::new(program, kernel, plan, variant, processor.lds_bytes);
+    let features = format!("+wavefrontsize{}", processor.lanes);
+    let machine = Machine::new("amdgcn-amd-amdhsa", name, &features)?;
     let object = Builder::scope(&machine, |b| {
         b.module_flag("amdhsa_code_object_version", 500);
-        timers::time("emit", || emit(b, &planned, packing, wave_lanes, unit));
+        timers::time("emit", || emit(b, &planned, packing, processor, unit));
         machine.compile(b, "default<O2>")
     })?;
+    let (needed, limit) =
+        (link::scratch_bytes(&object, &program.kernel().name)?, processor.scratch_bytes);
+    if needed > limit {
+        let what = format!(
+            "{needed} bytes of `.local` memory and spilled registers in one thread \
+             (the limit on {name} is {limit})"
+        );
+        return Err(CompileError::Unsupported { what, line: first_line(program) });
+    }
     Ok(CompiledKernel::Amd(Image {
         code: timers::time("link", || link::code_object(&object))?,
         symbol: program.kernel().name.clone(),
@@ -90,7 +99,13 @@ fn first_line(program: &Program) -> u32 {
     instructions.next().map_or(1, |instruction| instruction.position.line)
 }
 
-fn emit(b: &Builder, planned: &Planned, packing: Packing, lanes: u32, unit: Option<Unit>) {
+fn emit(
+    b: &Builder,
+    planned: &Planned,
+    packing: Packing,
+    processor: Processor,
+    unit: Option<Unit>,
+) {
     let Planned { program, plan, .. } = planned;
     let params = [Type::scalar(Element::Pointer(wave::CONSTANT))];
     let function = b.function(&program.kernel().name, Type::VOID, &params);
@@ -111,9 +126,9 @@ fn emit(b: &Builder, planned: &Planned, packing: Packing, lanes: u32, unit: Opti
     }
     b.flag(function, None, "convergent");
     b.flag(function, None, "nounwind");
-    let wave = Wave { b, arguments, threads: plan.threads, lanes, packing, unit };
+    let wave = Wave { b, arguments, threads: plan.threads, processor, packing, unit };
     if packing == Packing::HalfWaves && unit.is_none() {
         wave.dismiss_spare_lanes();
     }
-    planned.emit(b, &wave, native::native(flushes), frame);
+    planned.emit(b, &wave, native::native(flushes, processor), frame);
 }

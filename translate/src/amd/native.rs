@@ -3,11 +3,14 @@
 use crate::ir::Approximation;
 use crate::llvm::{Builder, Element, FloatPredicate, Type, Value};
 use crate::lower::{Instructions, Native};
+use anywarp_contract::amd::Processor;
 
 /// The square of this lifts every f32 subnormal into the normal range.
 const ROOT_SCALE: f64 = 4096.0;
 
-pub fn native(flushes: bool) -> Native {
+pub fn native(flushes: bool, processor: Processor) -> Native {
+    let instructions =
+        if processor.has_dot4 { &Amd { has_dot4: true } } else { &Amd { has_dot4: false } };
     Native {
         fma: true,
         round_to_integral: true,
@@ -17,17 +20,19 @@ pub fn native(flushes: bool) -> Native {
         minimum_number: true,
         fuses_conversions: true,
         flushes,
-        ..Native::with(&Amd)
+        ..Native::with(instructions)
     }
 }
 
-struct Amd;
+struct Amd {
+    has_dot4: bool,
+}
 
 impl Instructions for Amd {
     fn dot4(&self, b: &Builder, operands: [(Value, bool); 2], addend: Value) -> Option<Value> {
         let [(x, signed), (y, other_signed)] = operands;
         let name = if signed { "amdgcn.sdot4" } else { "amdgcn.udot4" };
-        (signed == other_signed)
+        (self.has_dot4 && signed == other_signed)
             .then(|| b.intrinsic(name, &[], addend.ty, &[x, y, addend, b.int(Type::I1, 0)]))
     }
 

@@ -27,7 +27,7 @@ impl Wave<'_, '_> {
             return Some(data_parallel(quad));
         }
         // Only RDNA has this one.
-        if self.lanes == WARP_SIZE && first < 16 && is(&|lane| lane ^ first) {
+        if self.processor.lanes == WARP_SIZE && first < 16 && is(&|lane| lane ^ first) {
             return Some(data_parallel(ROW_XOR_MASK | first as u32));
         }
         // A swizzle works within each 32 lanes, whatever the size of the wave.

@@ -7,21 +7,18 @@ use crate::ir::{Space, UnitOp, WARP_SIZE};
 use crate::llvm::{
     AtomicOrdering, Builder, Element, IntPredicate, SyncScope, Synchronisation, Type, Value,
 };
-use anywarp_contract::amd::Packing;
+use anywarp_contract::amd::{Packing, Processor};
 
 // LLVM's address spaces.
 const FLAT: u32 = 0;
 const LDS: u32 = 3;
 pub const CONSTANT: u32 = 4;
 
-/// The real-time counter runs at 100 MHz.
-const NANOSECONDS_PER_TICK: u64 = 10;
-
 pub struct Wave<'a, 'ctx> {
     pub b: &'a Builder<'ctx>,
     pub arguments: Value,
     pub threads: u32,
-    pub lanes: u32,
+    pub processor: Processor,
     pub packing: Packing,
     /// The matrix unit, if the kernel uses it.
     pub unit: Option<Unit>,
@@ -52,7 +49,9 @@ impl Wave<'_, '_> {
     }
 
     fn has_two_warps(&self) -> bool {
-        self.lanes > WARP_SIZE && self.packing == Packing::FullWaves && self.threads > WARP_SIZE
+        self.processor.lanes > WARP_SIZE
+            && self.packing == Packing::FullWaves
+            && self.threads > WARP_SIZE
     }
 
     /// Where the warp starts in its wave.
@@ -61,7 +60,7 @@ impl Wave<'_, '_> {
     }
 
     fn wave_ballot(&self, predicate: Value) -> Value {
-        let ty = Type::int(self.lanes);
+        let ty = Type::int(self.processor.lanes);
         self.b.intrinsic("amdgcn.ballot", &[ty], ty, &[predicate])
     }
 
@@ -121,7 +120,8 @@ impl Hardware for Wave<'_, '_> {
 
     /// The cycle counter of RDNA 3 has only 20 bits, so the clock counts nanoseconds too.
     fn time(&self) -> Value {
-        self.b.mul(self.b.intrinsic("readsteadycounter", &[], Type::I64, &[]), NANOSECONDS_PER_TICK)
+        let ticks = self.b.intrinsic("readsteadycounter", &[], Type::I64, &[]);
+        self.b.mul(ticks, self.processor.nanoseconds_per_tick)
     }
 
     fn read_lane(&self, value: Value, lane: Value) -> Value {
@@ -144,7 +144,7 @@ impl Hardware for Wave<'_, '_> {
     fn matrix_unit(&self, op: UnitOp, src: &[Value]) -> Vec<Value> {
         let b = self.b;
         match op {
-            UnitOp::Lane => vec![b.and(self.work_item(), u64::from(self.lanes - 1))],
+            UnitOp::Lane => vec![b.and(self.work_item(), u64::from(self.processor.lanes - 1))],
             UnitOp::Read => {
                 vec![self.builtin("ds.bpermute", Type::I32, &[b.shl(src[1], 2), src[0]])]
             }

@@ -13,6 +13,20 @@ pub const R_AMDGPU_REL32_HI: u32 = 11;
 
 const PAGE: usize = 4096;
 
+/// What each work-item of the object's `kernel` needs, by its descriptor.
+pub fn scratch_bytes(object: &[u8], kernel: &str) -> Result<u32, CompileError> {
+    const PRIVATE_SEGMENT_FIXED_SIZE: u64 = 4;
+    let file = File::parse(object).map_err(bug)?;
+    let read = || {
+        let descriptor = file.symbol_by_name(&format!("{kernel}.kd"))?;
+        let section = file.section_by_index(descriptor.section_index()?).ok()?;
+        let field =
+            section.data_range(descriptor.address() + PRIVATE_SEGMENT_FIXED_SIZE, 4).ok()??;
+        Some(u32::from_le_bytes(field.try_into().ok()?))
+    };
+    read().ok_or_else(|| bug("the object has no kernel descriptor"))
+}
+
 /// Links an AMDGPU object. Everything that is loaded has its file offset as its address.
 pub fn code_object(object: &[u8]) -> Result<Vec<u8>, CompileError> {
     let file = File::parse(object).map_err(bug)?;

@@ -2,7 +2,7 @@
 
 mod code_object;
 
-pub use code_object::code_object;
+pub use code_object::{code_object, scratch_bytes};
 
 use anywarp_contract::CompileError;
 use object::read::elf::{ElfFile64, ElfSection64, SectionHeader};

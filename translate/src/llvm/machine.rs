@@ -100,10 +100,15 @@ impl Machine {
         timers::time(CODE_GENERATION, || super::isolate::in_child(|| self.object(builder)))
     }
 
-    /// Generates code.
+    /// Generates code. The caller must check that its frame fits.
     pub fn object(&self, builder: &Builder<'_>) -> Result<Vec<u8>, CompileError> {
         let generate = || self.0.write_to_memory_buffer(&builder.module, FileType::Object);
-        let object = timers::time(CODE_GENERATION, generate).map_err(bug)?;
+        let (object, error) = builder.catch_error(|| timers::time(CODE_GENERATION, generate));
+        // LLVM still writes the object, so the target can give its own reason for that.
+        if let Some(error) = error.filter(|error| !error.contains("stack frame size")) {
+            return Err(bug(error));
+        }
+        let object = object.map_err(bug)?;
         dump("o", || object.as_slice());
         Ok(object.as_slice().to_vec())
     }

@@ -14,6 +14,7 @@ macro_rules! llvm {
 }
 
 mod arithmetic;
+mod diagnostics;
 mod edit;
 mod functions;
 mod gpu;

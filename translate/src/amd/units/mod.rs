@@ -1,4 +1,4 @@
-//! Runs products on the matrix units: WMMA on RDNA 3 and 4, MFMA on CDNA 3.
+//! Runs products on the matrix units: WMMA on RDNA 3 and 4, MFMA on CDNA 3 and 4.
 //!
 //! A unit spreads a matrix over the lanes otherwise than PTX does. Each product gets its operands
 //! in the unit's layout, from the cheapest source: an earlier product, memory, or other lanes.
@@ -24,10 +24,11 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// CDNA 2 has none here, since its MFMA flushes subnormal f16 values.
+    /// CDNA 4 keeps CDNA 3's instructions. CDNA 2 has none here, since its MFMA flushes subnormal
+    /// f16 values, and neither has CDNA 1, whose MFMA is not emulated.
     pub fn of(processor: &str) -> Option<Self> {
         match processor {
-            "gfx942" => Some(Self::Cdna3),
+            "gfx942" | "gfx950" => Some(Self::Cdna3),
             _ if processor.starts_with("gfx11") => Some(Self::Rdna3),
             _ if processor.starts_with("gfx12") => Some(Self::Rdna4),
             _ => None,
