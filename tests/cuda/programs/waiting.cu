@@ -82,11 +82,12 @@ __global__ void await_the_host(int* cells) {
   cells[2] = clock64() - start < PATIENCE;
 }
 
-// One warp stores and the other loads, so in the code no store comes before the second load.
+// One warp stores and the other loads. In the code no store comes before the second load, and the
+// vote shows a compiler that whole warps branch.
 __global__ void hand_over(int* cell, int* out) {
   int before = *cell;
   __syncthreads();
-  if (__shfl_sync(~0u, threadIdx.x / 32, 0) == 0) {
+  if (__any_sync(~0u, threadIdx.x == 0)) {
     asm volatile("bar.sync 0;" ::: "memory");
     out[threadIdx.x] = *cell - before;
   } else {

@@ -176,5 +176,12 @@ impl Hardware for Wave<'_, '_> {
     /// The hardware does not wait for waves that have ended.
     fn meet_block(&self) {
         self.meet("s.barrier", SyncScope::Block);
+        self.after_acquire();
+    }
+
+    /// No fence invalidates the scalar cache. Yet LLVM loads through it wherever no store comes
+    /// earlier in the code, although another wave may have stored in another branch.
+    fn after_acquire(&self) {
+        self.b.clobber_memory();
     }
 }

@@ -66,6 +66,9 @@ pub trait Hardware {
     /// Orders the memory accesses of the active lanes, and keeps them together.
     fn meet_warp(&self);
 
+    /// Follows whatever may show this thread the stores of others.
+    fn after_acquire(&self) {}
+
     /// The block's barrier, which also orders its memory accesses.
     fn meet_block(&self);
 }

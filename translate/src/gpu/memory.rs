@@ -61,8 +61,15 @@ impl Emitter<'_, '_> {
             }
             MemoryOp::Fence(ordering, scope) => {
                 b.fence(synchronisation(ordering, scope, Space::Generic));
+                self.hardware.after_acquire();
             }
-            MemoryOp::Atomic(atomic) => return smallvec![self.atomic(atomic, src[0], &src[1..])],
+            MemoryOp::Atomic(atomic) => {
+                let old = self.atomic(atomic, src[0], &src[1..]);
+                if !matches!(atomic.ordering, Ordering::Relaxed | Ordering::Release) {
+                    self.hardware.after_acquire();
+                }
+                return smallvec![old];
+            }
             MemoryOp::GlobalAddress(index) => {
                 return smallvec![self.argument(Type::I64, launch::global_offset(index))];
             }

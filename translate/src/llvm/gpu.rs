@@ -51,15 +51,24 @@ impl Builder<'_> {
         value
     }
 
+    /// Calls a piece of assembly that has no instructions.
+    fn empty_assembly(&self, constraints: &str, result: Type, arguments: &[Value]) -> Value {
+        let signature = self.signature(result, &Vec::from_iter(arguments.iter().map(|it| it.ty)));
+        let (text, length) = (constraints.as_ptr().cast(), constraints.len());
+        let dialect = LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
+        let raw = llvm!(LLVMGetInlineAsm(signature, UNNAMED, 0, text, length, 0, 0, dialect, 0));
+        self.call(Function { raw, signature, result }, arguments)
+    }
+
+    /// Makes LLVM assume that any memory has been written.
+    pub fn clobber_memory(&self) {
+        self.empty_assembly("~{memory}", Type::VOID, &[]);
+    }
+
     /// The same value in a vector register, where LLVM cannot see how it was made. Its own
     /// `arithmetic.fence` crashes on a value that all lanes share.
     pub fn opaque(&self, value: Value) -> Value {
-        const CONSTRAINTS: &str = "=v,0";
-        let signature = self.signature(value.ty, &[value.ty]);
-        let (text, length) = (CONSTRAINTS.as_ptr().cast(), CONSTRAINTS.len());
-        let dialect = LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
-        let raw = llvm!(LLVMGetInlineAsm(signature, UNNAMED, 0, text, length, 0, 0, dialect, 0));
-        let call = self.call(Function { raw, signature, result: value.ty }, &[value]);
+        let call = self.empty_assembly("=v,0", value.ty, &[value]);
         // Without a value, `memory` is `memory(none)`.
         for name in ["memory", "nounwind", "willreturn"] {
             let kind = llvm!(LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()));
