@@ -21,10 +21,10 @@ const INTERFACES: &[Interface] = &[
     ("nvml", "shim/abi/src/generated/nvml.rs", || Ok(vec![packages::nvml()?.join("include")])),
     ("hip", "device/src/amd/hip/generated.rs", || Ok(hip_headers::folders()?.into())),
     ("rocblas", "libs/blas/src/rocblas/generated.rs", || {
-        Ok(vec![debian::rocblas_headers()?, debian::unstable_rocblas_headers()?])
+        Ok(vec![debian::rocblas_headers()?, debian::rocm_7_headers()?])
     }),
     ("rocfft", "libs/fft/src/rocfft/generated.rs", || {
-        Ok(vec![debian::rocfft_headers()?, debian::unstable_rocfft_headers()?])
+        Ok(vec![debian::rocfft_headers()?, debian::rocm_7_headers()?])
     }),
 ];
 

@@ -3,7 +3,7 @@
 use crate::{
     dist::copy,
     process::{Run, cargo, target_folder, workspace},
-    setup::{packages, system},
+    setup::{debian, packages, system},
 };
 use anyhow::Result;
 use std::{
@@ -38,7 +38,11 @@ pub fn lay_out() -> Result<PathBuf> {
     let lock = File::open(&lib)?;
     lock.lock()?;
 
-    link(&rocm, &launcher.with_file_name("rocm"))?;
+    link(&rocm, &launcher.with_file_name("rocm-6.3"))?;
+    // Elsewhere than on Debian, the tests that need it are skipped.
+    if debian::is_known() {
+        link(&debian::rocm_7()?, &launcher.with_file_name("rocm-7.2"))?;
+    }
     for name in ["libstdc++.so.6", "libgcc_s.so.1"] {
         link(&rocm.join("lib").join(name), &lib.join(name))?;
     }

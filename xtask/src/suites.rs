@@ -24,12 +24,6 @@ pub fn test(arguments: &[OsString]) -> Result<()> {
         }
     }
     let mut settings = install()?;
-    if filters.iter().any(|filter| *filter == "real_rocblas") {
-        settings.push(("ANYWARP_TEST_ROCBLAS", debian::rocblas()?));
-    }
-    if filters.iter().any(|filter| *filter == "real_rocfft") {
-        settings.push(("ANYWARP_TEST_ROCFFT", debian::rocfft()?));
-    }
     // A quick or filtered run is a step in someone's work, so the lints wait for the full one.
     if !quick && filters.is_empty() {
         lint()?;

@@ -1,6 +1,7 @@
 //! The test devices, and what every suite needs to run a program on one. See `docs/testing.md`.
 
 mod device;
+pub mod rocm;
 mod settings;
 
 #[cfg(feature = "suite")]

@@ -67,7 +67,9 @@ pub fn output(command: &mut Command, limit: Duration) -> Result<Output> {
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let group = Group::spawn(command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?))?;
     match (group.finish(limit), contents(stdout)?, contents(stderr)?) {
-        (Ok(status), stdout, stderr) => Ok(Output { status, stdout, stderr }),
+        (Ok(status), stdout, stderr) => {
+            Ok(Output { status, stdout, stderr: crate::rocm::without_count_of_signals(&stderr) })
+        }
         (Err(error), stdout, stderr) => bail!("{command:?}: {error}\n{stdout}{stderr}"),
     }
 }

@@ -1,43 +1,50 @@
 //! Files from other releases of Debian, unpacked into the cache and never installed.
 
-use super::{installed, system};
+use super::{glibc, installed, system};
 use crate::dist::copy;
 use crate::process::{Run, workspace};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
-use std::{fs, process::Command};
+use std::{fs, os::unix::fs::symlink, process::Command};
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-/// The include folder of Debian 13's rocBLAS, which does not change. Of the supported versions only
-/// the unstable release has headers, and `cargo xtask bindings` checks that the two agree.
+/// The include folder of Debian 13's rocBLAS, which does not change. `cargo xtask bindings` checks
+/// that it agrees with ROCm 7's.
 pub fn rocblas_headers() -> Result<PathBuf> {
     Ok(unpacked("rocblas-headers", "trixie", &["librocblas-dev"], &[])?.join("usr/include"))
 }
 
-pub fn unstable_rocblas_headers() -> Result<PathBuf> {
-    Ok(unpacked("rocblas-headers-sid", "sid", &["librocblas-dev"], &[])?.join("usr/include"))
-}
-
-/// A library folder with rocBLAS, its kernels for gfx1100, and the C library that it needs.
-pub fn rocblas() -> Result<PathBuf> {
-    let packages = ["librocblas4", "libroctx64-4", "libc6"];
-    let other_gpus = ["*gfx[89]*", "*gfx10*", "*gfx110[1-9]*", "*gfx115*", "*gfx12*"];
-    Ok(unpacked("rocblas", "sid", &packages, &other_gpus)?.join("usr/lib/x86_64-linux-gnu"))
-}
-
-/// The same three for rocFFT, which compiles its kernels as it runs.
 pub fn rocfft_headers() -> Result<PathBuf> {
     Ok(unpacked("rocfft-headers", "trixie", &["librocfft-dev"], &[])?.join("usr/include"))
 }
 
-pub fn unstable_rocfft_headers() -> Result<PathBuf> {
-    Ok(unpacked("rocfft-headers-sid", "sid", &["librocfft-dev"], &[])?.join("usr/include"))
+/// ROCm 7.2 as a `ROCM_PATH`: HIP and ROCr, and rocBLAS and rocFFT with their headers. Of rocBLAS's
+/// kernels, those for the three main simulated GPUs are kept.
+pub fn rocm_7() -> Result<PathBuf> {
+    const RUNTIME: [&str; 3] = ["libamdhip64-7", "libhsa-runtime64-1", "libamd-comgr3"];
+    const BLAS: [&str; 3] = ["librocblas5", "librocblas-dev", "libroctx64-4"];
+    const FFT: [&str; 4] = ["librocfft0", "librocfft-dev", "libhiprtc7", "libhiprtc-builtins7"];
+    const OTHER_GPUS: [&str; 6] =
+        ["*gfx8*", "*gfx90*", "*gfx10*", "*gfx110[1-9]*", "*gfx115*", "*gfx1200*"];
+    let needed = ["libdrm-amdgpu1", "libelf1", "libnuma1", "libsqlite3-0"];
+    system::require("the libraries that ROCm links", &needed, true)?;
+    let packages = [&RUNTIME[..], &BLAS, &FFT].concat();
+    installed("rocm-7.2", &packages, |folder| {
+        download(folder, "experimental", &packages, &OTHER_GPUS)?;
+        symlink("usr/lib/x86_64-linux-gnu", folder.join("lib"))?;
+        for entry in fs::read_dir(folder.join("lib"))? {
+            let entry = entry?;
+            if entry.file_type()?.is_file() {
+                glibc::backdate(&entry.path())?;
+            }
+        }
+        Ok(())
+    })
 }
 
-pub fn rocfft() -> Result<PathBuf> {
-    let packages = ["librocfft0", "libsqlite3-0", "libc6"];
-    Ok(unpacked("rocfft", "sid", &packages, &[])?.join("usr/lib/x86_64-linux-gnu"))
+pub fn rocm_7_headers() -> Result<PathBuf> {
+    Ok(rocm_7()?.join("usr/include"))
 }
 
 /// Intel's offline compiler for its GPUs. Only the unstable release has one that knows Battlemage.
@@ -100,25 +107,31 @@ fn mirror() -> Option<String> {
     usual.or(sources.lines().next()).map(str::to_owned)
 }
 
-/// Downloads through an apt configuration of its own, so the system's stays as it is.
 fn unpacked(name: &str, release: &str, packages: &[&str], left_out: &[&str]) -> Result<PathBuf> {
-    installed(name, &[&[release], packages].concat(), |folder| {
-        let mirror = mirror().context("apt's sources have no Debian archive")?;
-        system::require("Debian's archive keys", &["debian-archive-keyring"], true)?;
-        let apt = folder.join("apt");
-        for part in ["lists/partial", "none", "packages"] {
-            fs::create_dir_all(apt.join(part))?;
-        }
-        let source = format!("deb [arch=amd64 signed-by={KEYRING}] {mirror} {release} main\n");
-        fs::write(apt.join("sources.list"), source)?;
-        fs::write(apt.join("status"), "")?;
-        apt_get(&apt).args(["update", "--error-on=any"]).run_aside()?;
-        apt_get(&apt).arg("download").args(packages).run_aside()?;
-        for package in fs::read_dir(apt.join("packages"))? {
-            unpack(&package?.path(), folder, left_out)?;
-        }
-        Ok(fs::remove_dir_all(apt)?)
-    })
+    let pins = [&[release], packages].concat();
+    installed(name, &pins, |folder| download(folder, release, packages, left_out))
+}
+
+/// Goes through an apt configuration of its own, so the system's stays as it is.
+fn download(folder: &Path, release: &str, packages: &[&str], left_out: &[&str]) -> Result<()> {
+    let mirror = mirror().context("apt's sources have no Debian archive")?;
+    system::require("Debian's archive keys", &["debian-archive-keyring"], true)?;
+    let apt = folder.join("apt");
+    for part in ["lists/partial", "none", "packages"] {
+        fs::create_dir_all(apt.join(part))?;
+    }
+    let source =
+        |release| format!("deb [arch=amd64 signed-by={KEYRING}] {mirror} {release} main\n");
+    // A package leaves experimental when it enters unstable.
+    let next = if release == "experimental" { source("sid") } else { String::new() };
+    fs::write(apt.join("sources.list"), source(release) + &next)?;
+    fs::write(apt.join("status"), "")?;
+    apt_get(&apt).args(["update", "--error-on=any"]).run_aside()?;
+    apt_get(&apt).args(["download", "--target-release", release]).args(packages).run_aside()?;
+    for package in fs::read_dir(apt.join("packages"))? {
+        unpack(&package?.path(), folder, left_out)?;
+    }
+    Ok(fs::remove_dir_all(apt)?)
 }
 
 fn apt_get(folder: &Path) -> Command {

@@ -3,6 +3,7 @@
 pub mod applications;
 mod conda;
 pub mod debian;
+mod glibc;
 pub mod hip_headers;
 pub mod onemkl;
 pub mod packages;

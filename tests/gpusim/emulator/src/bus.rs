@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::fault::{Result, fault};
-use crate::{FaultKind, Memory, SHARED_APERTURE};
+use crate::{Fault, FaultKind, Memory, SHARED_APERTURE};
 
 /// One thread's view of global memory, for one dispatch.
 pub struct Bus<'a> {
@@ -33,7 +33,8 @@ impl<'a> Bus<'a> {
         loop {
             let Some(Range { end, .. }) = self.mapping(next) else {
                 let cause = format!("{bytes} bytes at {address:#x} are outside mapped memory");
-                return fault(FaultKind::Access, cause);
+                let fault = fault(FaultKind::Access, cause);
+                return fault.map_err(|it| Box::new(Fault { address: Some(next), ..*it }));
             };
             if end - address >= bytes.into() {
                 return Ok(());

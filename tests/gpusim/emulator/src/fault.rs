@@ -23,6 +23,8 @@ pub enum FaultKind {
 pub struct Fault {
     pub kind: FaultKind,
     pub cause: String,
+    /// Of an access to memory that is not mapped, which hardware reports to the driver.
+    pub address: Option<u64>,
     /// The address and text of the instruction at fault.
     pub instruction: Option<(u64, String)>,
 }
@@ -44,7 +46,7 @@ pub(crate) type Result<T> = std::result::Result<T, Box<Fault>>;
 
 #[cold]
 pub(crate) fn fault<T>(kind: FaultKind, cause: impl Into<String>) -> Result<T> {
-    Err(Box::new(Fault { kind, cause: cause.into(), instruction: None }))
+    Err(Box::new(Fault { kind, cause: cause.into(), address: None, instruction: None }))
 }
 
 pub(crate) fn unknown<T>(what: &str, text: &str) -> Result<T> {

@@ -72,9 +72,23 @@ pub struct WaitEvents {
     pub timed_out: u32,
 }
 
+pub const SIGNAL_EVENT: u32 = 0;
+pub const MEMORY_EVENT: u32 = 8;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct MemoryException {
+    /// Not present, read-only, not executable and imprecise.
+    pub causes: [u32; 4],
+    pub address: u64,
+    pub gpu_id: u32,
+    pub hardware_error: u32,
+}
+
 #[repr(C)]
 pub struct EventData {
-    /// Of a signal event. Zero if the caller does not track ages.
+    /// Of a signal event. Zero if the caller does not track ages. A memory event has a
+    /// [`MemoryException`] from here on.
     pub last_age: u64,
     _exception: [u64; 4],
     pub id: u32,

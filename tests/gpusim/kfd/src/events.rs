@@ -5,7 +5,7 @@
 
 use crate::{
     Errno,
-    abi::{CreateEvent, EventData},
+    abi::{CreateEvent, EventData, MEMORY_EVENT, MemoryException, SIGNAL_EVENT},
 };
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -13,7 +13,6 @@ use std::time::{Duration, Instant};
 
 /// The slots of the runtime's page of mailboxes.
 const LIMIT: usize = 4096;
-const SIGNAL_EVENT: u32 = 0;
 
 /// By id. The runtime takes id 0 to mean none, so that slot is never given out.
 static EVENTS: Mutex<Vec<Option<Event>>> = Mutex::new(Vec::new());
@@ -21,7 +20,8 @@ static EVENTS: Mutex<Vec<Option<Event>>> = Mutex::new(Vec::new());
 static CHANGES: AtomicU32 = AtomicU32::new(0);
 
 struct Event {
-    is_signal: bool,
+    kind: u32,
+    exception: Option<MemoryException>,
     auto_reset: bool,
     /// It was set, and no waiter has taken that yet.
     pending: bool,
@@ -60,15 +60,15 @@ fn await_change(seen: u32, time: Duration) {
 }
 
 pub fn create(request: &mut CreateEvent) -> Result<(), Errno> {
-    let is_signal = request.kind == SIGNAL_EVENT;
-    let event = Event { is_signal, auto_reset: request.auto_reset != 0, pending: false, age: 1 };
+    let (kind, auto_reset) = (request.kind, request.auto_reset != 0);
+    let event = Event { kind, exception: None, auto_reset, pending: false, age: 1 };
     let id = locked(|events| {
         events.resize_with(LIMIT, || None);
         (1..LIMIT).find(|&id| events[id].is_none()).inspect(|&id| events[id] = Some(event))
     });
     [request.id, request.slot, request.trigger_data] = [id.ok_or(libc::ENOMEM)? as u32; 3];
     // Anything but zero says that the event has a mailbox.
-    request.page_offset = is_signal.into();
+    request.page_offset = (kind == SIGNAL_EVENT).into();
     Ok(())
 }
 
@@ -82,6 +82,16 @@ pub fn set(id: u32) -> Result<(), Errno> {
     locked(|events| find(events, id).map(|it| (it.pending, it.age) = (true, it.age + 1)))?;
     announce_change();
     Ok(())
+}
+
+/// Sets every memory event.
+pub fn raise(exception: MemoryException) {
+    locked(|events| {
+        for event in events.iter_mut().flatten().filter(|event| event.kind == MEMORY_EVENT) {
+            (event.exception, event.pending, event.age) = (Some(exception), true, event.age + 1);
+        }
+    });
+    announce_change();
 }
 
 pub fn reset(id: u32) -> Result<(), Errno> {
@@ -108,7 +118,7 @@ pub fn wait(wanted: &mut [EventData], for_all: bool, timeout_ms: u32) -> Result<
 fn ages_seen(events: &mut [Option<Event>], wanted: &[EventData]) -> Result<Vec<u64>, Errno> {
     let seen = |data: &EventData| {
         let event = find(events, data.id)?;
-        let tracked = event.is_signal && data.last_age != 0;
+        let tracked = event.kind == SIGNAL_EVENT && data.last_age != 0;
         Ok(match (event.pending, tracked) {
             (true, _) => 0,
             (false, true) => data.last_age,
@@ -134,8 +144,12 @@ fn take_if_fired(
     for data in wanted {
         let event = find(events, data.id)?;
         event.pending &= !event.auto_reset;
-        if event.is_signal && data.last_age != 0 {
+        if event.kind == SIGNAL_EVENT && data.last_age != 0 {
             data.last_age = event.age;
+        }
+        if let Some(exception) = event.exception {
+            // SAFETY: the data starts with room for this.
+            unsafe { std::ptr::from_mut(data).cast::<MemoryException>().write(exception) };
         }
     }
     Ok(true)

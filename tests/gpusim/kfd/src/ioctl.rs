@@ -94,7 +94,7 @@ unsafe fn apertures(request: &mut GetApertures) {
     request.count = MACHINE.gpus.len() as u32;
 }
 
-/// A negative mode is a query. A page fault always ends the process, so retrying stays off.
+/// A negative mode is a query. A page fault is never repaired, so retrying stays off.
 fn xnack(mode: &mut i32) -> Result<(), Errno> {
     if *mode > 0 {
         return Err(libc::EPERM);
@@ -127,7 +127,8 @@ unsafe fn shared_virtual_memory(request: *const Svm) -> Result<(), Errno> {
         (&*request, slice::from_raw_parts(request.add(1).cast::<[u32; 2]>(), count))
     };
     if request.operation != SVM_SET_ATTRIBUTES {
-        fail("reading the attributes of shared virtual memory is not simulated");
+        // ROCr asks only to describe a fault. This is the answer for memory that is not there.
+        return Err(libc::EFAULT);
     }
     // The other attributes are hints on placement and caching.
     for &[kind, gpu_id] in attributes {

@@ -5,11 +5,13 @@
 
 mod abi;
 mod events;
+mod faults;
 mod hooks;
 mod ioctl;
 mod machine;
 mod memory;
 mod packets;
+mod pci;
 mod queues;
 mod store;
 mod topology;
@@ -23,8 +25,12 @@ const FAILURE: i32 = 70;
 /// An `errno` value.
 type Errno = i32;
 
+fn say(line: impl Display) {
+    let _ = std::io::stderr().write_all(format!("gpusim: {line}\n").as_bytes());
+}
+
 fn fail(cause: impl Display) -> ! {
-    let _ = std::io::stderr().write_all(format!("gpusim: {cause}\n").as_bytes());
+    say(cause);
     // SAFETY: takes no pointers. Exit handlers must not run: they would wait for the GPU.
     unsafe { libc::_exit(FAILURE) }
 }

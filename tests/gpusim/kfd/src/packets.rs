@@ -1,11 +1,11 @@
 //! What each AQL packet does, and the signals that packets wait for and complete.
 
 use crate::{
-    events, fail,
+    events, fail, faults,
     memory::View,
     now,
     queues::{self, Queue},
-    trace,
+    say, trace,
 };
 use anywarp_gpusim_emulator::Dispatch;
 use std::sync::LazyLock;
@@ -27,7 +27,7 @@ const VENDOR_BARRIER_VALUE: u8 = 2;
 
 /// The runtime's `amd_signal_t`. A signal's handle is its address.
 #[repr(C)]
-struct Signal {
+pub struct Signal {
     _kind: u64,
     value: AtomicI64,
     mailbox: AtomicU64,
@@ -89,7 +89,7 @@ pub struct Completion {
     start_time: u64,
 }
 
-/// Runs the packet at `address` to its end, unless the queue is destroyed while it waits.
+/// Runs the packet at `address` to its end, unless it faults or the queue is destroyed first.
 ///
 /// # Safety
 /// There must be a valid packet, whose signals live until it completes.
@@ -113,13 +113,13 @@ pub unsafe fn execute(queue: &Queue, address: u64, index: u64) -> Option<Complet
             emulator.acquire();
         }
         if packet.kind == DISPATCH {
-            dispatch(queue, &*(address as *const _), index);
+            dispatch(queue, &*(address as *const _), index)?;
         }
         Some(Completion { signal: packet.completion, start_time })
     }
 }
 
-fn dispatch(queue: &Queue, packet: &DispatchPacket, id: u64) {
+fn dispatch(queue: &Queue, packet: &DispatchPacket, id: u64) -> Option<()> {
     let gpu = queue.gpu;
     let Some(emulator) = &gpu.emulator else {
         fail(format!("a kernel was launched on {}, whose instructions are not emulated", gpu.name));
@@ -140,9 +140,14 @@ fn dispatch(queue: &Queue, packet: &DispatchPacket, id: u64) {
         Ok(counts) => trace::record(dispatch.kernel_object, counts),
         Err(fault) => {
             let kernel = trace::kernel_name(dispatch.kernel_object);
-            fail(format!("{}: kernel {kernel}: {fault}", gpu.name));
+            let line = format!("{}: kernel {kernel}: {fault}", gpu.name);
+            let Some(address) = fault.address else { fail(line) };
+            say(line);
+            faults::raise(queue, address);
+            return None;
         }
     }
+    Some(())
 }
 
 fn barrier(queue: &Queue, packet: &BarrierPacket, needs_all: bool) -> Option<()> {
@@ -190,9 +195,15 @@ impl Completion {
         let Some(signal) = self.signal else { return };
         signal.start_time.store(self.start_time, Relaxed);
         signal.end_time.store(now(), Relaxed);
+        signal.change(|value| _ = value.fetch_sub(1, SeqCst));
+    }
+}
+
+impl Signal {
+    pub fn change(&self, change: impl FnOnce(&AtomicI64)) {
         // The runtime may free the signal as soon as its value changes.
-        let event = (signal.mailbox.load(Relaxed) != 0).then(|| signal.event.load(Relaxed));
-        signal.value.fetch_sub(1, SeqCst);
+        let event = (self.mailbox.load(Relaxed) != 0).then(|| self.event.load(Relaxed));
+        change(&self.value);
         if let Some(event) = event {
             // For the same reason the event may be gone.
             let _ = events::set(event);

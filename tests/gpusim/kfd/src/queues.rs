@@ -27,6 +27,9 @@ const WRITE_INDEX_OFFSET: u64 = 56;
 
 static QUEUES: RwLock<BTreeMap<u32, Served>> = RwLock::new(BTreeMap::new());
 
+/// A bit for each GPU that runs nothing more for this process.
+static EVICTED: AtomicU64 = AtomicU64::new(0);
+
 type Served = (Arc<Queue>, JoinHandle<()>);
 
 pub struct Queue {
@@ -75,7 +78,12 @@ pub fn destroy(id: u32) -> Result<(), Errno> {
     let (queue, thread) = QUEUES.write().remove(&id).ok_or(libc::EINVAL)?;
     queue.destroyed.store(true, Release);
     thread.thread().unpark();
-    thread.join().or(Err(libc::EIO))
+    // A kernel that waits may still be running, which hardware would have stopped.
+    if queue.is_evicted() { Ok(()) } else { thread.join().or(Err(libc::EIO)) }
+}
+
+pub fn evict(gpu: &Gpu) {
+    EVICTED.fetch_or(1 << gpu.index, SeqCst);
 }
 
 /// Makes each queue that has packets look again, after a doorbell or a signal was written.
@@ -88,6 +96,10 @@ pub fn wake() {
 }
 
 impl Queue {
+    fn is_evicted(&self) -> bool {
+        EVICTED.load(SeqCst) & (1 << self.gpu.index) != 0
+    }
+
     fn serve(&self) -> Option<()> {
         loop {
             let index = self.read_index.load(Relaxed);
@@ -100,19 +112,22 @@ impl Queue {
             })?;
             // SAFETY: the header says that the runtime has finished the packet.
             let completion = unsafe { packets::execute(self, packet, index) }?;
+            if self.is_evicted() {
+                return None;
+            }
             header.store(packets::INVALID.into(), Release);
             self.read_index.store(index + 1, Release);
             completion.announce();
         }
     }
 
-    /// Gives `None` if the queue is destroyed first.
+    /// Gives `None` if the queue is destroyed or evicted first.
     ///
     /// Most writes are followed by [`wake`], but not those from kernels and from within ROCr,
     /// so this also looks by itself, ever more rarely.
     pub fn wait_until(&self, ready: impl Fn() -> bool) -> Option<()> {
         let start = Instant::now();
-        while !self.destroyed.load(Acquire) {
+        while !self.destroyed.load(Acquire) && !self.is_evicted() {
             if ready() {
                 return Some(());
             }

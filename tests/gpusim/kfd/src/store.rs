@@ -2,6 +2,7 @@
 
 use crate::fail;
 use std::{
+    collections::BTreeMap,
     env, fs,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     path::{Path, PathBuf},
@@ -18,6 +19,15 @@ pub fn folder(kind: &str) -> PathBuf {
 pub fn path(kind: &str, key: impl Hash) -> PathBuf {
     let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(key);
     folder(kind).join(format!("{hash:016x}"))
+}
+
+/// A folder with these paths and texts, which processes that ask for the same share.
+pub fn tree(kind: &str, files: &BTreeMap<String, String>) -> PathBuf {
+    let folder = path(kind, files);
+    for (name, text) in files.iter().filter(|(name, _)| !folder.join(name).exists()) {
+        write(&folder.join(name), text.as_bytes());
+    }
+    folder
 }
 
 /// Another process may be reading or writing the same file, so it appears whole.

@@ -15,14 +15,8 @@ const SRAM_ECC: u64 = 1 << 26;
 const SHARED_VIRTUAL_MEMORY: u64 = 1 << 27;
 
 /// Stands for `/sys/class/kfd/kfd/topology`. Processes that simulate the same machine share it.
-pub static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let tree = Tree::describe();
-    let folder = store::path("topology", &tree.0);
-    for (name, text) in tree.0.iter().filter(|(name, _)| !folder.join(name).exists()) {
-        store::write(&folder.join(name), text.as_bytes());
-    }
-    folder
-});
+pub static FOLDER: LazyLock<PathBuf> =
+    LazyLock::new(|| store::tree("topology", &Tree::describe().0));
 
 /// Each file's path and text.
 #[derive(Default)]
@@ -49,7 +43,9 @@ impl Tree {
             &[("cpu_cores_count", cores), ("simd_count", 0), ("mem_banks_count", 1)],
         );
         self.properties("0/mem_banks/0", &[("heap_type", 0), ("size_in_bytes", pages * page)]);
-        self.links(0, "io_links", MACHINE.gpus.iter().map(Gpu::node));
+        // ROCr 7 takes a link in this direction to mean that it may write to the GPU's memory.
+        let reachable = MACHINE.gpus.iter().filter(|gpu| gpu.has_large_bar());
+        self.links(0, "io_links", reachable.map(Gpu::node));
     }
 
     fn gpu(&mut self, gpu: &Gpu) {

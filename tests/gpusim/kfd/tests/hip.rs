@@ -1,6 +1,7 @@
 //! The real HIP runtime on the mock of the kernel driver, with a kernel that clang compiles and none of anywarp.
 
 use anyhow::{Context, Result, ensure};
+use anywarp_harness::rocm::{self, ROCM_6, ROCM_7};
 use anywarp_harness::suite::{self, Arguments, Trial};
 use anywarp_harness::{Device, Platform, process, setting};
 use std::{
@@ -21,13 +22,23 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     let simulated = Device::all().filter(|device| device.platform == Platform::SimulatedAmd);
     for gpus in simulated.map(|device| device.name).chain(["gfx942,gfx1100"]) {
-        trials.push(trial(format!("{gpus}::computes"), move |host| computes(host, gpus)));
+        trials.push(trial(format!("{gpus}::computes"), ROCM_6, move |host| computes(host, gpus)));
     }
     for scenario in ["pageable", "overrun", "freed"] {
         let name = format!("gfx1100::faults_on_{scenario}_memory");
-        trials.push(trial(name, move |host| faults(host, scenario)));
+        trials.push(trial(name, ROCM_6, move |host| aborts(host, scenario)));
     }
-    trials.push(trial("gfx1100::hides_its_memory_from_the_host".into(), |host| {
+    for gpu in ["gfx1100", "gfx1201", "gfx942"] {
+        trials.push(trial(format!("{gpu}::rocm7::computes"), ROCM_7, move |it| computes(it, gpu)));
+    }
+    for scenario in ["freed", "wild"] {
+        trials.push(trial(format!("gfx1100::rocm7::reports_{scenario}_memory"), ROCM_7, |host| {
+            let Run { status, text, .. } = host.run("gfx1100", scenario)?;
+            ensure!(status.success() && text.contains("HIP's status is 700"), "{status}\n{text}");
+            Ok(())
+        }));
+    }
+    trials.push(trial("gfx1100::hides_its_memory_from_the_host".into(), ROCM_6, |host| {
         let Run { status, text, .. } = host.run("gfx1100", "host-reads-device")?;
         ensure!(status.signal() == Some(libc::SIGSEGV), "{status}\n{text}");
         Ok(())
@@ -37,7 +48,7 @@ fn main() -> ExitCode {
         ("no-permission", "/dev/kfd: Permission denied\nno device\n"),
         ("gfx1030,gfx1201", "Simulated gfx1030\nSimulated gfx1201\n"),
     ] {
-        trials.push(trial(format!("{machine}::is_listed"), move |host| {
+        trials.push(trial(format!("{machine}::is_listed"), ROCM_6, move |host| {
             let Run { status, text, .. } = host.run(machine, "list")?;
             ensure!(status.success() && text == expected, "{status}\n{text}");
             Ok(())
@@ -57,21 +68,27 @@ fn computes(host: &Host, gpus: &str) -> Result<()> {
     Ok(())
 }
 
-fn faults(host: &Host, scenario: &str) -> Result<()> {
+fn aborts(host: &Host, scenario: &str) -> Result<()> {
     let Run { status, text, .. } = host.run("gfx1100", scenario)?;
     let reports = text.lines().filter(|line| line.starts_with("gpusim: gfx1100: kernel scale: "));
     let blames_the_store = reports.count() == 1 && text.contains("global_store");
-    ensure!(status.code() == Some(70) && blames_the_store, "{status}\n{text}");
+    let is_rocrs = status.signal() == Some(libc::SIGABRT) && text.contains("Memory access fault");
+    ensure!(is_rocrs && blames_the_store, "{status}\n{text}");
     Ok(())
 }
 
-fn trial(name: String, test: impl FnOnce(&Host) -> Result<()> + Send + 'static) -> Trial {
-    suite::trial(name, || test(&Host::build(setting("ANYWARP_TEST_GPUSIM")?)?))
+fn trial(
+    name: String,
+    rocm: &'static str,
+    test: impl FnOnce(&Host) -> Result<()> + Send + 'static,
+) -> Trial {
+    suite::trial(name, move || test(&Host::build(rocm)?))
 }
 
 /// The program `host.c`.
 struct Host {
     launcher: PathBuf,
+    rocm: &'static str,
     folder: TempDir,
 }
 
@@ -83,19 +100,21 @@ struct Run {
 }
 
 impl Host {
-    fn build(launcher: PathBuf) -> Result<Self> {
+    fn build(rocm: &'static str) -> Result<Self> {
+        let launcher = setting("ANYWARP_TEST_GPUSIM")?;
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-        let lib = launcher.with_file_name("rocm/lib");
+        let lib = rocm::folder(rocm)?.join("lib");
+        let library = format!("libamdhip64.so.{}", &rocm[..1]);
         let mut cc = Command::new("cc");
-        cc.arg(lib.join("libamdhip64.so")).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(lib);
+        cc.arg(lib.join(library)).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(lib);
         compile(cc.arg("-Wl,--allow-shlib-undefined"), "host.c", &folder.path().join("host"))?;
-        Ok(Self { launcher, folder })
+        Ok(Self { launcher, rocm, folder })
     }
 
     fn run(&self, machine: &str, scenario: &str) -> Result<Run> {
         let path = |name| self.folder.path().join(name);
         let mut command = Command::new(&self.launcher);
-        command.arg(machine).arg(path("host")).arg(scenario);
+        command.arg(machine).arg(path("host")).arg(scenario).env(rocm::SETTING, self.rocm);
         for gpu in machine.split(',').filter(|_| scenario != "list") {
             let mut clang = Command::new("clang-22");
             clang.args(["-O2", "--offload-device-only", "--no-gpu-bundle-output"]);

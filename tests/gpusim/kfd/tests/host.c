@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 typedef void *Handle;
@@ -26,10 +27,10 @@ enum { COUNT = 1000, BYTES = COUNT * sizeof(int), ANY_DIRECTION = 4, NON_BLOCKIN
 
 static Handle kernel;
 
-static void scale(Handle stream, int *out, const int *in, int factor) {
+static int scale(Handle stream, int *out, const int *in, int factor) {
     unsigned count = COUNT;
     void *arguments[] = {&out, &in, &factor, &count};
-    HIP(hipModuleLaunchKernel(kernel, 8, 1, 1, 128, 1, 1, 0, stream, arguments, NULL));
+    return hipModuleLaunchKernel(kernel, 8, 1, 1, 128, 1, 1, 0, stream, arguments, NULL);
 }
 
 static void fill_late(void *values) {
@@ -51,10 +52,10 @@ static void compute(void) {
     HIP(hipEventCreate(&end));
     HIP(hipEventRecord(start, first));
     HIP(hipLaunchHostFunc(first, fill_late, pinned));
-    scale(first, device, pinned, 3);
+    HIP(scale(first, device, pinned, 3));
     HIP(hipEventRecord(end, first));
     HIP(hipStreamWaitEvent(second, end, 0));
-    scale(second, registered, device, 5);
+    HIP(scale(second, registered, device, 5));
     HIP(hipStreamSynchronize(second));
     HIP(hipMemcpy(copied, device, BYTES, ANY_DIRECTION));
     for (int i = 0; i < COUNT; i++) EXPECT(copied[i] == 22 * i && registered[i] == 111 * i);
@@ -65,13 +66,15 @@ static void compute(void) {
 static void misuse(const char *scenario) {
     int *device, *other = malloc(BYTES);
     HIP(hipMalloc(&device, BYTES));
-    scale(NULL, device, device, 1);
+    HIP(scale(NULL, device, device, 1));
     HIP(hipDeviceSynchronize());
     if (!strcmp(scenario, "host-reads-device")) exit(*(volatile int *)device);
     if (!strcmp(scenario, "overrun")) other = device + COUNT;  // its page ends 24 values later
     if (!strcmp(scenario, "freed")) HIP(hipMalloc(&other, BYTES) || hipFree(other));
-    scale(NULL, other, device, 1);
-    HIP(hipDeviceSynchronize());
+    if (!strcmp(scenario, "wild")) other = (int *)0xdeadbeefdeadbee0;
+    // HIP 7 aborts all the same if it may dump core.
+    EXPECT(setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0);
+    printf("HIP's status is %d\n", scale(NULL, other, device, 1) ?: hipDeviceSynchronize());
 }
 
 int main(int argument_count, char **arguments) {

@@ -7,6 +7,7 @@ use crate::store;
 use libc::{c_char, c_void};
 use std::{
     arch::naked_asm,
+    env,
     ffi::CStr,
     fs,
     mem::transmute,
@@ -62,7 +63,11 @@ unsafe extern "C" fn choose_lookup(library: *mut c_void, name: *const c_char) ->
         do_action as *const ()
     }
     // SAFETY: `dlsym` takes a C string.
-    let is_hooked = !library.is_null() && unsafe { CStr::from_ptr(name) } == c"amd_comgr_do_action";
+    let name = unsafe { CStr::from_ptr(name) };
+    if let Some(lookup) = super::priorities::lookup(library, name) {
+        return lookup;
+    }
+    let is_hooked = !library.is_null() && name == c"amd_comgr_do_action";
     // Only the first lookup, since the second is our own.
     if is_hooked && COMGR.compare_exchange(null_mut(), library, Relaxed, Relaxed).is_ok() {
         return give_hook as *const () as usize;
@@ -123,11 +128,16 @@ unsafe fn contents(set: Handle, kinds: &[u32]) -> Option<Vec<Vec<u8>>> {
     Some(all)
 }
 
-/// All that an action's result depends on: the inputs, the target and the options.
+/// All that an action's result depends on: the inputs, the release, the target and the options.
 unsafe fn request(info: Handle, input: Handle) -> Option<Vec<Vec<u8>>> {
     // SAFETY: the objects are live, and each pointer is to a local of the right type and size.
     unsafe {
         let (mut parts, mut options) = (contents(input, &INPUT_KINDS)?, 0);
+        // It is no compilation. Unbundling has no target, and comgr crashes if asked for one.
+        if parts.is_empty() {
+            return None;
+        }
+        parts.extend(env::var_os("ROCM_PATH").map(|it| it.into_encoded_bytes()));
         parts.push(bytes(|size, to| {
             comgr!(amd_comgr_action_info_get_isa_name(info => Handle, size => *mut usize, to => *mut u8))
         })?);

@@ -58,7 +58,7 @@ extern "C" fn amdgpu_get_marketing_name(device: &Device) -> *const c_char {
     device.gpu.map_or(std::ptr::null(), |gpu| gpu.marketing_name.as_ptr())
 }
 
-/// Fills the start of `amdgpu_gpu_info`: three ids, the family, and flags that say "discrete".
+/// Fills the start of `amdgpu_gpu_info`: three ids, the family, and the flags that mark an APU.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn amdgpu_query_gpu_info(device: &Device, info: *mut [u32; 6]) -> c_int {
     let family = match device.gpu.map(|gpu| gpu.version[0]) {
@@ -68,8 +68,9 @@ unsafe extern "C" fn amdgpu_query_gpu_info(device: &Device, info: *mut [u32; 6])
         Some(12) => 152,
         _ => 0,
     };
+    let is_apu = |gpu: &Gpu| matches!(gpu.version, [10, 3, 3 | 5 | 6] | [11, 0, 3] | [11, 5, _]);
     // SAFETY: the caller's structure is longer than this.
-    unsafe { info.write([0, 0, 0, family, 0, 0]) };
+    unsafe { info.write([0, 0, 0, family, device.gpu.is_some_and(is_apu).into(), 0]) };
     0
 }
 

@@ -3,7 +3,7 @@
 //! `open` and `ioctl` are variadic, which on x86-64 Linux makes no difference to these arguments.
 
 use super::{original, refuse};
-use crate::{Errno, abi, machine::MACHINE, topology};
+use crate::{Errno, abi, machine::MACHINE, pci, topology};
 use libc::{DIR, FILE, RTLD_NEXT, c_char, c_int, c_uint, c_ulong, c_void};
 use std::{
     ffi::{CStr, CString},
@@ -21,6 +21,10 @@ fn substitute(path: &str) -> Option<Result<CString, Errno>> {
             return Some(Err(libc::ENOENT));
         }
         let path = [topology::FOLDER.as_os_str().as_bytes(), rest.as_bytes()].concat();
+        return Some(CString::new(path).or(Err(libc::EINVAL)));
+    }
+    if ["/sys/bus/pci/devices", "/sys/class/drm"].iter().any(|root| path.starts_with(root)) {
+        let path = [pci::FOLDER.as_os_str().as_bytes(), &path.as_bytes()["/sys".len()..]].concat();
         return Some(CString::new(path).or(Err(libc::EINVAL)));
     }
     if let Some(minor) = path.strip_prefix("/dev/dri/renderD") {

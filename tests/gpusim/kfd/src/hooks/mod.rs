@@ -4,6 +4,7 @@ mod comgr;
 mod drm;
 mod files;
 mod hsa;
+mod priorities;
 
 use crate::{Errno, fail};
 use std::ffi::{CStr, c_void};
