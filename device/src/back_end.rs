@@ -1,7 +1,7 @@
 //! The table of back ends. Above this crate, a kind of device is only known as one of its rows.
 
 use crate::driver_compiler::Binaries;
-use crate::{Device, amd, cpu, intel};
+use crate::{Device, amd, cards, cpu, intel};
 use anywarp_contract::{CompiledKernel, Target};
 use std::fmt::Arguments;
 
@@ -23,8 +23,7 @@ pub struct BackEnd {
     pub open: fn(Host) -> Outcome,
     /// The same under [`AUTO`]. `None` if the machine plainly has none.
     pub probe: fn(Host) -> Option<Outcome>,
-    /// Its cards' PCI vendor, and how their classes start, as sysfs gives them.
-    pub pci: Option<(&'static str, &'static [&'static str])>,
+    pub pci: Option<cards::Pci>,
     /// How the names of its driver's libraries start.
     pub libraries: &'static [&'static str],
     /// Reads a target as the user types it. `None` if it is another back end's.
@@ -33,6 +32,13 @@ pub struct BackEnd {
     pub(crate) code_name: fn(&Target) -> Option<&str>,
     /// For a file that holds one kernel's code.
     pub code_extension: &'static str,
+}
+
+impl BackEnd {
+    /// Whether the machine has one of its GPUs, with or without a driver.
+    pub fn has_card(&self) -> bool {
+        self.pci.is_some_and(|pci| !cards::find(&[(self.name, pci)]).is_empty())
+    }
 }
 
 /// What a device needs of its user.
@@ -47,6 +53,17 @@ pub struct Found {
     pub devices: Vec<Box<dyn Device>>,
     /// Why other GPUs are left out.
     pub unusable: Vec<String>,
+}
+
+impl Found {
+    /// Whether all its devices are integrated GPUs.
+    pub fn is_integrated(&self) -> bool {
+        self.devices.iter().all(|device| is_integrated(&**device))
+    }
+}
+
+pub(crate) fn is_integrated(device: &dyn Device) -> bool {
+    device.properties().board.is_some_and(|board| board.is_integrated)
 }
 
 /// Tells the user one line.

@@ -2,6 +2,7 @@
 
 mod amd;
 pub mod back_end;
+pub mod cards;
 mod command;
 pub mod cpu;
 mod descriptor;
@@ -49,6 +50,9 @@ pub enum Error {
     Failed(String),
     #[error("the process is exiting, and the device's runtime has shut down")]
     Exiting,
+    /// A kernel's fault has stopped the GPUs for good. Every monitor has it too.
+    #[error("a kernel stopped: {0}")]
+    Lost(Fault),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

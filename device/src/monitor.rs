@@ -38,6 +38,9 @@ struct Backlog {
     bytes: usize,
 }
 
+/// A fault after which the driver runs nothing more for the process. It is every monitor's.
+pub(crate) static LOST: OnceLock<KernelFault> = OnceLock::new();
+
 /// After a fault, the queues that share a monitor drop their launches, transfers and fills.
 #[derive(Default)]
 pub struct Monitor {
@@ -80,7 +83,12 @@ impl Monitor {
     }
 
     pub fn fault(&self) -> Option<&KernelFault> {
-        self.fault.get()
+        self.fault.get().or_else(|| LOST.get())
+    }
+
+    /// Whether there is a fault that new queues with a new monitor would have too.
+    pub fn is_lost(&self) -> bool {
+        LOST.get().is_some()
     }
 
     /// Abandons the queues' work, as a fault does.
@@ -89,6 +97,6 @@ impl Monitor {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.cancelled.load(Ordering::Acquire)
+        self.cancelled.load(Ordering::Acquire) || self.is_lost()
     }
 }

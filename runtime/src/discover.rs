@@ -65,21 +65,35 @@ pub fn check_device_settings() -> Result<()> {
     Ok((wanted()?.unwrap_or(cpu()).open)(HOST).map(drop)?)
 }
 
-/// The first back end that has devices. It says why it passed over the others.
+/// The first back end that has a discrete GPU, or else an integrated one, or else the CPU. It says
+/// why it passed over the others.
 fn best() -> Outcome {
-    let mut causes = Vec::new();
-    let mut probed = back_end::ALL.iter().filter_map(|it| Some((it, (it.probe)(HOST)?)));
-    let chosen = probed.find_map(|(back_end, outcome)| match outcome {
-        Err(cause) if back_end.is_gpu => {
-            causes.push(cause);
-            None
+    let (mut chosen, mut passed_over) = (None, Vec::new());
+    for back_end in back_end::ALL.into_iter().filter(|it| it.is_gpu) {
+        match (back_end.probe)(HOST) {
+            Some(Ok(found)) if !found.is_integrated() => {
+                chosen = Some((back_end, found));
+                break;
+            }
+            Some(Ok(found)) => _ = chosen.get_or_insert((back_end, found)),
+            Some(Err(cause)) => passed_over.push((back_end, cause)),
+            None => {}
         }
-        outcome => Some((back_end.devices, outcome)),
-    });
-    let (place, outcome) = chosen.expect("the CPU is always there");
-    for cause in causes {
-        let say = if let Unavailable::Absent(_) = cause { log::info } else { log::error };
-        say(format_args!("running on {place}, because {cause}"));
     }
-    outcome
+    let is_makeshift = chosen.as_ref().is_none_or(|(_, found)| found.is_integrated());
+    let taken = chosen.as_ref().map_or(cpu(), |(back_end, _)| back_end);
+    for (back_end, cause) in passed_over {
+        let line = format!("running on {}, because {cause}", taken.devices);
+        match cause {
+            Unavailable::Absent(_) if is_makeshift && back_end.has_card() => {
+                log::error(format_args!("{line} (ANYWARP_DEVICE={} silences this)", taken.name))
+            }
+            Unavailable::Absent(_) => log::info(format_args!("{line}")),
+            _ => log::error(format_args!("{line}")),
+        }
+    }
+    match chosen {
+        Some((_, found)) => Ok(found),
+        None => (cpu().probe)(HOST).expect("the CPU is always there"),
+    }
 }

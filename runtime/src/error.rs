@@ -1,5 +1,6 @@
 //! A failure: the status that the program gets, and the line that its user gets.
 
+use anywarp_device::Fault;
 use anywarp_ptx::{ErrorKind, image, link};
 use std::fmt;
 
@@ -95,6 +96,8 @@ impl From<anywarp_device::Error> for Error {
             anywarp_device::Error::OutOfMemory(_) => Status::OutOfMemory,
             anywarp_device::Error::Unsupported(_) => Status::NotSupported,
             anywarp_device::Error::Failed(_) => Status::Unknown,
+            anywarp_device::Error::Lost(Fault::IllegalAddress(_)) => Status::IllegalAddress,
+            anywarp_device::Error::Lost(_) => Status::LaunchFailed,
             // Programs expect this of a destructor's calls.
             anywarp_device::Error::Exiting => return Status::Deinitialized.into(),
         };

@@ -32,7 +32,7 @@ mod timeline;
 pub mod trace;
 mod values;
 
-pub use anywarp_device::{Properties, Unavailable, back_end, driver_compiler};
+pub use anywarp_device::{Properties, Unavailable, back_end, cards, driver_compiler};
 pub use capability::{is_in_nvidias_library, is_nvidias};
 pub use compile::Source;
 pub use context::{Context, Limit, StorageDestructor, current};

@@ -52,7 +52,7 @@ fn examine() -> Report {
             .map(|it| format!("kernels are compiled on every run, as {it}")),
     );
 
-    let gpus = cards::find(Path::new("/sys/bus/pci/devices"));
+    let gpus = cards::find();
     let names = back_end::ALL.iter().map(|back_end| back_end.name);
     let kinds = Vec::from_iter(names.filter(|_| can_run).map(probe::ask));
     let asked = anywarp_runtime::named_back_end().unwrap_or_else(|error| {

@@ -10,7 +10,7 @@ pub enum Native {
     /// The CPU device's threads.
     Host { workers: u32 },
     Hip {
-        /// ROCm's major version.
+        /// HIP's major version, which is 7 in ROCm 10 too.
         release: u32,
         /// Such as `gfx1100`.
         processor: String,

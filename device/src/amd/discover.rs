@@ -2,21 +2,21 @@
 
 use super::environment::{ALL_DEVICES, AllVisible};
 use super::hip::{self, Api};
-use super::{Gpu, properties};
-use crate::back_end::{Found, Host, Unavailable};
+use super::{Gpu, faults, folders, properties};
+use crate::back_end::{Found, Host, Unavailable, is_integrated};
 use crate::gpu::device::GpuDevice;
 use crate::gpu::{halt, nodes};
 use libloading::Library;
 use std::ffi::c_int;
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Newest first. The last two are there to name the version that is not supported.
 const NAMES: [&str; 4] =
     ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
 
-const SUPPORTED: &str = "ROCm 6.3 or later, up to 7.x";
+const SUPPORTED: &str = "ROCm 6.3 or later";
 
 /// The kernel driver's device node.
 const KFD: &str = "/dev/kfd";
@@ -48,6 +48,7 @@ pub fn discover(Host { notify, .. }: Host) -> Result<Found, Unavailable> {
         return Err(why_no_gpu(api, status));
     }
     halt::watch_for_exit();
+    faults::watch(notify, api.major_version());
     let mut found = Found { devices: Vec::new(), unusable: Vec::new() };
     for index in 0..count {
         match properties::read(api, index) {
@@ -62,20 +63,18 @@ pub fn discover(Host { notify, .. }: Host) -> Result<Found, Unavailable> {
     if found.devices.is_empty() {
         return Err(Unavailable::Unusable(found.unusable.join("; ")));
     }
+    // Programs spread their work evenly, so an integrated GPU would hold a card back.
+    if !found.is_integrated() {
+        found.devices.retain(|device| !is_integrated(&**device));
+    }
     Ok(found)
-}
-
-/// Where a library of ROCm with one of these names may be, in the order to try.
-pub(super) fn library_folders() -> Vec<PathBuf> {
-    let root = std::env::var_os("ROCM_PATH").filter(|root| !root.is_empty()).map(PathBuf::from);
-    let chosen = root.into_iter().flat_map(|root| [root.join("lib"), root.join("lib64")]);
-    // A bare name makes the dynamic loader search.
-    chosen.chain([PathBuf::new(), "/opt/rocm/lib".into()]).collect()
 }
 
 fn open() -> Result<&'static Api, Unavailable> {
     let mut broken = None;
-    for path in library_folders().iter().flat_map(|folder| NAMES.map(|name| folder.join(name))) {
+    for path in
+        folders::of_libraries().iter().flat_map(|folder| NAMES.map(|name| folder.join(name)))
+    {
         // SAFETY: this runs the initialisers of the HIP runtime that the user installed.
         match unsafe { Library::new(&path) } {
             Ok(library) => return bind(library, &path).map_err(Unavailable::Unusable),
@@ -115,8 +114,12 @@ fn bind(library: Library, path: &Path) -> Result<&'static Api, String> {
     // Old versions do not answer on a machine without a GPU. They then lack functions, below.
     let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
     if version != 0 && !((6, 3)..(8, 0)).contains(&(major, minor)) {
-        let (path, fault) = (path.display(), if major < 7 { "old" } else { "new" });
-        return Err(format!("{path} is HIP {major}.{minor}, which is too {fault}; {advice}"));
+        // ROCm's own number has parted from HIP's: ROCm 10 has HIP 7.
+        let verdict = match major {
+            ..8 => format!("too old; {advice}"),
+            _ => "too new; use a newer anywarp, or set ROCM_PATH to a ROCm with HIP 7".into(),
+        };
+        return Err(format!("{} is HIP {major}.{minor}, which is {verdict}", path.display()));
     }
     // SAFETY: the declarations hold for the versions that pass the check above.
     match unsafe { Api::from_library(library) } {

@@ -2,6 +2,8 @@
 
 mod discover;
 mod environment;
+mod faults;
+mod folders;
 mod hip;
 mod launch;
 mod leaks;
@@ -22,8 +24,10 @@ pub static BACK_END: BackEnd = BackEnd {
     devices: "AMD's GPUs",
     is_gpu: true,
     open: discover::discover,
-    // Loading ROCm takes a while, which a machine without its driver is spared.
-    probe: |host| discover::has_kernel_driver().then(|| discover::discover(host)),
+    // Loading ROCm takes a while, which a machine with neither its driver nor a card is spared.
+    probe: |host| {
+        (discover::has_kernel_driver() || BACK_END.has_card()).then(|| discover::discover(host))
+    },
     // The second class is that of accelerators such as the MI300.
     pci: Some(("0x1002", &["0x03", "0x12"])),
     libraries: &["libamdhip64", "libhsa-runtime"],
@@ -78,10 +82,7 @@ impl GpuDriver for Gpu {
         let Target::Amd(processor) = &self.properties.target else {
             unreachable!("an AMD GPU's target is its processor");
         };
-        let mut version: c_int = 0;
-        // SAFETY: the call writes one number.
-        unsafe { self.api.hipRuntimeGetVersion(&mut version) };
-        let (release, processor) = (version as u32 / 10_000_000, processor.to_string());
-        Native::Hip { release, processor, folders: discover::library_folders() }
+        let (release, processor) = (self.api.major_version(), processor.to_string());
+        Native::Hip { release, processor, folders: folders::of_libraries() }
     }
 }

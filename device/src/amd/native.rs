@@ -1,10 +1,10 @@
 //! HIP's memory, streams and events, as the code for all GPUs wants them.
 
-use super::Gpu;
 use super::hip::*;
+use super::{Gpu, faults};
 use crate::gpu;
 use crate::gpu::native::{Callback, NativeEvent, NativeStream, Origin, Route, Rows, own};
-use crate::{MemoryKind, Monitor, Outside, Properties, Result};
+use crate::{Error, MemoryKind, Monitor, Outside, Properties, Result};
 use anywarp_interop::Site;
 use std::ffi::c_void;
 use std::fmt::Arguments;
@@ -13,9 +13,6 @@ use std::sync::Arc;
 
 /// The pitch beyond which HIP's two-dimensional copies are not to be trusted.
 const MAX_PITCH: usize = i32::MAX as usize;
-
-/// Streams of this priority have hardware queues of their own, so no kernel is ahead of them.
-const URGENT: i32 = -1;
 
 pub struct Stream {
     gpu: &'static Gpu,
@@ -109,7 +106,10 @@ impl gpu::Gpu for Gpu {
         // SAFETY: the first call writes one pointer, and the caller vouches for the flag.
         unsafe {
             if stream.is_null() {
-                hip!(self, hipStreamCreateWithPriority(&mut stream, hipStreamNonBlocking, URGENT))?;
+                // A mask belongs to a hardware queue, so this stream shares its queue with no kernel.
+                let words = self.properties.multiprocessors.div_ceil(32);
+                let all_units = vec![u32::MAX; words as usize];
+                hip!(self, hipExtStreamCreateWithCUMask(&mut stream, words, all_units.as_ptr()))?;
                 *urgent = Some(Handle(stream));
             }
             hip!(self, hipMemsetD32Async(flag as _, 1, 1, stream))?;
@@ -126,8 +126,17 @@ impl NativeStream for Stream {
     }
 
     fn finish(&self) -> Result<()> {
+        if faults::would_hang()
+            && let Ok(end) = self.record()
+        {
+            gpu::event::poll(|| end.has_happened() != Ok(false));
+        }
         // SAFETY: streams are never destroyed.
-        unsafe { hip!(self.gpu, hipStreamSynchronize(self.handle.0)) }
+        match unsafe { hip!(self.gpu, hipStreamSynchronize(self.handle.0)) } {
+            // Nothing is left to wait for, and the monitor has the fault.
+            Err(Error::Lost(_)) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     fn record(&self) -> Result<Arc<dyn NativeEvent>> {
@@ -149,10 +158,14 @@ impl NativeStream for Stream {
 
     unsafe fn call(&self, function: &Callback) -> Result<()> {
         unsafe extern "C" fn run(function: *mut c_void) {
-            // SAFETY: the function stays there until the stream has passed it.
-            unsafe { (*function.cast::<Callback>())() }
+            // SAFETY: HIP calls this at most once.
+            let function = unsafe { Box::from_raw(function.cast::<Callback>()) };
+            if faults::check().is_ok() {
+                function();
+            }
         }
-        let address = std::ptr::from_ref(function).cast_mut().cast();
+        // After a fault the stream counts as done, though HIP may yet call this.
+        let address = Box::into_raw(Box::new(function.clone())).cast();
         // SAFETY: `run` gets what it expects.
         unsafe { hip!(self.gpu, hipLaunchHostFunc(self.handle.0, Some(run), address)) }
     }

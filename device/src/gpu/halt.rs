@@ -3,10 +3,18 @@
 
 use super::reports::{CHANNELS, Channel};
 use crate::{Error, Monitor, Result};
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 static TORN_DOWN: AtomicBool = AtomicBool::new(false);
+
+/// What the program has passed to `exit`.
+pub static EXIT_STATUS: OnceLock<c_int> = OnceLock::new();
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
 
 /// Fails once the driver may have shut down. Every call into one asks first.
 pub fn check_not_exiting() -> Result<()> {
@@ -28,7 +36,8 @@ pub fn watch(monitor: &Monitor) {
 /// is registered later than they are, so it runs first.
 pub fn watch_for_exit() {
     static PROCESS: AtomicU32 = AtomicU32::new(0);
-    extern "C" fn at_exit() {
+    extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+        EXIT_STATUS.get_or_init(|| status);
         // A forked child has no GPU.
         if PROCESS.load(Relaxed) == std::process::id() {
             CHANNELS.lock().iter().filter_map(Weak::upgrade).for_each(|channel| halt(&channel));
@@ -37,7 +46,7 @@ pub fn watch_for_exit() {
     }
     PROCESS.store(std::process::id(), Relaxed);
     // SAFETY: this code is never unloaded.
-    unsafe { libc::atexit(at_exit) };
+    unsafe { on_exit(at_exit, std::ptr::null_mut()) };
 }
 
 fn halt(channel: &Arc<Channel>) {

@@ -76,7 +76,7 @@ impl dyn Gpu {
     /// For a failure that no caller can be told of.
     pub fn mention(&self, outcome: Result<()>) {
         match outcome {
-            Ok(()) | Err(Error::Exiting) => {}
+            Ok(()) | Err(Error::Exiting | Error::Lost(_)) => {}
             Err(error) => self.notify(format_args!("{error}")),
         }
     }

@@ -183,8 +183,11 @@ impl Context {
         }
         let (kernel, cause) = (&fault.kernel, fault.fault);
         trace::faulted(kernel);
-        let message = format!("kernel {kernel} stopped: {cause}; its context fails until reset");
-        Err(Error::new(status, message))
+        let outlook = match self.monitor.is_lost() {
+            true => "the GPU runs nothing more for this process",
+            false => "its context fails until reset",
+        };
+        Err(Error::new(status, format!("kernel {kernel} stopped: {cause}; {outlook}")))
     }
 
     pub fn flags(&self) -> u32 {

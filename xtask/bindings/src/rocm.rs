@@ -42,10 +42,10 @@ pub const HIP: Library = Library {
         |hipMem(Address(Reserve|Free)|Create|Release|Map|Unmap|(ExportTo|ImportFrom)ShareableHandle)\
         |hipMemGetInfo|hipMalloc|hipFree|hipHost(Malloc|Free|Register|Unregister|GetDevicePointer)\
         |hipMemcpy(2D)?Async|hipMemsetD(8|16|32)Async\
-        |hipStream(CreateWithFlags|CreateWithPriority|Query|Synchronize|WaitEvent)\
+        |hipStream(CreateWithFlags|Query|Synchronize|WaitEvent)|hipExtStreamCreateWithCUMask\
         |hipLaunchHostFunc|hipEvent(CreateWithFlags|Destroy|Record|Query|ElapsedTime)\
         |hipModule(LoadData|Unload|GetFunction|LaunchKernel)",
-    constants: "hipSuccess|hipError(OutOfMemory|NotReady|NoDevice|InvalidDevice)\
+    constants: "hipSuccess|hipError(OutOfMemory|NotReady|NoDevice|InvalidDevice|IllegalAddress)\
         |hipErrorPeerAccessAlreadyEnabled|hipDeviceAttributeVirtualMemoryManagementSupported\
         |hipMemAttachGlobal|hipMemAdviseSet(CoarseGrain|PreferredLocation)\
         |hipMemAllocationTypePinned|LOCATION_DEVICE|hipMemHandleTypePosixFileDescriptor\

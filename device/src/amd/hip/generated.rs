@@ -192,17 +192,17 @@ pub struct Api {
     pub hipGetErrorName: unsafe extern "C" fn(hip_error: hipError_t) -> *const ffi::c_char,
     pub hipStreamCreateWithFlags:
         unsafe extern "C" fn(stream: *mut hipStream_t, flags: ffi::c_uint) -> hipError_t,
-    pub hipStreamCreateWithPriority: unsafe extern "C" fn(
-        stream: *mut hipStream_t,
-        flags: ffi::c_uint,
-        priority: ffi::c_int,
-    ) -> hipError_t,
     pub hipStreamQuery: unsafe extern "C" fn(stream: hipStream_t) -> hipError_t,
     pub hipStreamSynchronize: unsafe extern "C" fn(stream: hipStream_t) -> hipError_t,
     pub hipStreamWaitEvent: unsafe extern "C" fn(
         stream: hipStream_t,
         event: hipEvent_t,
         flags: ffi::c_uint,
+    ) -> hipError_t,
+    pub hipExtStreamCreateWithCUMask: unsafe extern "C" fn(
+        stream: *mut hipStream_t,
+        cuMaskSize: u32,
+        cuMask: *const u32,
     ) -> hipError_t,
     pub hipEventCreateWithFlags:
         unsafe extern "C" fn(event: *mut hipEvent_t, flags: ffi::c_uint) -> hipError_t,
@@ -608,6 +608,7 @@ pub const hipErrorOutOfMemory: hipError_t = 2;
 pub const hipErrorNoDevice: hipError_t = 100;
 pub const hipErrorInvalidDevice: hipError_t = 101;
 pub const hipErrorNotReady: hipError_t = 600;
+pub const hipErrorIllegalAddress: hipError_t = 700;
 pub const hipErrorPeerAccessAlreadyEnabled: hipError_t = 704;
 pub const hipDeviceAttributeVirtualMemoryManagementSupported: hipDeviceAttribute_t = 89;
 pub const hipMemcpyDefault: hipMemcpyKind = 4;
@@ -661,13 +662,13 @@ impl Api {
         let hipGetErrorName = unsafe { __library.get(b"hipGetErrorName\0") }.map(|sym| *sym)?;
         let hipStreamCreateWithFlags =
             unsafe { __library.get(b"hipStreamCreateWithFlags\0") }.map(|sym| *sym)?;
-        let hipStreamCreateWithPriority =
-            unsafe { __library.get(b"hipStreamCreateWithPriority\0") }.map(|sym| *sym)?;
         let hipStreamQuery = unsafe { __library.get(b"hipStreamQuery\0") }.map(|sym| *sym)?;
         let hipStreamSynchronize =
             unsafe { __library.get(b"hipStreamSynchronize\0") }.map(|sym| *sym)?;
         let hipStreamWaitEvent =
             unsafe { __library.get(b"hipStreamWaitEvent\0") }.map(|sym| *sym)?;
+        let hipExtStreamCreateWithCUMask =
+            unsafe { __library.get(b"hipExtStreamCreateWithCUMask\0") }.map(|sym| *sym)?;
         let hipEventCreateWithFlags =
             unsafe { __library.get(b"hipEventCreateWithFlags\0") }.map(|sym| *sym)?;
         let hipEventRecord = unsafe { __library.get(b"hipEventRecord\0") }.map(|sym| *sym)?;
@@ -725,10 +726,10 @@ impl Api {
             hipGetLastError,
             hipGetErrorName,
             hipStreamCreateWithFlags,
-            hipStreamCreateWithPriority,
             hipStreamQuery,
             hipStreamSynchronize,
             hipStreamWaitEvent,
+            hipExtStreamCreateWithCUMask,
             hipEventCreateWithFlags,
             hipEventRecord,
             hipEventDestroy,
@@ -809,14 +810,6 @@ impl Api {
     ) -> hipError_t {
         unsafe { (self.hipStreamCreateWithFlags)(stream, flags) }
     }
-    pub unsafe fn hipStreamCreateWithPriority(
-        &self,
-        stream: *mut hipStream_t,
-        flags: ffi::c_uint,
-        priority: ffi::c_int,
-    ) -> hipError_t {
-        unsafe { (self.hipStreamCreateWithPriority)(stream, flags, priority) }
-    }
     pub unsafe fn hipStreamQuery(&self, stream: hipStream_t) -> hipError_t {
         unsafe { (self.hipStreamQuery)(stream) }
     }
@@ -830,6 +823,14 @@ impl Api {
         flags: ffi::c_uint,
     ) -> hipError_t {
         unsafe { (self.hipStreamWaitEvent)(stream, event, flags) }
+    }
+    pub unsafe fn hipExtStreamCreateWithCUMask(
+        &self,
+        stream: *mut hipStream_t,
+        cuMaskSize: u32,
+        cuMask: *const u32,
+    ) -> hipError_t {
+        unsafe { (self.hipExtStreamCreateWithCUMask)(stream, cuMaskSize, cuMask) }
     }
     pub unsafe fn hipEventCreateWithFlags(
         &self,

@@ -7,8 +7,9 @@ mod generated;
 pub use crate::gpu::Handle;
 pub use generated::*;
 
+use super::faults::{self, Call};
 use super::leaks::Excuse;
-use crate::{Error, Result};
+use crate::{Error, Fault, Result};
 use std::ffi::{CStr, c_int};
 
 /// Calls a function of HIP with `gpu` as the thread's current device, and checks its status.
@@ -27,12 +28,13 @@ pub struct Current {
     pub api: &'static Api,
     previous: Option<c_int>,
     _excuse: Excuse,
+    _call: Call,
 }
 
 impl Api {
     pub fn enter(&'static self, device: c_int) -> Result<Current> {
         crate::gpu::halt::check_not_exiting()?;
-        let (mut previous, _excuse) = (0, Excuse::begin());
+        let (mut previous, _call, _excuse) = (0, Call::begin()?, Excuse::begin());
         // SAFETY: these calls only read and write the thread's current device.
         unsafe {
             self.check("hipGetDevice", self.hipGetDevice(&mut previous))?;
@@ -40,12 +42,23 @@ impl Api {
                 self.check("hipSetDevice", self.hipSetDevice(device))?;
             }
         }
-        Ok(Current { api: self, previous: (previous != device).then_some(previous), _excuse })
+        let previous = (previous != device).then_some(previous);
+        Ok(Current { api: self, previous, _excuse, _call })
+    }
+
+    pub fn major_version(&self) -> u32 {
+        let mut version: c_int = 0;
+        // SAFETY: the call writes one number.
+        unsafe { self.hipRuntimeGetVersion(&mut version) };
+        version as u32 / 10_000_000
     }
 
     pub fn check(&self, function: &str, status: hipError_t) -> Result<()> {
         if status == hipSuccess {
             return Ok(());
+        }
+        if status == hipErrorIllegalAddress {
+            return Err(faults::lose(Fault::IllegalAddress(None)));
         }
         // SAFETY: any status has a name, which is static. The error is ours, so it is cleared.
         let name = unsafe {
