@@ -3,12 +3,21 @@
 
 use crate::build::{CUDA_12, CUDA_13, Recipe, Toolkit};
 use crate::programs::{passes, trials_of};
-use crate::{Skipped, onemkl, run, setting, trial};
-use anyhow::{Result, anyhow, ensure};
+use crate::{Skipped, onemkl, rocm, run, setting, trial};
+use anyhow::{Result, ensure};
 use anywarp_harness::Device;
+use anywarp_harness::rocm::{ROCM_6, ROCM_7, SETTING};
 use anywarp_harness::suite::Trial;
 use std::{fs, process::Command};
 use tempfile::TempDir;
+
+/// It compiles each kernel as it runs, so these are few.
+const ON_REAL_ROCFFT: [&str; 4] = [
+    "one_of_each",
+    "a_spectrum_need_not_be_hermitian",
+    "a_plan_runs_in_its_streams_order",
+    "a_first_transform_can_be_captured",
+];
 
 /// How rocFFT is called does not depend on the GPU.
 const AMD_GPU: Device = Device::simulated_amd("gfx1100");
@@ -51,10 +60,10 @@ pub fn trials() -> Vec<Trial> {
             groups.push(trials_of("amd::fft::rocfft", &transforms(), on_own_rocfft));
         } else if device == AMD_GPU {
             groups.push(trials_of("rocfft", &transforms(), on_double));
-            groups.push(vec![
-                trial("rocfft::the_kernels_take_over_and_say_why", falls_back),
-                trial("real_rocfft", real_rocfft),
-            ]);
+            groups.push(vec![trial("rocfft::the_kernels_take_over_and_say_why", falls_back)]);
+            let real =
+                |case| trial(format!("{device}::real_rocfft::{case}"), move || real_rocfft(case));
+            groups.push(ON_REAL_ROCFFT.map(real).into());
         }
     }
     groups.into_iter().flatten().collect()
@@ -110,6 +119,13 @@ fn on_own_rocfft(program: &Recipe, case: &str) -> Result<()> {
     Ok(())
 }
 
+/// Under the release of ROCm that has none of its own.
+fn without_rocfft(program: &Recipe) -> Result<Command> {
+    let mut command = command(AMD_GPU, program, "auto")?;
+    command.env(SETTING, ROCM_6);
+    Ok(command)
+}
+
 /// A library folder with the double.
 fn installation() -> Result<TempDir> {
     let headers = format!("-I{}", setting("ANYWARP_TEST_ROCFFT_HEADERS")?.display());
@@ -124,7 +140,7 @@ fn installation() -> Result<TempDir> {
 fn on_double(program: &Recipe, case: &str) -> Result<()> {
     let waits = "the double waits for the stream, and this test holds it; `real_rocfft` runs it";
     ensure!(case != "a_plan_runs_in_its_streams_order", Skipped(waits.into()));
-    let (rocm, mut command) = (installation()?, command(AMD_GPU, program, "auto")?);
+    let (rocm, mut command) = (installation()?, without_rocfft(program)?);
     let stdout = run::succeed_quietly(command.arg(case).env("LD_LIBRARY_PATH", rocm.path()))?;
     // Forward, inverse, from real and to real.
     let forms = match case {
@@ -144,7 +160,7 @@ fn falls_back() -> Result<()> {
         ensure!(once, "expected one line about {cause}, but the log is:\n{log}");
         Ok(())
     };
-    let (rocm, mut command) = (installation()?, command(AMD_GPU, &transforms(), "auto")?);
+    let (rocm, mut command) = (installation()?, without_rocfft(&transforms())?);
     command.arg("one_of_each").env("ROCFFT_DOUBLE_CANNOT_PLAN", "1");
     said_once(command.env("LD_LIBRARY_PATH", rocm.path()), "rocFFT cannot plan")?;
 
@@ -157,32 +173,17 @@ fn falls_back() -> Result<()> {
     Ok(())
 }
 
-/// Debian's build needs a newer C library than the machine may have, so it runs under its own.
-fn real_rocfft() -> Result<()> {
-    let unasked = "it needs Debian's unstable rocFFT; `cargo xtask test real_rocfft` runs it";
-    let folder = setting("ANYWARP_TEST_ROCFFT").map_err(|_| anyhow!(Skipped(unasked.into())))?;
-    let (scratch, program) = (run::scratch_folder()?, transforms().build()?);
-    for case in [
-        "one_of_each",
-        "a_spectrum_need_not_be_hermitian",
-        "a_plan_runs_in_its_streams_order",
-        "a_first_transform_can_be_captured",
-    ] {
-        let trace = scratch.path().join(case);
-        let mut command = run::command_on(AMD_GPU, &folder.join("ld-linux-x86-64.so.2"))?;
-        command
-            .arg("--library-path")
-            .arg(&folder)
-            .arg(&program)
-            .env("ANYWARP_GPUSIM_TRACE", &trace);
-        // Its idle threads read past the LDS that they asked for, which hardware allows.
-        command.env("ANYWARP_GPUSIM_WHOLE_LDS", "1");
-        // Its helper program would not get that C library.
-        command.env("ROCFFT_RTC_PROCESS", "0");
-        command.env("ROCFFT_RTC_CACHE_PATH", scratch.path().join("kernels.db"));
-        passes(command.env("ANYWARP_AMD_FFT", "auto"), case)?;
-        let kernels = fs::read_to_string(trace)?;
-        ensure!(kernels.contains("fft_rtc_"), "no kernel of rocFFT ran:\n{kernels}");
-    }
+fn real_rocfft(case: &str) -> Result<()> {
+    let scratch = run::scratch_folder()?;
+    let trace = scratch.path().join("trace");
+    let mut command = rocm::command(AMD_GPU, ROCM_7, &transforms())?;
+    // Its idle threads read past the LDS that they asked for, which hardware allows.
+    command.env("ANYWARP_GPUSIM_WHOLE_LDS", "1").env("ANYWARP_GPUSIM_TRACE", &trace);
+    // Its helper program needs a newer C library.
+    command.env("ROCFFT_RTC_PROCESS", "0");
+    command.env("ROCFFT_RTC_CACHE_PATH", scratch.path().join("kernels.db"));
+    passes(command.env_remove("ANYWARP_AMD_FFT"), case)?;
+    let kernels = fs::read_to_string(trace)?;
+    ensure!(kernels.contains("fft_rtc_"), "no kernel of rocFFT ran:\n{kernels}");
     Ok(())
 }

@@ -22,6 +22,7 @@ mod quick;
 mod quirks;
 mod redirection;
 mod rocblas;
+mod rocm;
 mod run;
 mod sanitizers;
 mod tools;
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
         coverage::trials(),
         images::trials(),
         rocblas::trials(),
+        rocm::trials(),
         fft::trials(),
         opencl::trials(),
         onemkl::trials(),

@@ -1,10 +1,11 @@
-//! cuBLAS's products on rocBLAS: a test double in every run, and the real one on request.
+//! cuBLAS's products on rocBLAS: a test double for every form, and the real one for a sample.
 
 use crate::build::{CUDA_12, Recipe, source};
-use crate::programs::{blas_matrices, cublas, lt_products, trials_of};
-use crate::{Skipped, run, setting, trial};
-use anyhow::{Result, anyhow, ensure};
+use crate::programs::{blas_matrices, cublas, lt_products, passes, trials_of};
+use crate::{Skipped, rocm, run, setting, trial};
+use anyhow::{Result, ensure};
 use anywarp_harness::Device;
+use anywarp_harness::rocm::{ROCM_6, ROCM_7, SETTING};
 use anywarp_harness::suite::Trial;
 use std::collections::BTreeSet;
 use std::fs;
@@ -40,8 +41,12 @@ pub fn trials() -> Vec<Trial> {
         }),
         trial("rocblas::missing_library_falls_back", missing_library),
         trial("rocblas::is_used_only_with_kernels_for_the_gpu", kernel_folders),
-        trial("real_rocblas", real_rocblas),
     ]);
+    for gpu in rocm::MAIN_GPUS.into_iter().take(2).filter(|&gpu| Device::gpus().any(|it| it == gpu))
+    {
+        let (name, sample) = (format!("{gpu}::real_rocblas"), cublas(CUDA_12, "product_types.cpp"));
+        trials.extend(trials_of(&name, &sample, move |it, case| real_rocblas(gpu, it, case, 4)));
+    }
     trials
 }
 
@@ -57,6 +62,8 @@ fn command_of(program: &Recipe, gpu: Device, case: &str) -> Result<Command> {
     run::dist()?;
     let mut command = run::command_on(gpu, &program.build()?)?;
     command.arg(case).env("ANYWARP_AMD_BLAS", "auto").env_remove("ROCBLAS_TENSILE_LIBPATH");
+    // That release has no rocBLAS of its own.
+    command.env(SETTING, ROCM_6);
     Ok(command)
 }
 
@@ -161,6 +168,7 @@ fn kernel_folders() -> Result<()> {
     let shared = "rocblas/library/TensileLibrary.dat";
     for (files, usable) in [
         (&["rocblas/4.4.1/library/TensileLibrary_gfx1100.dat"][..], true),
+        (&["rocblas/4/library/TensileLibrary_gfx1100.dat"], true),
         (&["rocblas/library/gfx1100/TensileLibrary_lazy_gfx1100.dat"], true),
         (&[shared, "rocblas/library/Kernels.so-000-gfx1100.hsaco"], true),
         (&[shared, "rocblas/library/Kernels.so-000-gfx1101.hsaco"], false),
@@ -181,20 +189,18 @@ fn kernel_folders() -> Result<()> {
     falls_back(elsewhere.env("ROCBLAS_TENSILE_LIBPATH", rocm.path()), "has no kernels for gfx1100")
 }
 
-/// Debian's build needs a newer C library than the machine may have, so it runs under its own.
-fn real_rocblas() -> Result<()> {
-    let unasked = "it installs 1.3 GB; `cargo xtask test real_rocblas` runs it";
-    let folder = setting("ANYWARP_TEST_ROCBLAS").map_err(|_| anyhow!(Skipped(unasked.into())))?;
-    let (scratch, program) = (run::scratch_folder()?, products().build()?);
+/// The program checks the results, and the simulator's trace says whose kernels made them.
+fn real_rocblas(gpu: Device, program: &Recipe, case: &str, products: usize) -> Result<()> {
+    let scratch = run::scratch_folder()?;
     let trace = scratch.path().join("trace");
-    let launched = run::launched(&run::dist()?, &folder.join("ld-linux-x86-64.so.2"));
-    let mut command = GPU.command(launched.get_program())?;
-    command.args(launched.get_args()).arg("--library-path").arg(&folder);
-    command.arg(program).arg("every_form").env("ANYWARP_GPUSIM_TRACE", &trace);
-    said_once(&run::succeed(command.env("ANYWARP_AMD_BLAS", "auto"))?.stderr, LACKING)?;
-    // rocBLAS names its kernels after their indices.
+    let mut command = rocm::command(gpu, ROCM_7, program)?;
+    command.env_remove("ANYWARP_AMD_BLAS").env_remove("ROCBLAS_TENSILE_LIBPATH");
+    passes(command.env("ANYWARP_GPUSIM_TRACE", &trace), case)?;
     let kernels = fs::read_to_string(trace)?;
-    ensure!(kernels.contains("Cijk_"), "no kernel of rocBLAS ran:\n{kernels}");
+    // Tensile names its kernels after their indices.
+    let is_rocblas = |line: &&str| line.starts_with("Cijk_") || line.contains("rocblas_gemm");
+    let is_all = kernels.lines().filter(is_rocblas).count() >= products;
+    ensure!(is_all && !kernels.contains("anywarp_"), "these kernels ran:\n{kernels}");
     Ok(())
 }
 

@@ -12,13 +12,12 @@ pub fn has_kernels_for(library: &Path, processor: &str) -> bool {
     folders.iter().any(|folder| holds_kernels(folder, processor))
 }
 
-/// Where AMD's builds keep kernels, and Debian's, which add the version.
+/// Where AMD's builds keep kernels, and Debian's, which add the version or its first number.
 fn kernel_folders(library: &Path) -> Vec<PathBuf> {
     let beside = library.with_file_name("rocblas");
     let real = fs::canonicalize(library).unwrap_or_default();
     let major = real.to_str().and_then(|path| path.rsplit_once(".so.")?.1.split('.').next());
-    let prefix = format!("{}.", major.unwrap_or_default());
-    let versions = names_in(&beside).into_iter().filter(|name| name.starts_with(&prefix));
+    let versions = names_in(&beside).into_iter().filter(|name| name.split('.').next() == major);
     let versioned = versions.map(|version| beside.join(version).join("library"));
     versioned.chain([beside.join("library"), library.with_file_name("library")]).collect()
 }
