@@ -45,6 +45,7 @@ impl Tools {
         let text = format!(
             ".version 8.3\n.target sm_86\n.address_size 64
             .extern .shared .align 4 .b8 dynamic[];
+            .extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 values);
             .entry kernel(.param .u64 data) {{
                 .reg .u64 p; .reg .b32 a, b, t; .reg .f64 x;
                 ld.param.u64 p, [data]; cvta.to.global.u64 p, p;
@@ -139,19 +140,72 @@ fn fences_are_real_and_reach_as_far_as_their_scope() {
     all("the control has no fence", &between_stores(""), |code| fence(code).is_none());
 }
 
-fn loads_that_watch_memory_are_atomic() {
+/// On pvc an atomic instruction on host memory ends the process, and any address may be the host's.
+fn observed_accesses_pass_the_caches_without_atomics() {
     let tools = tools();
-    let load = |kind: &str| tools.code(&format!("ld{kind}.global.b32 a, [p + 32];"));
-    let is_atomic = |code: &Code| code.traffic().iter().any(|it| it.starts_with("atomic_"));
-    let then_drops_the_cache = |code: &Code| {
-        let mut after = code.traffic().into_iter().skip_while(|it| !it.starts_with("atomic_"));
-        after.any(|it| it.starts_with("fence.ugm.invalidate"))
+    let passes = |code: &Code, kind: &str, caches: &str| {
+        code.traffic().iter().filter(|it| it.starts_with(kind) && it.contains(caches)).count()
     };
-    for kind in [".volatile", ".relaxed.gpu"] {
-        all(kind, &load(kind), |code| is_atomic(code) && !then_drops_the_cache(code));
+    let widths =
+        [("u8", "a"), ("u16", "a"), ("b32", "a"), ("f64", "x"), ("v4.b32", "{a, b, t, a}")];
+    for (qualifier, load, store) in [
+        (".volatile", ".uc.uc", ".uc.uc"),
+        (".relaxed.sys", ".uc.uc", ".uc.uc"),
+        (".relaxed.gpu", ".uc.ca", ".uc.wb"),
+    ] {
+        // Only a volatile access may be a vector before sm_90.
+        let widths = &widths[..if qualifier == ".volatile" { 5 } else { 4 }];
+        let copy = |(ty, value): &(&str, &str)| {
+            format!(
+                "ld{qualifier}.global.{ty} {value}, [p + 32]; st{qualifier}.global.{ty} [p + 48], {value};"
+            )
+        };
+        all(qualifier, &tools.code(&String::from_iter(widths.iter().map(copy))), |code| {
+            // dg2 sends each half of a warp by itself.
+            let expected = widths.len() * if code.gpu.name == "dg2" { 2 } else { 1 };
+            let counts = [passes(code, "load", load), passes(code, "store", store)];
+            counts == [expected; 2] && code.count("atomic_") + code.count("fence.ugm") == 0
+        });
     }
-    all(".acquire", &load(".acquire.gpu"), then_drops_the_cache);
-    all("the control is a plain load", &load(""), |code| !is_atomic(code));
+    let ordered = "ld.acquire.sys.global.b32 a, [p + 32]; st.release.sys.global.b32 [p + 48], a;";
+    all("acquire and release", &tools.code(ordered), |code| {
+        let after = code.traffic().into_iter().skip_while(|it| !it.contains(".uc.uc"));
+        let between = after.take_while(|it| !it.starts_with("store"));
+        let fences = Vec::from_iter(between.filter(|it| it.starts_with("fence")));
+        let drops_the_cache = |it: &&str| it.contains("invalidate") || it.contains("evict");
+        fences.iter().any(drops_the_cache) && code.count("atomic_") == 0
+    });
+    let polling = ".reg .pred q; again: membar.cta; ld.global.cg.b32 a, [p + 32];
+        setp.eq.b32 q, a, 0; @q bra again;";
+    all("ld.cg", &tools.code(polling), |code| passes(code, "load", ".uc.ca") > 0);
+    let control = tools.code("ld.global.b32 a, [p + 32];");
+    all("the control is cached", &control, |code| passes(code, "", ".uc") == 0);
+}
+
+/// Its two counters are in the GPU's memory. All else that it touches is the host's.
+fn a_report_has_atomics_only_on_its_counters() {
+    let tools = tools();
+    let print = "{ .param .b64 format, values; .param .b32 count;
+        st.param.b64 [format], p; st.param.b64 [values], p; call (count), vprintf, (format, values); }";
+    for (body, atomic) in [(print, "atomic_icas.ugm.d64"), ("trap;", "atomic_store.ugm.d32")] {
+        all(body, &tools.code(body), |code| {
+            let traffic = code.traffic();
+            let atomics = Vec::from_iter(traffic.iter().filter(|it| it.starts_with("atomic_")));
+            let is_cached_byte =
+                |it: &&str| it.starts_with("store.ugm.d8") && !it.contains(".uc.uc");
+            !atomics.is_empty()
+                && atomics.iter().all(|it| it.starts_with(atomic))
+                && !traffic.iter().any(is_cached_byte)
+        });
+    }
+}
+
+fn a_volatile_double_in_shared_memory_takes_no_lock() {
+    let tools = tools();
+    let body = "ld.volatile.shared.f64 x, [dynamic]; st.volatile.shared.f64 [dynamic + 8], x;";
+    all(body, &tools.code(body), |it| it.binary.local_bytes() == 0 && it.count("atomic_") == 0);
+    let control = tools.code("red.shared.add.u64 [dynamic], p;");
+    all("the control takes one on dg2", &control[..1], |code| code.binary.local_bytes() > 0);
 }
 
 fn division_and_square_root_are_exact() {
@@ -223,7 +277,9 @@ fn f64_is_emulated_on_a_gpu_without_it() {
 anywarp_harness::main!(
     a_warp_is_one_simd32_thread,
     fences_are_real_and_reach_as_far_as_their_scope,
-    loads_that_watch_memory_are_atomic,
+    observed_accesses_pass_the_caches_without_atomics,
+    a_report_has_atomics_only_on_its_counters,
+    a_volatile_double_in_shared_memory_takes_no_lock,
     division_and_square_root_are_exact,
     shared_memory_is_local_memory_of_the_declared_size,
     f64_is_emulated_on_a_gpu_without_it,

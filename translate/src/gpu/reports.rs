@@ -150,7 +150,9 @@ impl Writer<'_, '_> {
 
     fn byte(&self, byte: Value) {
         let (b, position) = (self.b, self.b.load(Type::I64, self.position, 8));
-        b.when(b.icmp(ULT, position, self.end), || _ = b.store(byte, self.place(position), 1));
+        // On Intel's GPUs a fence does not take a plain store as far as the host.
+        let store = || _ = b.make_atomic(b.store(byte, self.place(position), 1), HOST);
+        b.when(b.icmp(ULT, position, self.end), store);
         b.store(b.add(position, 1), self.position, 8);
     }
 

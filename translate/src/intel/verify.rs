@@ -5,7 +5,7 @@
 
 use super::binary::{self, EXECUTION_MODE};
 use super::builtins::{GLOBAL_POINTER, LOCAL, LOCAL_MEMORY, plain_name, scope};
-use super::legalise::{intrinsic_name, is_legal_width};
+use super::legalise::{intrinsic_name, is_legal_width, observed_pointer};
 use crate::analysis::lock_step;
 use crate::gpu::hardware::GLOBAL;
 use crate::ir::{Body, WARP_SIZE};
@@ -93,11 +93,10 @@ fn fault(b: &Builder, instruction: Value, functions: &[Function]) -> Option<&'st
     let own = match b.opcode(instruction)? {
         LLVMFence => Some("LLVM's fence"),
         _ if b.synchronisation(instruction, &[]).is_some() => Some("LLVM's atomic access"),
-        // SPIR-V has no atomic access that is wider.
-        opcode @ (LLVMLoad | LLVMStore) if b.is_volatile(instruction) => {
-            let ty = if opcode == LLVMLoad { instruction.ty } else { operands[0].ty };
-            unless(ty.bits() * ty.lanes > 64, "a volatile access")
-        }
+        LLVMLoad | LLVMStore => unless(
+            observed_pointer(b, instruction).is_none_or(|pointer| b.is_decorated(pointer)),
+            "a volatile access that may stay in a cache",
+        ),
         LLVMIntToPtr => unless(instruction.ty == GLOBAL_POINTER, "a number as a local address"),
         LLVMCall => call_fault(b, instruction, &operands, functions),
         LLVMAddrSpaceCast => Some("a generic or constant pointer"),
@@ -132,6 +131,9 @@ fn call_fault(
         Some("__spirv_ControlBarrier") => {
             unless(operands[0] == scope(b, SyncScope::Block), "a sub-group's barrier")
                 .or(empty_fence)
+        }
+        Some("__spirv_AtomicLoad" | "__spirv_AtomicStore") if operands[0].ty == GLOBAL_POINTER => {
+            Some("a load or a store that a GPU would make an atomic update")
         }
         Some(name) if name.starts_with("__spirv_Atomic") => {
             let is_word = |it: &Value| matches!(it.ty, Type::I32 | Type::I64 | Type::VOID);

@@ -5,6 +5,8 @@ use inkwell::llvm_sys::LLVMCallConv;
 use inkwell::llvm_sys::prelude::LLVMMetadataRef;
 use std::ffi::CStr;
 
+const DECORATIONS: &str = "spirv.Decorations";
+
 /// How C++ spells a type in a function's name. Integers are unsigned.
 fn spelling(ty: Type, pointee: Type) -> String {
     let element = match ty.element {
@@ -43,6 +45,20 @@ impl Builder<'_> {
         let version = llvm!(LLVMMetadataAsValue(self.context, self.numbers(&[3, 0])));
         let name = c"opencl.ocl.version".as_ptr();
         llvm!(LLVMAddNamedMetadataOperand(self.module.as_mut_ptr(), name, version));
+    }
+
+    /// Gives an instruction SPIR-V's decorations, each a number and its operands.
+    pub fn decorate(&self, instruction: Value, decorations: &[[u32; 3]]) {
+        let mut items = Vec::from_iter(decorations.iter().map(|it| self.numbers(it)));
+        let list = llvm!(LLVMMDNodeInContext2(self.context, items.as_mut_ptr(), items.len()));
+        let (name, length) = (DECORATIONS.as_ptr().cast(), DECORATIONS.len() as u32);
+        let kind = llvm!(LLVMGetMDKindIDInContext(self.context, name, length));
+        let list = llvm!(LLVMMetadataAsValue(self.context, list));
+        llvm!(LLVMSetMetadata(instruction.raw, kind, list));
+    }
+
+    pub fn is_decorated(&self, value: Value) -> bool {
+        self.is_marked(value, DECORATIONS)
     }
 
     /// Calls one of OpenCL's functions, whose pointer argument, if any, points at a `pointee`.

@@ -64,9 +64,17 @@ fn the_legaliser_replaces_what_the_verifier_rejects() {
             "AtomicCompareExchangePU3AS3j",
         ),
         ("fence syncscope(\"agent\") acquire", "LLVM's fence", "MemoryBarrierjj(i32 1, i32 770)"),
-        ("load atomic i32, ptr addrspace(1) %global monotonic, align 4", ATOMIC, "AtomicLoad"),
+        (
+            "load atomic i32, ptr addrspace(1) %global monotonic, align 4",
+            ATOMIC,
+            "{i32 6442, i32 0, i32 0}",
+        ),
         ("store atomic i64 %a, ptr addrspace(1) %global release, align 8", ATOMIC, "MemoryBarrier"),
-        ("load volatile <2 x i32>, ptr addrspace(1) %global", "volatile", "AtomicLoadPU3AS1m"),
+        (
+            "load volatile <2 x i32>, ptr addrspace(1) %global",
+            "volatile",
+            "{i32 6442, i32 1, i32 0}",
+        ),
         (
             "%c = icmp eq i32 %x, 0; br i1 %c, label %one, label %two; \
              one: store i64 %a, ptr addrspace(1) %global; br label %two; \
@@ -116,9 +124,14 @@ fn the_verifier_rejects_the_other_constructs() {
         ),
         ("atomicrmw fadd ptr addrspace(1) %global, half 1.0 monotonic", ATOMIC),
         (
-            "call i16 @_Z18__spirv_AtomicLoadPU3AS1tjj(ptr addrspace(1) %global, i32 1, i32 0) | \
-             declare i16 @_Z18__spirv_AtomicLoadPU3AS1tjj(ptr addrspace(1), i32, i32)",
+            "call i16 @_Z18__spirv_AtomicLoadPU3AS3tjj(ptr addrspace(3) %local, i32 1, i32 0) | \
+             declare i16 @_Z18__spirv_AtomicLoadPU3AS3tjj(ptr addrspace(3), i32, i32)",
             "an atomic on less than a word",
+        ),
+        (
+            "call i32 @_Z18__spirv_AtomicLoadPU3AS1jjj(ptr addrspace(1) %global, i32 1, i32 0) | \
+             declare i32 @_Z18__spirv_AtomicLoadPU3AS1jjj(ptr addrspace(1), i32, i32)",
+            "would make an atomic update",
         ),
         (
             "call void @_Z21__spirv_MemoryBarrierjj(i32 1, i32 8) | \

@@ -1,33 +1,40 @@
-//! Spells atomic operations as SPIR-V's own, relaxed and on whole words, with fences beside them.
+//! Spells atomic updates as SPIR-V's own, relaxed and on whole words, with fences beside them.
 //!
-//! Intel's GPU compiler drops LLVM's `fence`, and makes a plain access of an atomic or volatile one.
+//! Intel's GPU compiler drops LLVM's `fence`. Of SPIR-V's atomic loads and stores it makes updates,
+//! which host memory may not allow. So those become volatile accesses, for [`super::cache_controls`].
 
-use crate::intel::builtins::{self, ALL_MEMORY, SCOPES, convergent};
-use crate::llvm::AtomicOrdering::{self, Acquire, AcquireRelease, Monotonic, Release};
+use super::cache_controls::ON_DEVICE;
+use crate::intel::builtins::{self, ALL_MEMORY, LOCAL_POINTER, SCOPES, convergent};
+use crate::llvm::AtomicOrdering::{self, Acquire, AcquireRelease, Release};
 use crate::llvm::IntPredicate::{UGT, ULT};
 use crate::llvm::{
     AtomicRMWBinOp, Builder, Element, Opcode, SyncScope, Synchronisation, Type, Value,
 };
 
-/// The widest access that SPIR-V can make atomic.
-const ATOMIC_BITS: u32 = 64;
-
 pub fn run(b: &Builder) {
+    let instructions = b.all_instructions();
+    let has_lock = instructions.iter().any(|&it| takes_lock(b, it));
     // From the end, as replacing a structure also removes the instructions that take it apart.
-    for instruction in b.all_instructions().into_iter().rev() {
-        let opcode = b.opcode(instruction).expect("this is an instruction");
-        let volatile =
-            matches!(opcode, Opcode::LLVMLoad | Opcode::LLVMStore) && b.is_volatile(instruction);
-        let observed =
-            volatile.then_some(Synchronisation { ordering: Monotonic, scope: SyncScope::System });
-        if let Some(sync) = b.synchronisation(instruction, &SCOPES).or(observed) {
+    for instruction in instructions.into_iter().rev() {
+        if let Some(sync) = b.synchronisation(instruction, &SCOPES) {
             b.move_before(instruction);
-            rewrite(b, instruction, opcode, sync);
+            rewrite(b, instruction, sync, has_lock);
         }
     }
 }
 
-fn rewrite(b: &Builder, instruction: Value, opcode: Opcode, mut sync: Synchronisation) {
+/// dg2 updates 64 bits of local memory under a lock, which stores must then take too.
+fn takes_lock(b: &Builder, instruction: Value) -> bool {
+    matches!(b.opcode(instruction), Some(Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg))
+        && matches!(b.operands(instruction)[..], [to, value, ..] if is_wide_and_local(to, value.ty))
+}
+
+fn is_wide_and_local(pointer: Value, ty: Type) -> bool {
+    pointer.ty == LOCAL_POINTER && ty.bits() == 64
+}
+
+fn rewrite(b: &Builder, instruction: Value, mut sync: Synchronisation, has_lock: bool) {
+    let opcode = b.opcode(instruction).expect("this is an instruction");
     let operands = b.operands(instruction);
     let (pointer, ty) = match opcode {
         Opcode::LLVMFence => {
@@ -38,33 +45,22 @@ fn rewrite(b: &Builder, instruction: Value, opcode: Opcode, mut sync: Synchronis
         Opcode::LLVMStore => (operands[1], operands[0].ty),
         _ => (operands[0], operands[1].ty),
     };
-    if pointer.ty == builtins::LOCAL_POINTER {
+    if pointer.ty == LOCAL_POINTER {
         sync.scope = SyncScope::Block;
     }
     let fence = |ordering| builtins::fence(b, Synchronisation { ordering, ..sync }, ALL_MEMORY);
-    let bits = ty.bits() * ty.lanes;
-    if bits > ATOMIC_BITS {
-        // It stays whole. The fences take it past the caches.
-        fence(AcquireRelease);
-        let access = b.make_volatile(match opcode {
-            Opcode::LLVMStore => b.store(operands[0], pointer, bits / 8),
-            _ => b.load(ty, pointer, bits / 8),
-        });
-        fence(AcquireRelease);
-        return if access.ty == Type::VOID {
-            b.erase(instruction)
-        } else {
-            b.replace(instruction, access)
-        };
-    }
     let orders = |side: AtomicOrdering| sync.ordering == side || sync.ordering >= AcquireRelease;
     if orders(Release) {
         fence(sync.ordering);
     }
-    let cell = Cell { b, before: instruction, pointer, ty: Type::int(bits), scope: sync.scope };
+    let cell =
+        Cell { b, before: instruction, pointer, ty: Type::int(ty.bits()), scope: sync.scope };
     let as_integer = |value| b.bitcast(value, cell.ty);
     let old = match opcode {
         Opcode::LLVMLoad => cell.load(),
+        Opcode::LLVMStore if has_lock && is_wide_and_local(pointer, ty) => {
+            cell.instruction("Store", Type::VOID, &[as_integer(operands[0])])
+        }
         Opcode::LLVMStore => cell.store(as_integer(operands[0])),
         Opcode::LLVMAtomicCmpXchg => cell.compare_exchange(operands[1], operands[2]),
         _ => cell.modify(b.atomic_operation(instruction), as_integer(operands[1])),
@@ -114,16 +110,18 @@ impl Cell<'_, '_> {
     }
 
     fn load(self) -> Value {
-        let (b, (word, position)) = (self.b, self.word());
-        b.resize(b.lshr(word.instruction("Load", word.ty, &[]), position), self.ty.bits(), false)
+        self.observed(self.b.load(self.ty, self.pointer, self.ty.bits() / 8))
     }
 
-    /// The result has no meaning.
     fn store(self, value: Value) -> Value {
-        match self.is_word() {
-            true => self.instruction("Store", Type::VOID, &[value]),
-            false => self.modify(AtomicRMWBinOp::Xchg, value),
+        self.observed(self.b.store(value, self.pointer, self.ty.bits() / 8))
+    }
+
+    fn observed(self, access: Value) -> Value {
+        if self.scope != SyncScope::System {
+            self.b.annotate(access, ON_DEVICE);
         }
+        self.b.make_volatile(access)
     }
 
     fn compare_exchange(self, expected: Value, new: Value) -> Value {

@@ -1,9 +1,11 @@
 //! Optimises a module, and leaves only what LLVM's SPIR-V target and Intel's compilers get right.
 
 mod atomics;
+mod cache_controls;
 mod integers;
 mod intrinsics;
 
+pub use cache_controls::observed_pointer;
 pub use intrinsics::name as intrinsic_name;
 
 use crate::llvm::{Builder, Machine};
@@ -26,7 +28,9 @@ pub fn run(machine: &Machine, b: &Builder) -> Result<(), CompileError> {
     machine.optimise(b, SIMPLIFY)?;
     intrinsics::run(b);
     integers::run(b);
-    machine.optimise(b, TIDY)
+    machine.optimise(b, TIDY)?;
+    cache_controls::run(b);
+    Ok(())
 }
 
 /// Whether SPIR-V has integers of this width.
