@@ -150,8 +150,8 @@ impl NativeStream for Stream {
         }
     }
 
-    fn wait_for(&self, event: &dyn NativeEvent) -> Result<()> {
-        let event = own::<Event>(event).handle.0;
+    fn wait_for(&self, event: &Arc<dyn NativeEvent>) -> Result<()> {
+        let event = own::<Event>(&**event).handle.0;
         // SAFETY: the event is alive, and HIP keeps what it needs of it.
         unsafe { hip!(self.gpu, hipStreamWaitEvent(self.handle.0, event, 0)) }
     }

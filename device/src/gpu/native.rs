@@ -151,6 +151,9 @@ impl Rows {
 
 /// Runs commands in order. Only [`Self::finish`] and copies of pageable memory make the host wait.
 pub trait NativeStream: Any + Sync {
+    /// Names the stream's next owner, for failures that come after a command was accepted.
+    fn report_to(&self, _: &Arc<Monitor>) {}
+
     fn has_run(&self) -> Result<bool>;
 
     fn finish(&self) -> Result<()>;
@@ -158,7 +161,7 @@ pub trait NativeStream: Any + Sync {
     fn record(&self) -> Result<Arc<dyn NativeEvent>>;
 
     /// The event is of the same vendor, and may be dropped before it happens.
-    fn wait_for(&self, event: &dyn NativeEvent) -> Result<()>;
+    fn wait_for(&self, event: &Arc<dyn NativeEvent>) -> Result<()>;
 
     /// # Safety
     /// `function` stays where it is until the stream has passed it.

@@ -61,7 +61,8 @@ impl Work {
     pub fn next(&mut self) -> Result<&mut Stream> {
         let stream = match self.stream.take() {
             Some(stream) => stream,
-            None => self.state.streams.take(self.gpu, &self.state.staging)?,
+            None => (self.state.streams.take(self.gpu, &self.state.staging))
+                .inspect(|stream| stream.native.report_to(&self.monitor))?,
         };
         self.submitted += 1;
         Ok(self.stream.insert(stream))
@@ -116,7 +117,7 @@ impl Work {
         match command {
             Command::Call(function) => self.call(function),
             Command::Wait(event) => match (&*event as &dyn Any).downcast_ref::<Mark>() {
-                Some(mark) => self.next()?.native.wait_for(&*mark.event),
+                Some(mark) => self.next()?.native.wait_for(&mark.event),
                 None => self.call(Arc::new(move || event.wait())),
             },
             _ if self.monitor.is_cancelled() => Ok(()),

@@ -2,10 +2,10 @@
 
 use super::opencl::*;
 use super::properties::{self, Description};
-use super::{Driver, Gpu, Kind, drivers};
+use super::{Driver, Gpu, Kind, drivers, queue};
 use crate::back_end::{Found, Host, Unavailable};
 use crate::gpu::device::GpuDevice;
-use crate::gpu::{halt, nodes};
+use crate::gpu::nodes;
 use crate::{Result, setting};
 use std::path::{Path, PathBuf};
 
@@ -64,7 +64,7 @@ fn start(Offer { platform, usable, unusable }: Offer, host: Host) -> Result<Foun
     let devices: Vec<_> = usable.iter().map(|(device, _)| *device).collect();
     // SAFETY: the devices are the platform's.
     let context = unsafe { platform.context(&devices) }?;
-    halt::watch_for_exit();
+    queue::watch_for_exit();
     let driver = Driver { platform, context: Handle(context), usm: SharedMemory::of(platform) };
     let driver = &*Box::leak(Box::new(driver));
     let gpus = usable

@@ -1,7 +1,8 @@
 //! Loads SPIR-V, and launches it.
 
 use super::Gpu;
-use super::program::{Program, Source, Value};
+use super::command::Command;
+use super::program::{self, Program, Source, Value};
 use super::stream::Stream;
 use crate::gpu::dispatch::{self, Needs};
 use crate::gpu::driver::Held;
@@ -12,7 +13,7 @@ use crate::{Code, Launch, Memory, MemoryKind, Monitor, Result};
 use anywarp_contract::Variant;
 use anywarp_contract::intel::{Argument, BARRIER_BYTES, Image};
 use anywarp_contract::launch::Header;
-use parking_lot::Mutex;
+use std::sync::Arc;
 
 /// Enough for the 32,764 bytes of parameters that CUDA allows, so the buffer seldom grows.
 const ARGUMENT_BYTES: usize = 64 << 10;
@@ -20,9 +21,10 @@ const ARGUMENT_BYTES: usize = 64 << 10;
 pub struct OpenClKernel {
     /// Without its code.
     image: Image,
+    /// What is left for shared memory.
     local_bytes: u32,
-    /// `None` if every launch needs another variant. A kernel's arguments are state, so it is locked.
-    program: Option<Mutex<Program>>,
+    /// `None` if every launch needs another variant.
+    program: Option<Arc<Program>>,
 }
 
 impl OpenClKernel {
@@ -30,7 +32,10 @@ impl OpenClKernel {
         let local_bytes = gpu.abilities.local_bytes;
         let fits = image.variant == Variant::Slab || image.fixed_shared_bytes <= local_bytes;
         let source = Source::Spirv { code: &image.code, doubles: image.doubles };
-        let program = fits.then(|| Program::build(gpu, source)).transpose()?.map(Mutex::new);
+        let program = fits.then(|| Program::build(gpu, source)).transpose()?.map(Arc::new);
+        // On dg2, an atomic on 64 bits of local memory takes a lock, which lies there too.
+        let taken = program.as_ref().map_or(Ok(0), |it| it.own_local_bytes())?;
+        let local_bytes = local_bytes.saturating_sub(taken);
         Ok(Self { image: Image { code: Vec::new(), ..image.clone() }, local_bytes, program })
     }
 
@@ -60,11 +65,11 @@ fn upload(
         Some(buffer) => buffer,
         None => {
             let size = block.len().max(ARGUMENT_BYTES);
-            let memory = Allocation::new(stream.gpu, size, MemoryKind::Device);
+            let memory = Allocation::new(stream.queue.gpu, size, MemoryKind::Device);
             &*buffer.insert((memory.map_err(|it| it.or_no_room("a kernel's parameters"))?, size))
         }
     };
-    let (from, source): (u64, Held) = match staging.take(stream.gpu, block.len()) {
+    let (from, source): (u64, Held) = match staging.take(stream.queue.gpu, block.len()) {
         Some(pinned) => {
             // SAFETY: the pinned buffer has that many bytes.
             unsafe { (pinned.address as *mut u8).copy_from(block.as_ptr(), block.len()) };
@@ -76,8 +81,9 @@ fn upload(
         }
     };
     held.push(source);
+    let (to, bytes) = (memory.address(), block.len());
     // SAFETY: the source is held, and earlier kernels of the stream end before the copy starts.
-    unsafe { stream.copy_row(memory.address(), from, block.len()) }.map(|()| memory.address())
+    unsafe { stream.submit(Command::Copy { to, from, bytes }) }.map(|()| to)
 }
 
 /// # Safety
@@ -101,14 +107,19 @@ pub unsafe fn run(
         let address = if is_by_address { upload(stream, staging, block, held)? } else { 0 };
         let values = arguments.iter().map(|argument| match *argument {
             Argument::Bytes { offset, size } => {
-                Value::Bytes(&block[offset as usize..][..size as usize])
+                Value::number(&block[offset as usize..][..size as usize])
             }
             Argument::Buffer => Value::Address(address),
             Argument::Local => Value::LocalBytes(local.max(1) as usize),
         });
         let [x, y, z] = groups.map(|count| count as usize);
-        let mut program = kernel.program.as_ref().expect("the launch suits this variant").lock();
+        let launch = program::Launch {
+            program: kernel.program.clone().expect("the launch suits this variant"),
+            values: values.collect(),
+            size: [x * work_items, y, z],
+            group: Some([work_items, 1, 1]),
+        };
         // SAFETY: the compiler listed the arguments, and the caller vouches for the rest.
-        unsafe { program.launch(stream, values, [x * work_items, y, z], Some([work_items, 1, 1])) }
+        unsafe { stream.submit(Command::Launch(launch)) }
     })
 }

@@ -1,6 +1,7 @@
 //! Intel GPUs, and Intel's CPU runtime, through OpenCL with unified shared memory.
 
 mod builder;
+mod command;
 mod discover;
 mod drivers;
 mod launch;
@@ -9,20 +10,22 @@ mod opencl;
 mod point;
 mod program;
 mod properties;
+mod queue;
 mod stream;
+mod window;
 
 pub use builder::Builder;
 
 use crate::back_end::{BackEnd, Host};
 use crate::gpu;
 use crate::gpu::driver::{GpuDriver, Held};
-use crate::{Code, Launch, Monitor, Native, Properties, Result};
+use crate::{Code, Error, Launch, Monitor, Native, Properties, Result};
 use anywarp_contract::{CompiledKernel, Target};
 use opencl::{Handle, Platform, SharedMemory, cl_device_id};
 use parking_lot::Mutex;
 use properties::{Abilities, Description};
 use std::ffi::c_void;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub static BACK_END: BackEnd = BackEnd {
     name: "intel",
@@ -61,9 +64,12 @@ struct Gpu {
     abilities: Abilities,
     host: Host,
     heap: Mutex<native::Heap>,
-    /// Each is made at its first use: the stream for halting, and the kernel that copies rows.
-    urgent: Mutex<Option<&'static stream::Stream>>,
-    row_copier: Mutex<Option<program::Program>>,
+    window: window::Window,
+    /// Why the GPU runs nothing more, after a reset.
+    loss: OnceLock<Error>,
+    /// Each is made at its first use: the queue for halting, and the kernel that copies rows.
+    urgent: Mutex<Option<&'static queue::Queue>>,
+    row_copier: Mutex<Option<Arc<program::Program>>>,
 }
 
 impl Gpu {
@@ -74,8 +80,13 @@ impl Gpu {
         host: Host,
     ) -> Self {
         let (Description { properties, abilities, .. }, device) = (description, Handle(id));
-        let (heap, urgent, row_copier) = Default::default();
-        Self { driver, device, properties, abilities, host, heap, urgent, row_copier }
+        let (heap, loss, urgent, row_copier) = Default::default();
+        let window = window::Window::new(abilities.cancels_requests);
+        Self { driver, device, properties, abilities, host, heap, window, loss, urgent, row_copier }
+    }
+
+    fn check_not_lost(&self) -> Result<()> {
+        self.loss.get().cloned().map_or(Ok(()), Err)
     }
 
     fn mention(&self, outcome: Result<()>) {

@@ -1,7 +1,9 @@
 //! A device's memory, and the rest that the code for all GPUs asks of it.
 
 use super::Gpu;
+use super::command::Command;
 use super::opencl::*;
+use super::queue::Queue;
 use super::stream::Stream;
 use crate::gpu;
 use crate::gpu::native::{NativeStream, Origin};
@@ -116,9 +118,10 @@ impl gpu::Gpu for Gpu {
     /// The GPU may run its queues in turn, and then this never happens. So it does not wait.
     unsafe fn raise(&'static self, flag: u64) -> Result<()> {
         let mut urgent = self.urgent.lock();
-        let stream = urgent.map_or_else(|| Stream::new(self), Ok)?;
-        *urgent = Some(stream);
+        let queue = urgent.map_or_else(|| Queue::new(self), Ok)?;
+        *urgent = Some(queue);
+        let fill = Command::Fill { start: flag, element: 1u32.to_le_bytes().into(), count: 1 };
         // SAFETY: the caller vouches for the flag.
-        unsafe { stream.fill(flag, &1u32.to_le_bytes(), 1) }
+        unsafe { queue.start(&fill) }.map(drop)
     }
 }

@@ -3,13 +3,15 @@
 use super::Gpu;
 use super::builder::Site;
 use super::opencl::*;
-use super::stream::Stream;
-use crate::gpu::halt;
+use super::queue;
+use super::window::Charge;
 use crate::{Error, Result};
 use anywarp_contract::intel::{BUILD_OPTIONS, Build, ENTRY_POINT, Language, gpu_build_options};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
 use std::ffi::{CString, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
@@ -18,16 +20,37 @@ pub enum Source<'a> {
 }
 
 /// What a kernel's argument is set to.
-pub enum Value<'a> {
-    Bytes(&'a [u8]),
+pub enum Value {
+    Number { bytes: [u8; 8], size: u8 },
     Address(u64),
     LocalBytes(usize),
+}
+
+impl Value {
+    /// It has at most 8 bytes.
+    pub fn number(given: &[u8]) -> Self {
+        let mut bytes = [0; 8];
+        bytes[..given.len()].copy_from_slice(given);
+        Self::Number { bytes, size: given.len() as u8 }
+    }
+}
+
+pub struct Launch {
+    pub program: Arc<Program>,
+    pub values: SmallVec<[Value; 16]>,
+    /// In work-items.
+    pub size: [usize; 3],
+    /// Without one, the driver chooses.
+    pub group: Option<[usize; 3]>,
 }
 
 pub struct Program {
     gpu: &'static Gpu,
     program: Handle<c_void>,
     kernel: Handle<c_void>,
+    /// A kernel's arguments are state.
+    arguments: Mutex<()>,
+    pub charge: Arc<Charge>,
 }
 
 impl Program {
@@ -59,7 +82,7 @@ impl Program {
         };
         // The driver has only now loaded its last libraries, whose destructors must follow ours.
         static WATCHED: Once = Once::new();
-        WATCHED.call_once(halt::watch_for_exit);
+        WATCHED.call_once(queue::watch_for_exit);
         Ok(program)
     }
 
@@ -73,7 +96,8 @@ impl Program {
                 clCreateProgramWithBinary(context, 1, &device, &bytes, &mut start, null_mut())
             )
         }?;
-        let mut this = Self { gpu, program: Handle(program), kernel: Handle(null_mut()) };
+        let (kernel, (arguments, charge)) = (Handle(null_mut()), Default::default());
+        let mut this = Self { gpu, program: Handle(program), kernel, arguments, charge };
         let name = CString::new(ENTRY_POINT).unwrap_or_default();
         // SAFETY: the program is alive.
         unsafe {
@@ -92,27 +116,35 @@ impl Program {
         Ok(this)
     }
 
-    /// `size` and `group` count work-items. Without a `group`, the driver chooses one.
-    ///
+    /// The local memory that the driver's compiler has taken for itself, or the code has declared.
+    pub fn own_local_bytes(&self) -> Result<u32> {
+        let (kernel, device, what) = (self.kernel.0, self.gpu.device.0, CL_KERNEL_LOCAL_MEM_SIZE);
+        // SAFETY: the kernel is alive.
+        let answer = unsafe {
+            info!(self.gpu.driver.platform, clGetKernelWorkGroupInfo(kernel, device, what))
+        };
+        Ok(answer?.number() as u32)
+    }
+}
+
+impl Launch {
     /// # Safety
-    /// The values suit the kernel, and its memory accesses are valid.
-    pub unsafe fn launch<'a>(
-        &mut self,
-        stream: &Stream,
-        values: impl Iterator<Item = Value<'a>>,
-        size: [usize; 3],
-        group: Option<[usize; 3]>,
-    ) -> Result<()> {
-        let (platform, usm, kernel) =
-            (self.gpu.driver.platform, &self.gpu.driver.usm, self.kernel.0);
+    /// The queue is the program's GPU's, the values suit the kernel, and its accesses are valid.
+    pub unsafe fn enqueue(&self, queue: cl_command_queue, end: *mut cl_event) -> Result<()> {
+        let Self { program, values, size, group } = self;
+        let (platform, usm) = (program.gpu.driver.platform, &program.gpu.driver.usm);
+        let (kernel, _guard) = (program.kernel.0, program.arguments.lock());
         let (size, group) = (size.as_ptr(), group.as_ref().map_or(null(), |group| group.as_ptr()));
         // SAFETY: the driver copies the values, no other thread has the kernel, and the caller
         // vouches for the rest.
         unsafe {
             for (index, value) in (0..).zip(values) {
-                match value {
-                    Value::Bytes(it) => {
-                        cl!(platform, clSetKernelArg(kernel, index, it.len(), it.as_ptr().cast()))
+                match *value {
+                    Value::Number { ref bytes, size } => {
+                        cl!(
+                            platform,
+                            clSetKernelArg(kernel, index, size.into(), bytes.as_ptr().cast())
+                        )
                     }
                     Value::Address(it) => {
                         cl!(usm, clSetKernelArgMemPointerINTEL(kernel, index, it as *const c_void))
@@ -122,14 +154,11 @@ impl Program {
                     }
                 }?;
             }
-            stream.add(|queue, end| {
-                cl!(
-                    platform,
-                    clEnqueueNDRangeKernel(queue, kernel, 3, null(), size, group, 0, null(), end)
-                )
-            })
+            cl!(
+                platform,
+                clEnqueueNDRangeKernel(queue, kernel, 3, null(), size, group, 0, null(), end)
+            )
         }
-        .map(drop)
     }
 }
 

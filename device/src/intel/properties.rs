@@ -22,6 +22,8 @@ pub struct Abilities {
     pub is_cpu: bool,
     pub has_f64: bool,
     pub has_host_atomics: bool,
+    /// Whether Linux may cancel work that has been queued for long.
+    pub cancels_requests: bool,
     pub local_bytes: u32,
     /// More than this must be asked for in a special way.
     pub allocation_bytes: u64,
@@ -44,14 +46,23 @@ pub fn identity(platform: Platform, device: cl_device_id) -> String {
     format!("{name} {revision:x?} {version} {extensions}")
 }
 
+fn is_xe_hpc(ip_version: u32) -> bool {
+    matches!((ip_version >> 22, ip_version >> 14 & 0xff), (12, 60..=61))
+}
+
 fn f64_ratio(has_f64: bool, ip_version: u32) -> u32 {
-    match (ip_version >> 22, ip_version >> 14 & 0xff) {
+    match has_f64 {
         // Emulation has no fixed cost, so it gets the ratio of NVIDIA's slowest.
-        _ if !has_f64 => 64,
-        // Xe-HPC
-        (12, 60..=61) => 1,
-        _ => 16,
+        false => 64,
+        true if is_xe_hpc(ip_version) => 1,
+        true => 16,
     }
+}
+
+/// Linux's own i915 does. xe does not, nor does Intel's separate i915, which Xe-HPC needs.
+fn cancels_requests(ip_version: u32, [domain, bus, device]: [u32; 3]) -> bool {
+    let link = format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{device:02x}.0/driver");
+    !is_xe_hpc(ip_version) && !std::fs::read_link(link).is_ok_and(|driver| driver.ends_with("xe"))
 }
 
 /// The device's description, or one line on why it cannot be used.
@@ -62,10 +73,18 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
     let extensions = ask(CL_DEVICE_EXTENSIONS).text();
     let has = |wanted: &str| extensions.split_whitespace().any(|name| name == wanted);
 
+    let (is_cpu, work_items) = (kind == Kind::Cpu, number(CL_DEVICE_MAX_WORK_GROUP_SIZE));
+    // The driver derives the limit from the hardware, and Xe-LP and earlier GPUs get less.
+    if !is_cpu && work_items < WORK_ITEMS {
+        return Err(format!(
+            "{name} takes blocks of at most {work_items} threads, and CUDA programs use {WORK_ITEMS}; \
+             no driver changes that, so use an Arc GPU or `--device cpu`"
+        ));
+    }
     let others = [
         ("SPIR-V", ask(CL_DEVICE_IL_VERSION).text().contains("SPIR-V")),
         ("sub-groups of 32", ask(CL_DEVICE_SUB_GROUP_SIZES_INTEL).numbers(8).contains(&32)),
-        ("work-groups of 1024", number(CL_DEVICE_MAX_WORK_GROUP_SIZE) >= WORK_ITEMS),
+        ("work-groups of 1024", work_items >= WORK_ITEMS),
     ];
     let needs = EXTENSIONS.map(|name| (name, has(name))).into_iter().chain(others);
     let lacks: Vec<_> = needs.filter(|(_, is_met)| !is_met).map(|(need, _)| need).collect();
@@ -76,7 +95,6 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
         ));
     }
 
-    let is_cpu = kind == Kind::Cpu;
     // A GPU's compute units are its vector engines, and several of them make an Xe-core.
     let [engines, each] =
         [CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL, CL_DEVICE_NUM_THREADS_PER_EU_INTEL]
@@ -85,6 +103,7 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
     let clock_khz = number(CL_DEVICE_MAX_CLOCK_FREQUENCY).saturating_mul(1000).max(1);
     let pci = ask(CL_DEVICE_PCI_BUS_INFO_KHR).numbers(4);
     let (has_f64, is_integrated) = (has("cl_khr_fp64"), number(CL_DEVICE_HOST_UNIFIED_MEMORY) != 0);
+    let ip_version = number(CL_DEVICE_IP_VERSION_INTEL);
     let board = Board {
         pci_address: std::array::from_fn(|index| pci.get(index).map_or(0, |&it| it as u32)),
         // OpenCL tells neither.
@@ -92,7 +111,7 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
         memory_bus_bits: 64,
         // A kernel with the large register file has half the hardware threads.
         assured_threads: threads / 2,
-        f64_ratio: f64_ratio(has_f64, number(CL_DEVICE_IP_VERSION_INTEL)),
+        f64_ratio: f64_ratio(has_f64, ip_version),
         is_integrated,
         has_ecc: number(CL_DEVICE_ERROR_CORRECTION_SUPPORT) != 0,
     };
@@ -109,6 +128,7 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
                 host,
                 CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL,
             ),
+            cancels_requests: !is_cpu && cancels_requests(ip_version, board.pci_address),
             local_bytes,
             allocation_bytes: ask(CL_DEVICE_MAX_MEM_ALLOC_SIZE).number(),
             identity: identity(platform, device),

@@ -44,6 +44,7 @@ pub fn trials() -> Vec<Trial> {
         ("dg2", "one_compiler_serves_every_kernel_and_ends_with_its_program"),
         ("dg2", "an_allocation_over_4_gib"),
         ("dg2", "attributes"),
+        ("dg2", "shared_memory_leaves_room_for_the_compilers_own"),
         ("dg2", "doubles_beside_integers"),
         ("pvc", "doubles_beside_integers"),
     ];
@@ -51,6 +52,7 @@ pub fn trials() -> Vec<Trial> {
         trial(format!("opencl::{gpu}::{case}"), move || Machine::new(gpu)?.passes(&program(), case))
     }));
     let suites = [
+        ("queues", driver_api(CUDA_12, "opencl_queues.cpp")),
         ("two_gpus", kernels(CUDA_13, "two_gpus.cu")),
         ("limits", kernels(CUDA_12, "limits.cu")),
         ("memory", driver_api(CUDA_12, "memory.cpp")),
@@ -64,6 +66,9 @@ pub fn trials() -> Vec<Trial> {
         ["dg2", "pvc", "bmg"]
             .map(|gpu| trial(format!("opencl::{gpu}::the_real_driver"), move || real_driver(gpu))),
     );
+    trials.extend(["tgllp", "adlp"].map(|gpu| {
+        trial(format!("opencl::{gpu}::gets_true_advice"), move || small_work_groups(gpu))
+    }));
     trials.extend([
         trial("opencl::no_driver", no_driver),
         trial("opencl::a_broken_driver", broken_driver),
@@ -181,7 +186,7 @@ fn without_gpus() -> Result<()> {
 }
 
 fn without_extensions() -> Result<()> {
-    let lacks = "lacks cl_intel_unified_shared_memory, sub-groups of 32, work-groups of 1024";
+    let lacks = "lacks cl_intel_unified_shared_memory, sub-groups of 32";
     Machine::new("old")?.has_no_usable_gpu(true, &["Mock old", lacks, "intel-opencl-icd"])
 }
 
@@ -237,15 +242,27 @@ fn dist_for_capture() -> Result<TempDir> {
     Ok(copy)
 }
 
+/// Runs a case on two such GPUs of the real driver, with its cache in `dist`.
+fn captured(gpu: &str, dist: &Path, case: &str) -> Result<Command> {
+    let mut command = Command::new(Path::new(GPU_SCRIPTS).join("intel-capture"));
+    command.arg(setting("ANYWARP_TEST_OCLOC")?.with_file_name("")).arg(gpu).arg(dist);
+    command.arg(program().build()?).arg(case).env("ANYWARP_CACHE_DIR", dist.join("cache"));
+    Ok(command)
+}
+
+/// The newest driver gives Iris Xe and UHD Graphics no more, so an update is no advice.
+fn small_work_groups(gpu: &str) -> Result<()> {
+    let dist = dist_for_capture()?;
+    let said = run::output(&mut captured(gpu, dist.path(), "attributes")?)?.stderr;
+    one_line(&said, &["at most 512 threads", "no driver changes that", "--device cpu"])
+}
+
 /// It accepts every call, and the second time also its own binaries from our cache.
 fn real_driver(gpu: &str) -> Result<()> {
-    let (root, cache) = (setting("ANYWARP_TEST_OCLOC")?.with_file_name(""), run::scratch_folder()?);
     let dist = dist_for_capture()?;
     for builds in [true, false] {
-        let mut command = Command::new(Path::new(GPU_SCRIPTS).join("intel-capture"));
-        command.arg(&root).arg(gpu).arg(dist.path()).arg(program().build()?);
-        command.arg("the_driver_accepts_every_kind_of_call").env("ANYWARP_LOG", "debug");
-        let log = run::succeed(command.env("ANYWARP_CACHE_DIR", cache.path()))?.stderr;
+        let mut command = captured(gpu, dist.path(), "the_driver_accepts_every_kind_of_call")?;
+        let log = run::succeed(command.env("ANYWARP_LOG", "debug"))?.stderr;
         ensure!(log.contains(BUILT) == builds, "the log is:\n{log}");
     }
     Ok(())

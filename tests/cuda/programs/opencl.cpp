@@ -123,6 +123,29 @@ TEST(doubles_beside_integers) {
   check_count_up(function(load()));
 }
 
+TEST(shared_memory_leaves_room_for_the_compilers_own) {
+  setenv("MOCK_OPENCL_OWN_LOCAL_BYTES", "32", 1);
+  start();
+  CUfunction kernel = function(load(PTX_HEADER R"(
+    .extern .shared .align 8 .b8 cells[];
+    .visible .entry tally(.param .u64 out) {
+      .reg .u64 %address, %sum;
+      st.shared.u64 [cells+65528], 5;
+      bar.sync 0;
+      red.shared.add.u64 [cells+65528], 2;
+      bar.sync 0;
+      ld.shared.u64 %sum, [cells+65528];
+      ld.param.u64 %address, [out];
+      st.global.u64 [%address], %sum;
+      ret;
+    })"), "tally");
+  CUdeviceptr out = allocate(8);
+  void* arguments[] = {&out};
+  OK(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 65536));
+  STATUS(cuLaunchKernel(kernel, 1, 1, 1, 64, 1, 1, 65536, nullptr, arguments, nullptr), 0);
+  EQUAL(download<uint64_t>(out, 1), {5 + 2 * 64});
+}
+
 TEST(attributes) {
   start();
   EQUAL(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), 2);

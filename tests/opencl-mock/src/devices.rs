@@ -74,7 +74,6 @@ pub unsafe extern "C" fn info(
         (CL_DEVICE_EXTENSIONS, "dg2") => text(needed),
         (CL_DEVICE_EXTENSIONS, _) => text(&format!("cl_khr_fp64 {needed}")),
         (CL_DEVICE_SUB_GROUP_SIZES_INTEL, "old") => long(&[8, 16]),
-        (CL_DEVICE_MAX_WORK_GROUP_SIZE, "old") => long(&[256]),
         (CL_DEVICE_MAX_WORK_GROUP_SIZE, _) => long(&[1024]),
         (CL_DEVICE_HOST_UNIFIED_MEMORY, _) => short(&[(model == "integrated").into()]),
         (CL_DEVICE_GLOBAL_MEM_SIZE, _) => long(&[8 << 30]),

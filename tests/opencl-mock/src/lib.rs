@@ -8,6 +8,7 @@
 mod devices;
 mod memory;
 mod programs;
+mod queues;
 
 use devices::PLATFORMS;
 use opencl_sys::cl_icd::_cl_icd_dispatch;
@@ -58,6 +59,15 @@ static TABLE: LazyLock<_cl_icd_dispatch> = LazyLock::new(|| _cl_icd_dispatch {
     clGetProgramBuildInfo: Some(programs::build_info),
     clReleaseProgram: Some(programs::release),
     clSetKernelArg: Some(programs::set_argument),
+    clGetKernelWorkGroupInfo: Some(programs::kernel_info),
+    clCreateUserEvent: Some(queues::user_event),
+    clSetUserEventStatus: Some(queues::end_user_event),
+    clEnqueueBarrierWithWaitList: Some(queues::barrier),
+    clEnqueueMarkerWithWaitList: Some(queues::barrier),
+    clEnqueueNDRangeKernel: Some(queues::launch),
+    clGetEventInfo: Some(queues::event_info),
+    clWaitForEvents: Some(queues::wait),
+    clGetEventProfilingInfo: Some(queues::profile),
     ..*RUNTIME.table
 });
 

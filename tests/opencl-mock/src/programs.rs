@@ -142,13 +142,32 @@ pub unsafe extern "C" fn build_info(
     }
 }
 
+/// What the compiler takes for itself, as it does for a lock on dg2.
+fn own_local_bytes() -> usize {
+    setting("OWN_LOCAL_BYTES").parse().unwrap_or(0)
+}
+
+pub unsafe extern "C" fn kernel_info(
+    kernel: cl_kernel,
+    _: cl_device_id,
+    what: cl_kernel_work_group_info,
+    room: usize,
+    to: *mut c_void,
+    size: *mut usize,
+) -> cl_int {
+    match what {
+        CL_KERNEL_LOCAL_MEM_SIZE => unsafe { answer(&[own_local_bytes()], room, to, size) },
+        _ => real!(clGetKernelWorkGroupInfo(kernel, real_device(), what, room, to, size)),
+    }
+}
+
 pub unsafe extern "C" fn set_argument(
     kernel: cl_kernel,
     index: u32,
     bytes: usize,
     value: *const c_void,
 ) -> cl_int {
-    if bytes > if value.is_null() { LOCAL_BYTES } else { PARAMETER_BYTES } {
+    if bytes > if value.is_null() { LOCAL_BYTES - own_local_bytes() } else { PARAMETER_BYTES } {
         return CL_INVALID_ARG_SIZE;
     }
     real!(clSetKernelArg(kernel, index, bytes, value))

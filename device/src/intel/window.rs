@@ -1,0 +1,83 @@
+//! Limits how much work a GPU's driver has at a time.
+//!
+//! Linux's i915 cancels a request 20 s after its submission (`request_timeout_ms`), however long of
+//! that it spent behind earlier ones. So five kernels of 4.4 s fail where each alone would not.
+//! Each command in flight is charged a time that it is unlikely to exceed, and the next is held
+//! while the charges add up to [`BUDGET`]. That leaves 16 brief commands in flight, and two of a
+//! kernel that has not run before or has run for seconds.
+
+use super::command::Command;
+use super::point::{Event, Point};
+use crate::Result;
+use crate::gpu::native::NativeEvent;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::time::Duration;
+
+const BUDGET: Duration = Duration::from_secs(10);
+const FIRST_CHARGE: Duration = Duration::from_secs(5);
+const LEAST_CHARGE: Duration = Duration::from_millis(625);
+
+/// What the next launch of a kernel is charged.
+pub struct Charge(Mutex<Duration>);
+
+impl Default for Charge {
+    fn default() -> Self {
+        Self(FIRST_CHARGE.into())
+    }
+}
+
+impl Charge {
+    /// It becomes twice the launch's time, but falls by at most half, since a program's first
+    /// launches are often a warm-up.
+    fn learn(&self, launch: &Event) {
+        let mut charge = self.0.lock();
+        // The usual launch is known to have been brief without a call into the driver.
+        if *charge > LEAST_CHARGE || launch.since.elapsed() > LEAST_CHARGE / 2 {
+            let measured = launch.duration().map_or(*charge, |time| time.saturating_mul(2));
+            *charge = measured.max(*charge / 2).clamp(LEAST_CHARGE, BUDGET);
+        }
+    }
+}
+
+struct InFlight {
+    end: Arc<Point>,
+    charged: Duration,
+    kernel: Option<Arc<Charge>>,
+}
+
+/// For all the queues of a GPU, since they share its engine. `None` if there is no limit.
+pub struct Window(Option<Mutex<Vec<InFlight>>>);
+
+impl Window {
+    pub fn new(is_limited: bool) -> Self {
+        Self(is_limited.then(Mutex::default))
+    }
+
+    /// Counts the command as in flight until `end`, if there is room for it.
+    pub fn admit(&self, command: &Command, end: &Arc<Point>) -> Result<bool> {
+        let limited = self.0.as_ref().filter(|_| command.is_work());
+        let Some(mut commands) = limited.map(Mutex::lock) else { return Ok(true) };
+        let is_full =
+            |all: &[InFlight]| all.iter().map(|it| it.charged).sum::<Duration>() >= BUDGET;
+        let mut index = 0;
+        while is_full(&commands) {
+            let Some(earlier) = commands.get(index) else { return Ok(false) };
+            if !earlier.end.has_happened()? {
+                index += 1;
+                continue;
+            }
+            let InFlight { end, kernel, .. } = commands.remove(index);
+            if let (Some(charge), Some(Some(launch))) = (kernel, end.event.get()) {
+                charge.learn(launch);
+            }
+        }
+        let kernel = match command {
+            Command::Launch(launch) => Some(launch.program.charge.clone()),
+            _ => None,
+        };
+        let charged = kernel.as_ref().map_or(LEAST_CHARGE, |charge| *charge.0.lock());
+        commands.push(InFlight { end: end.clone(), charged, kernel });
+        Ok(true)
+    }
+}
