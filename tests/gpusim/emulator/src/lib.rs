@@ -38,6 +38,9 @@ pub struct Dispatch {
     pub group_segment_bytes: u32,
     /// For each work-item.
     pub private_segment_bytes: u32,
+    /// As on hardware, LDS beyond the workgroup's reads as zero and takes no stores. Otherwise it
+    /// is a fault.
+    pub forgives_lds: bool,
 }
 
 /// Says which of this process's addresses the GPU may touch.

@@ -105,7 +105,7 @@ impl Launch<'_> {
     }
 
     fn run_workgroups(&self, counts: &mut Counts, call_helpers: &dyn Fn()) -> Result<()> {
-        let mut context = Context::new(Bus::new(self.memory));
+        let mut context = Context::new(Bus::new(self.memory), self.dispatch.forgives_lds);
         let mut fetcher = Fetcher::new(&self.gpu.code, self.descriptor.target);
         let (mut resident, mut spare) = (Vec::new(), Vec::new());
         let (mut waited, mut alone) = (0, true);

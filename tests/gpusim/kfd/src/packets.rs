@@ -12,9 +12,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering::*};
 
 /// Hardware lets a kernel read past its LDS, but an exact size finds more faults.
-static LEAST_LDS_BYTES: LazyLock<u32> = LazyLock::new(|| {
-    if std::env::var_os("ANYWARP_GPUSIM_WHOLE_LDS").is_some() { 64 << 10 } else { 0 }
-});
+static FORGIVES_LDS: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("ANYWARP_GPUSIM_WHOLE_LDS").is_some());
 
 const VENDOR: u8 = 0;
 pub const INVALID: u8 = 1;
@@ -132,7 +131,8 @@ fn dispatch(queue: &Queue, packet: &DispatchPacket, id: u64) -> Option<()> {
         id,
         grid: packet.grid,
         workgroup: packet.workgroup,
-        group_segment_bytes: packet.group_segment_bytes.max(*LEAST_LDS_BYTES),
+        group_segment_bytes: packet.group_segment_bytes,
+        forgives_lds: *FORGIVES_LDS,
         private_segment_bytes: packet.private_segment_bytes,
     };
     // SAFETY: mapped memory is readable and writable, and HIP frees none while a kernel may use it.

@@ -1,8 +1,9 @@
-//! WMMA and MFMA: D = A * B + C on matrices of 16 lines that the lanes of a wave hold together.
+//! WMMA and MFMA: D = A * B + C on square matrices that the lanes of a wave hold together.
 //!
-//! In every 16 lanes, lane `n` holds of row `n` of A and of column `n` of B: on gfx11 all, and
-//! elsewhere the next share. It has column `n` of C and D. Their rows go across the groups of lanes
-//! first on gfx11, and elsewhere across the registers first.
+//! The lanes form groups of as many as a matrix has lines. In each, lane `n` holds of row
+//! `n` of A and of column `n` of B: on gfx11 all, and elsewhere the next share. It has column `n` of
+//! C and D, whose rows are dealt out to the groups in runs. With 4 lines, each group has matrices of
+//! its own.
 
 use half::{bf16, f16};
 
@@ -18,6 +19,7 @@ enum Element {
     F16,
     Bf16,
     F32,
+    F64,
     Integer { bits: usize, signed: bool },
 }
 
@@ -27,6 +29,7 @@ impl Element {
             "f16" => Element::F16,
             "bf16" => Element::Bf16,
             "f32" => Element::F32,
+            "f64" => Element::F64,
             "i32" => Element::Integer { bits: 32, signed: true },
             "i8" => Element::Integer { bits: 8, signed: true },
             "iu8" => Element::Integer { bits: 8, signed },
@@ -39,66 +42,91 @@ impl Element {
         match self {
             Element::F16 | Element::Bf16 => 16,
             Element::F32 => 32,
+            Element::F64 => 64,
             Element::Integer { bits, .. } => bits,
         }
     }
 
-    /// The value in the low bits of `word`.
-    fn value(self, word: u32) -> f64 {
-        let unused = 32 - self.bits();
+    /// The value in the low bits of `wide`.
+    fn value(self, wide: u64) -> f64 {
+        let (word, unused) = (wide as u32, 32usize.saturating_sub(self.bits()));
         match self {
             Element::F16 => f16::from_bits(word as u16).into(),
             Element::Bf16 => bf16::from_bits(word as u16).into(),
             Element::F32 => f32::from_bits(word).into(),
+            Element::F64 => f64::from_bits(wide),
             Element::Integer { signed: true, .. } => ((word as i32) << unused >> unused).into(),
             Element::Integer { signed: false, .. } => (word << unused >> unused).into(),
         }
     }
 
-    fn word(self, value: f64, saturates: bool) -> u32 {
+    fn encode(self, value: f64, saturates: bool) -> u64 {
         match self {
             Element::F16 => f16::from_f64(value).to_bits().into(),
             Element::Bf16 => bf16::from_f64(value).to_bits().into(),
-            Element::F32 => (value as f32).to_bits(),
-            Element::Integer { .. } if saturates => value as i32 as u32,
-            Element::Integer { .. } => value as i64 as u32,
+            Element::F32 => (value as f32).to_bits().into(),
+            Element::F64 => value.to_bits(),
+            Element::Integer { .. } if saturates => (value as i32 as u32).into(),
+            Element::Integer { .. } => (value as i64 as u32).into(),
         }
     }
 
-    /// The `count` values that each lane holds from the register `first` on.
-    fn vectors(self, wave: &Wave, first: u16, count: usize) -> Vec<Vec<f64>> {
-        let value =
-            |lane, bit: usize| self.value(wave.lane(first + (bit / 32) as u16, lane) >> (bit % 32));
-        (0..wave.lanes())
-            .map(|lane| (0..count).map(|k| value(lane, k * self.bits())).collect())
-            .collect()
+    /// A lane's value that starts at this bit of the registers from `first` on.
+    fn read(self, wave: &Wave, first: u16, lane: usize, bit: usize) -> f64 {
+        let word = |next| u64::from(wave.lane(first + (bit / 32) as u16 + next, lane));
+        self.value(if self.bits() == 64 { word(0) | word(1) << 32 } else { word(0) >> (bit % 32) })
+    }
+
+    fn write(self, wave: &mut Wave, first: u16, lane: usize, bit: usize, encoded: u64) {
+        let register = first + (bit / 32) as u16;
+        let mask = u32::MAX >> 32usize.saturating_sub(self.bits()) << (bit % 32);
+        let kept = wave.lane(register, lane) & !mask;
+        wave.set_lane(register, lane, kept | (encoded as u32) << (bit % 32));
+        if self.bits() == 64 {
+            wave.set_lane(register + 1, lane, (encoded >> 32) as u32);
+        }
     }
 
     /// For each lane, the whole line that it holds or has a share of.
-    fn lines(self, wave: &Wave, first: u16, depth: usize, shared: bool) -> Vec<Vec<f64>> {
-        if !shared {
-            return self.vectors(wave, first, depth);
-        }
-        let shares = self.vectors(wave, first, depth * 16 / wave.lanes());
-        let line =
-            |lane: usize| shares.iter().skip(lane % 16).step_by(16).flatten().copied().collect();
-        (0..wave.lanes()).map(line).collect()
+    fn lines(self, wave: &Wave, first: u16, shape: Shape) -> Vec<Vec<f64>> {
+        let Shape { side, depth, shared, .. } = shape;
+        let share = if shared { depth * side / wave.lanes() } else { depth };
+        let element = |lane: usize, k: usize| {
+            let holder = if shared { k / share * side + lane % side } else { lane };
+            self.read(wave, first, holder, k % share * self.bits())
+        };
+        (0..wave.lanes()).map(|lane| (0..depth).map(|k| element(lane, k)).collect()).collect()
     }
 }
 
-/// The types of the sums and the factors, and the length of a factor's lines.
-fn form(name: &str, arch: Arch) -> Option<(&str, &str, usize)> {
+#[derive(Clone, Copy)]
+struct Shape {
+    side: usize,
+    /// The length of a factor's lines.
+    depth: usize,
+    shared: bool,
+    /// How many products the instruction makes.
+    blocks: usize,
+}
+
+/// The types of the sums and the factors, and the shape.
+fn form(name: &str, arch: Arch) -> Option<(&str, &str, Shape)> {
     let rest = name.strip_prefix(if arch == Arch::Gfx942 { "v_mfma_" } else { "v_wmma_" })?;
-    let (sum, rest) = rest.split_once("_16x16x")?;
+    let ((sum, rest), side) = [("_16x16x", 16), ("_32x32x", 32), ("_4x4x", 4)]
+        .into_iter()
+        .find_map(|(text, side)| Some((rest.split_once(text)?, side)))?;
     let (depth, factor) = rest.split_once('_')?;
+    let (blocks, factor) = if side == 4 { (16, factor.strip_prefix("16b_")?) } else { (1, factor) };
     // Only gfx11's 16-bit sums take a register each.
-    let known = arch == Arch::Gfx1100 || sum.ends_with("32");
-    known.then_some((sum, factor, depth.parse().ok()?))
+    let known = arch == Arch::Gfx1100 || !sum.ends_with("16");
+    let shared = arch != Arch::Gfx1100 && blocks == 1;
+    let shape = Shape { side, depth: depth.parse().ok()?, shared, blocks };
+    known.then_some((sum, factor, shape))
 }
 
 pub fn decode(name: &str, syntax: &mut Syntax) -> Decoded {
     let arch = syntax.target.arch;
-    let Some((sum, factor, depth)) = form(name, arch) else { return Ok(None) };
+    let Some((sum, factor, shape)) = form(name, arch) else { return Ok(None) };
     let integers = sum == "i32";
     let signed = if integers { syntax.bits("neg_lo", false)? } else { [false; 4] };
     let [Some(sum), Some(a_type), Some(b_type)] =
@@ -110,46 +138,41 @@ pub fn decode(name: &str, syntax: &mut Syntax) -> Decoded {
     let saturates = integers && syntax.flag("clamp");
     // A 16-bit sum takes one half of each register.
     let shift = if sum.bits() == 16 && syntax.bits("op_sel", false)?[2] { 16 } else { 0 };
-    let mask = u32::MAX >> (32 - sum.bits()) << shift;
     let (d, a, b) =
         (syntax.operand()?.vgpr()?, syntax.operand()?.vgpr()?, syntax.operand()?.vgpr()?);
     let c = syntax.operand()?;
+    let float = if sum.bits() == 64 { Element::F64 } else { Element::F32 };
     let (c, constant) = match c.place {
         Place::Vgpr(first) => (Some(first), 0.0),
-        Place::Integer(value) => (None, sum.value(value as u32)),
-        Place::Float(value) => (None, sum.value(Element::F32.word(value, false))),
+        Place::Integer(value) => (None, sum.value(value as u64)),
+        Place::Float(value) => (None, sum.value(float.encode(value, false))),
         _ => return unknown("accumulator of", syntax.mnemonic),
     };
     if sum.bits() == 16 && c.is_none() && constant != 0.0 {
         return unknown("accumulator of", syntax.mnemonic);
     }
-    let shared = arch != Arch::Gfx1100;
+    let (side, lanes) = (shape.side, syntax.target.lanes);
+    let (groups, count) = (lanes / side / shape.blocks, side * side * shape.blocks / lanes);
+    let run = match arch {
+        _ if !shape.shared || sum.bits() == 64 => 1,
+        Arch::Gfx942 => 4,
+        _ => count,
+    };
+    let bit = move |index: usize| index * sum.bits().max(32) + shift;
     updates(move |wave| {
-        let (rows, columns) =
-            (a_type.lines(wave, a, depth, shared), b_type.lines(wave, b, depth, shared));
-        let groups = wave.lanes() / 16;
-        let registers = 16 / groups;
-        let starts =
-            c.map(|c| Element::Integer { bits: 32, signed: false }.vectors(wave, c, registers));
-        for register in 0..registers {
-            for (lane, column) in columns.iter().enumerate() {
-                let row = if shared {
-                    lane / 16 * registers + register
-                } else {
-                    register * groups + lane / 16
-                };
-                let row = &rows[(lane & !15) + row];
-                let start = starts
-                    .as_ref()
-                    .map_or(constant, |it| sum.value(it[lane][register] as u32 >> shift));
-                let total = row.iter().zip(column).fold(start, |total, (a, b)| total + a * b);
-                let kept = wave.lane(d + register as u16, lane) & !mask;
-                wave.set_lane(
-                    d + register as u16,
-                    lane,
-                    kept | sum.word(total, saturates) << shift,
-                );
-            }
+        let (rows, columns) = (a_type.lines(wave, a, shape), b_type.lines(wave, b, shape));
+        let places = || (0..count).flat_map(|index| (0..lanes).map(move |lane| (index, lane)));
+        let total = |(index, lane): (usize, usize)| {
+            let row = (index / run * groups + lane / side % groups) * run + index % run;
+            let start = c.map_or(constant, |c| sum.read(wave, c, lane, bit(index)));
+            let holder = if shape.shared { row } else { lane / side * side + row };
+            let terms = rows[holder].iter().zip(&columns[lane]);
+            terms.fold(start, |total, (a, b)| total + a * b)
+        };
+        // All are made first, since D may overlap C.
+        let totals = Vec::from_iter(places().map(total));
+        for ((index, lane), total) in places().zip(totals) {
+            sum.write(wave, d, lane, bit(index), sum.encode(total, saturates));
         }
     })
 }

@@ -9,8 +9,9 @@ use crate::code::syntax::Syntax;
 use crate::fault::Result;
 
 /// The size, sign and part of a register that the end of a name gives, as in `d16_hi_u8`.
-fn layout(suffix: &str) -> Option<Data> {
-    let mut data = Data { register: 0, bytes: 0, signed: false, part: Part::Whole };
+fn layout(suffix: &str, syntax: &Syntax) -> Option<Data> {
+    let clears_rest = syntax.target.arch.is_cdna();
+    let mut data = Data { register: 0, bytes: 0, signed: false, part: Part::Whole, clears_rest };
     for word in suffix.split('_') {
         match word {
             "d16" => data.part = Part::Low,
@@ -86,7 +87,7 @@ pub fn decode(name: &str, syntax: &mut Syntax) -> Decoded {
 }
 
 fn scalar_load(suffix: &str, syntax: &mut Syntax) -> Decoded {
-    let Some(Data { bytes, signed, .. }) = layout(suffix) else { return Ok(None) };
+    let Some(Data { bytes, signed, .. }) = layout(suffix, syntax) else { return Ok(None) };
     let first = syntax.operand()?.sgpr()?;
     let base = syntax.operand()?.scalar(Type::B64)?;
     let index = syntax.operand()?.scalar(Type::I64)?;
@@ -133,7 +134,7 @@ fn joined_data(atomic: Atomic, first: u16) -> [u16; 2] {
 
 fn vector(space: Space, verb: &str, suffix: &str, syntax: &mut Syntax) -> Decoded {
     let policy = Policy::parse(syntax)?;
-    match (verb, layout(suffix), Atomic::named(suffix)) {
+    match (verb, layout(suffix, syntax), Atomic::named(suffix)) {
         ("load", Some(data), _) => {
             let data = data.in_register(syntax.operand()?)?;
             load(address(space, syntax.operand()?, syntax)?, data, policy)
@@ -155,7 +156,7 @@ fn vector(space: Space, verb: &str, suffix: &str, syntax: &mut Syntax) -> Decode
 
 /// Raw buffers and scratch only: no index, format or atomic.
 fn buffer(verb: &str, suffix: &str, syntax: &mut Syntax) -> Decoded {
-    let ("load" | "store", Some(data)) = (verb, layout(suffix)) else { return Ok(None) };
+    let ("load" | "store", Some(data)) = (verb, layout(suffix, syntax)) else { return Ok(None) };
     let data = data.in_register(syntax.operand()?)?;
     let (vector, descriptor) = (syntax.operand()?, syntax.operand()?.sgpr()?);
     let address = address(Space::Buffer(descriptor), vector, syntax)?;
@@ -195,7 +196,8 @@ fn lds(name: &str, syntax: &mut Syntax) -> Decoded {
         return exchange(address, Exchange { atomic, data: [first, second], result });
     }
     let Some((verb @ ("load" | "store"), suffix)) = name.split_once('_') else { return Ok(None) };
-    let Some(data) = layout(suffix.trim_start_matches("2addr_").trim_start_matches("stride64_"))
+    let Some(data) =
+        layout(suffix.trim_start_matches("2addr_").trim_start_matches("stride64_"), syntax)
     else {
         return Ok(None);
     };

@@ -33,15 +33,17 @@ pub struct Context<'a> {
     pub caches: Caches,
     pub lds: *mut u8,
     pub lds_bytes: u32,
+    forgives_lds: bool,
     workspace: vector::Workspace,
     /// One set for each access of an instruction.
     pointers: [transfer::Pointers; 4],
 }
 
 impl<'a> Context<'a> {
-    pub fn new(bus: Bus<'a>) -> Self {
+    pub fn new(bus: Bus<'a>, forgives_lds: bool) -> Self {
         let (caches, workspace, pointers) = Default::default();
-        Context { bus, caches, lds: std::ptr::null_mut(), lds_bytes: 0, workspace, pointers }
+        let (lds, lds_bytes) = (std::ptr::null_mut(), 0);
+        Context { bus, caches, lds, lds_bytes, forgives_lds, workspace, pointers }
     }
 }
 

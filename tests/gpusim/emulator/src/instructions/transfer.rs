@@ -123,7 +123,7 @@ impl Address {
         bytes: u32,
         slot: usize,
     ) -> Result<()> {
-        let Context { bus, lds, lds_bytes, pointers, .. } = context;
+        let Context { bus, lds, lds_bytes, forgives_lds, pointers, .. } = context;
         let (scratch, scratch_bytes) = (wave.scratch.base(), wave.scratch_bytes);
         let windows = Windows { lds: *lds, lds_bytes: *lds_bytes, scratch, scratch_bytes };
         let (space, scalar) = match self.space {
@@ -165,6 +165,11 @@ impl Address {
             for lane in each_lane(active.into()) {
                 let address = pointers[lane];
                 pointers[lane] = match (space, address >> 32 << 32) {
+                    (Space::Lds, _)
+                        if *forgives_lds && address + u64::from(bytes) > (*lds_bytes).into() =>
+                    {
+                        Ok(std::ptr::null_mut())
+                    }
                     (Space::Lds, _) | (Space::Flat, SHARED_APERTURE) => windows.lds(address, bytes),
                     (Space::Scratch, _) | (Space::Flat, PRIVATE_APERTURE) => {
                         windows.scratch(32 * half + lane, address, bytes)
@@ -212,6 +217,8 @@ pub struct Data {
     pub bytes: u32,
     pub signed: bool,
     pub part: Part,
+    /// Registers with ECC are written whole, so a load into one half clears the other.
+    pub clears_rest: bool,
 }
 
 /// An aligned access of 8 or 16 bytes is not torn, which kernels that signal each other rely on.
@@ -310,10 +317,11 @@ impl Data {
                 // SAFETY: the caller's promise.
                 let read = || unsafe { read_narrow(pointer, self.bytes, self.signed) };
                 let value = if pointer.is_null() { 0 } else { read() };
+                let old = if self.clears_rest { 0 } else { *word };
                 *word = match self.part {
                     Part::Whole => value,
-                    Part::Low => (*word & 0xffff_0000) | (value & 0xffff),
-                    Part::High => (*word & 0xffff) | value << 16,
+                    Part::Low => (old & 0xffff_0000) | (value & 0xffff),
+                    Part::High => (old & 0xffff) | value << 16,
                 };
             }),
         }
