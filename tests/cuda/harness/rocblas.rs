@@ -42,8 +42,7 @@ pub fn trials() -> Vec<Trial> {
         trial("rocblas::missing_library_falls_back", missing_library),
         trial("rocblas::is_used_only_with_kernels_for_the_gpu", kernel_folders),
     ]);
-    for gpu in rocm::MAIN_GPUS.into_iter().take(2).filter(|&gpu| Device::gpus().any(|it| it == gpu))
-    {
+    for gpu in rocm::MAIN_GPUS.into_iter().filter(|&gpu| Device::gpus().any(|it| it == gpu)) {
         let (name, sample) = (format!("{gpu}::real_rocblas"), cublas(CUDA_12, "product_types.cpp"));
         trials.extend(trials_of(&name, &sample, move |it, case| real_rocblas(gpu, it, case, 4)));
     }
@@ -195,6 +194,8 @@ fn real_rocblas(gpu: Device, program: &Recipe, case: &str, products: usize) -> R
     let trace = scratch.path().join("trace");
     let mut command = rocm::command(gpu, ROCM_7, program)?;
     command.env_remove("ANYWARP_AMD_BLAS").env_remove("ROCBLAS_TENSILE_LIBPATH");
+    // Its kernels clear their sums by reading past the LDS.
+    command.env("ANYWARP_GPUSIM_WHOLE_LDS", "1");
     passes(command.env("ANYWARP_GPUSIM_TRACE", &trace), case)?;
     let kernels = fs::read_to_string(trace)?;
     // Tensile names its kernels after their indices.
