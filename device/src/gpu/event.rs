@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-/// A wait stays awake this long, and then naps.
+/// A wait stays awake this long, and then naps, for a hundredth of its time so far within limits.
 const SPIN: Duration = Duration::from_millis(2);
-const NAP: Duration = Duration::from_micros(50);
+const NAPS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(1)];
 
 pub struct Mark {
     gpu: &'static dyn Gpu,
@@ -28,7 +28,10 @@ impl Mark {
 pub fn poll(mut is_done: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_done() {
-        if start.elapsed() < SPIN { std::thread::yield_now() } else { std::thread::sleep(NAP) }
+        match start.elapsed() {
+            waited if waited < SPIN => std::thread::yield_now(),
+            waited => std::thread::sleep((waited / 100).clamp(NAPS[0], NAPS[1])),
+        }
     }
 }
 
