@@ -33,6 +33,8 @@ pub const SAMPLE: Sample = Sample {
         "products::one_product",
         "onemkl::one_product",
         "rocblas::stream_order",
+        "rocm7::events_order_streams",
+        "rocm6::gpu_faults::a_synchronisation_reports_it",
         "fft::ptx::one_of_each",
         "fft::onemkl::one_of_each",
         "rocfft::one_of_each",
