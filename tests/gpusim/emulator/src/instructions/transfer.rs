@@ -298,15 +298,30 @@ impl Data {
     /// # Safety
     /// `pointers` must have been resolved for this wave and `self.bytes`.
     pub unsafe fn load(&self, wave: &mut Wave, pointers: &Pointers, mut reader: Reader) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            // LDS and scratch are spared a test in each lane.
+            if pointers.global == 0 {
+                return self.load_through(wave, pointers, |pointer, _| pointer);
+            }
+            self.load_through(wave, pointers, |pointer, is_global| {
+                if is_global { reader.locate(pointer as u64, self.bytes) } else { pointer }
+            });
+        }
+    }
+
+    /// `found` says where a lane's data is read, given its pointer and whether that is global.
+    unsafe fn load_through(
+        &self,
+        wave: &mut Wave,
+        pointers: &Pointers,
+        mut found: impl FnMut(*const u8, bool) -> *const u8,
+    ) {
         #[inline(always)]
         fn words<const WORDS: usize>(pointer: *const u8, words: &mut [u32; WORDS]) {
             // SAFETY: the promise of `load`'s caller.
             *words = if pointer.is_null() { [0; WORDS] } else { unsafe { read(pointer) } };
         }
-        let mut found = |pointer: *mut u8, is_global: bool| {
-            // SAFETY: the caller's promise.
-            if is_global { unsafe { reader.locate(pointer as u64, self.bytes) } } else { pointer }
-        };
         match self.bytes {
             4 => self.each(wave, pointers, |at, global, to| words::<1>(found(at, global), to)),
             8 => self.each(wave, pointers, |at, global, to| words::<2>(found(at, global), to)),
