@@ -79,7 +79,11 @@ struct Options {
 }
 
 fn simulated_devices() -> PossibleValuesParser {
-    Device::all().filter(|device| device.is_simulated()).map(|device| device.name).into()
+    // The model of occupancy does not know the older GPUs.
+    Device::all()
+        .filter(|device| device.is_simulated() && !device.gets_a_share())
+        .map(|device| device.name)
+        .into()
 }
 
 fn main() -> ExitCode {
