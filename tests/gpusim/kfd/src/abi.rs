@@ -25,10 +25,14 @@ pub const FREE_MEMORY: u8 = 0x17;
 pub const MAP_MEMORY: u8 = 0x18;
 pub const UNMAP_MEMORY: u8 = 0x19;
 pub const SET_CU_MASK: u8 = 0x1a;
+pub const GET_DMABUF_INFO: u8 = 0x1c;
+pub const IMPORT_DMABUF: u8 = 0x1d;
 pub const ALLOC_QUEUE_GWS: u8 = 0x1e;
+pub const SMI_EVENTS: u8 = 0x1f;
 pub const SVM: u8 = 0x20;
 pub const SET_XNACK_MODE: u8 = 0x21;
 pub const AVAILABLE_MEMORY: u8 = 0x23;
+pub const EXPORT_DMABUF: u8 = 0x24;
 pub const RUNTIME_ENABLE: u8 = 0x25;
 
 pub const QUEUE_TYPE_AQL: u32 = 2;
@@ -117,6 +121,7 @@ pub struct Apertures {
 
 pub const ALLOC_VRAM: u32 = 1 << 0;
 pub const ALLOC_USER_POINTER: u32 = 1 << 2;
+pub const ALLOC_COHERENT: u32 = 1 << 26;
 pub const ALLOC_PUBLIC: u32 = 1 << 29;
 
 #[repr(C)]
@@ -144,10 +149,32 @@ pub struct AvailableMemory {
     pub gpu_id: u32,
 }
 
+#[repr(C)]
+pub struct ExportDmaBuf {
+    pub handle: u64,
+    _flags: u32,
+    pub descriptor: i32,
+}
+
+#[repr(C)]
+pub struct DmaBufInfo {
+    pub size: u64,
+    _metadata: u64,
+    pub metadata_bytes: u32,
+    pub gpu_id: u32,
+    pub flags: u32,
+    pub descriptor: i32,
+}
+
+#[repr(C)]
+pub struct ImportDmaBuf {
+    pub address: u64,
+    pub handle: u64,
+    _gpu_id: u32,
+    pub descriptor: i32,
+}
+
 pub const SVM_SET_ATTRIBUTES: u32 = 0;
-pub const SVM_ACCESS: u32 = 2;
-pub const SVM_ACCESS_IN_PLACE: u32 = 3;
-pub const SVM_NO_ACCESS: u32 = 4;
 
 /// Its attributes follow it, each a kind and a value.
 #[repr(C)]

@@ -3,15 +3,17 @@
 use crate::{
     Errno,
     abi::*,
+    buffers::{self, Buffer},
     events, fail,
     machine::{Gpu, MACHINE},
-    memory, now, queues,
+    memory, now, queues, svm,
 };
 use anywarp_gpusim_emulator::{PRIVATE_APERTURE, SHARED_APERTURE};
 use std::{ffi::c_void, slice};
 
-/// 1.14 is the first with event ages, without which all but one waiter on a signal spin.
-const VERSION: [u32; 2] = [1, 14];
+/// From 1.14 there are event ages, without which all but one waiter on a signal spin. From 1.15
+/// ROCr offers virtual memory management.
+const VERSION: [u32; 2] = [1, 15];
 
 /// # Safety
 /// `argument` must be what the ioctl `number` takes.
@@ -49,6 +51,27 @@ pub unsafe fn answer(number: u8, argument: *mut c_void) -> Result<(), Errno> {
             MAP_MEMORY => for_each_gpu(&mut *argument.cast(), memory::map)?,
             UNMAP_MEMORY => for_each_gpu(&mut *argument.cast(), memory::unmap)?,
             SVM => shared_virtual_memory(argument.cast())?,
+            SMI_EVENTS => {
+                let [gpu_id, descriptor] = &mut *argument.cast::<[u32; 2]>();
+                *descriptor = svm::open_log(MACHINE.gpu(*gpu_id)?) as u32;
+            }
+            EXPORT_DMABUF => {
+                let request = &mut *argument.cast::<ExportDmaBuf>();
+                request.descriptor = buffers::export(request.handle)?;
+            }
+            GET_DMABUF_INFO => {
+                let query = &mut *argument.cast::<DmaBufInfo>();
+                let buffer = Buffer::open(query.descriptor)?;
+                (query.size, query.gpu_id) = (buffer.bytes, buffer.owner.id());
+                (query.metadata_bytes, query.flags) = (0, ALLOC_VRAM);
+            }
+            IMPORT_DMABUF => {
+                let request = &mut *argument.cast::<ImportDmaBuf>();
+                if request.address != 0 {
+                    fail("importing memory at an address is not simulated");
+                }
+                request.handle = Buffer::open(request.descriptor)?.keep(false);
+            }
             AVAILABLE_MEMORY => {
                 let query = &mut *argument.cast::<AvailableMemory>();
                 query.bytes = memory::available(MACHINE.gpu(query.gpu_id)?);
@@ -120,22 +143,14 @@ unsafe fn for_each_gpu(
 
 /// # Safety
 /// The request must be followed by its attributes.
-unsafe fn shared_virtual_memory(request: *const Svm) -> Result<(), Errno> {
+unsafe fn shared_virtual_memory(request: *mut Svm) -> Result<(), Errno> {
     // SAFETY: the caller's promise.
     let (request, attributes) = unsafe {
         let count = (*request).attribute_count as usize;
-        (&*request, slice::from_raw_parts(request.add(1).cast::<[u32; 2]>(), count))
+        (&*request, slice::from_raw_parts_mut(request.add(1).cast::<[u32; 2]>(), count))
     };
-    if request.operation != SVM_SET_ATTRIBUTES {
-        // ROCr asks only to describe a fault. This is the answer for memory that is not there.
-        return Err(libc::EFAULT);
+    match request.operation {
+        SVM_SET_ATTRIBUTES => svm::set(request.address..request.address + request.size, attributes),
+        _ => svm::get(request.address, attributes),
     }
-    // The other attributes are hints on placement and caching.
-    for &[kind, gpu_id] in attributes {
-        if matches!(kind, SVM_ACCESS | SVM_ACCESS_IN_PLACE | SVM_NO_ACCESS) {
-            let range = request.address..request.address + request.size;
-            memory::register(range, MACHINE.gpu(gpu_id)?, kind != SVM_NO_ACCESS);
-        }
-    }
-    Ok(())
 }

@@ -4,6 +4,7 @@
 //! driver. Kernels run on the instruction emulator, in the program's own address space.
 
 mod abi;
+mod buffers;
 mod events;
 mod faults;
 mod hooks;
@@ -14,8 +15,10 @@ mod packets;
 mod pci;
 mod queues;
 mod store;
+mod svm;
 mod topology;
 mod trace;
+mod visits;
 
 use std::{fmt::Display, io::Write};
 

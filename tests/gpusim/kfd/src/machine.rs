@@ -93,6 +93,6 @@ impl Gpu {
 
     /// Whether the host can address all of its memory. ROCm takes other paths where it cannot.
     pub fn has_large_bar(&self) -> bool {
-        self.name != Arch::Gfx1100.name()
+        self.name != Arch::Gfx1100.name() || env::var_os("ANYWARP_GPUSIM_LARGE_BAR").is_some()
     }
 }

@@ -2,13 +2,16 @@
 
 use crate::{
     Errno,
-    abi::{ALLOC_PUBLIC, ALLOC_USER_POINTER, ALLOC_VRAM, AllocMemory},
+    abi::{ALLOC_COHERENT, ALLOC_PUBLIC, ALLOC_USER_POINTER, ALLOC_VRAM, AllocMemory},
+    buffers::{self, Buffer},
     fail,
     machine::{Gpu, MACHINE, VRAM_BYTES},
+    svm,
+    visits::{self, Backing},
 };
 use anywarp_gpusim_emulator::Memory;
 use parking_lot::{Mutex, RwLock};
-use std::{collections::BTreeMap, io, ops::Range};
+use std::{collections::BTreeMap, io, ops::Range, os::fd::AsRawFd};
 
 /// An allocation's handle is its address.
 static ALLOCATIONS: RwLock<BTreeMap<u64, Allocation>> = RwLock::new(BTreeMap::new());
@@ -17,12 +20,15 @@ static ALLOCATIONS: RwLock<BTreeMap<u64, Allocation>> = RwLock::new(BTreeMap::ne
 static REGISTERED: RwLock<BTreeMap<(u32, u64), u64>> = RwLock::new(BTreeMap::new());
 
 /// Memory that the host cannot address is open only while a kernel that has touched it may run.
-static EXPOSED: Mutex<Exposed> = Mutex::new(Exposed { dispatches: 0, ranges: Vec::new() });
+static EXPOSED: Mutex<Exposed> =
+    Mutex::new(Exposed { begun: 0, dispatches: 0, ranges: Vec::new() });
 
 /// Larger allocations stay open, since closing them would take longer than many kernels.
 const RECLOSED_BYTES: u64 = 4 << 20;
 
 struct Exposed {
+    begun: u64,
+    /// Those that are running.
     dispatches: usize,
     ranges: Vec<Range<u64>>,
 }
@@ -31,6 +37,8 @@ struct Allocation {
     size: u64,
     flags: u32,
     owner: u32,
+    /// Whether it is only a view of a [`Buffer`].
+    is_view: bool,
     /// A bit for each GPU.
     mapped_to: u64,
 }
@@ -44,16 +52,17 @@ impl Allocation {
 pub fn allocate(request: &mut AllocMemory) -> Result<(), Errno> {
     let gpu = MACHINE.gpu(request.gpu_id)?;
     let AllocMemory { address, size, flags, .. } = *request;
-    if address == 0 {
-        fail("memory without an address (HIP's virtual memory management) is not simulated");
-    }
     if flags & ALLOC_USER_POINTER != 0 && request.mmap_offset != address {
         fail("host memory at a second address is not simulated");
     }
     if flags & ALLOC_VRAM != 0 && size > available(gpu) {
         return Err(libc::ENOMEM);
     }
-    ALLOCATIONS.write().insert(address, Allocation { size, flags, owner: gpu.index, mapped_to: 0 });
+    if address == 0 {
+        return buffers::allocate(gpu, size).map(|handle| request.handle = handle);
+    }
+    let allocation = Allocation { size, flags, owner: gpu.index, is_view: false, mapped_to: 0 };
+    ALLOCATIONS.write().insert(address, allocation);
     request.handle = address;
     // The device nodes are `/dev/zero`, of which every mapping is fresh memory.
     request.mmap_offset = 0;
@@ -61,6 +70,9 @@ pub fn allocate(request: &mut AllocMemory) -> Result<(), Errno> {
 }
 
 pub fn free(handle: u64) -> Result<(), Errno> {
+    if buffers::free(handle) {
+        return Ok(());
+    }
     EXPOSED.lock().ranges.retain(|range| range.start != handle);
     ALLOCATIONS.write().remove(&handle).map(drop).ok_or(libc::EINVAL)
 }
@@ -68,12 +80,17 @@ pub fn free(handle: u64) -> Result<(), Errno> {
 pub fn available(gpu: &Gpu) -> u64 {
     let allocations = ALLOCATIONS.read();
     let own = allocations.values().filter(|a| a.owner == gpu.index && a.flags & ALLOC_VRAM != 0);
-    VRAM_BYTES.saturating_sub(own.map(|allocation| allocation.size).sum())
+    let bytes: u64 = own.filter(|it| !it.is_view).map(|it| it.size).sum();
+    VRAM_BYTES.saturating_sub(bytes + buffers::bytes_on(gpu))
 }
 
 pub fn map(handle: u64, gpu: &Gpu) -> Result<(), Errno> {
     let mut allocations = ALLOCATIONS.write();
     let allocation = allocations.get_mut(&handle).ok_or(libc::EINVAL)?;
+    let is_far = allocation.flags & ALLOC_VRAM != 0 && allocation.owner != gpu.index;
+    if is_far && !MACHINE.gpus[allocation.owner as usize].has_large_bar() {
+        return Err(libc::EINVAL);
+    }
     // The runtime leaves closed what only the GPU needs.
     if !allocation.is_device_only() && allocation.flags & ALLOC_USER_POINTER == 0 {
         protect(&(handle..handle + allocation.size), READ_AND_WRITE);
@@ -85,6 +102,38 @@ pub fn map(handle: u64, gpu: &Gpu) -> Result<(), Errno> {
 pub fn unmap(handle: u64, gpu: &Gpu) -> Result<(), Errno> {
     ALLOCATIONS.write().get_mut(&handle).ok_or(libc::EINVAL)?.mapped_to &= !(1 << gpu.index);
     Ok(())
+}
+
+/// Replaces addresses that the runtime has reserved, and leaves them closed to the host.
+fn overlay(range: &Range<u64>, flags: i32, file: i32) -> Result<(), Errno> {
+    let (start, bytes) = (range.start as *mut _, (range.end - range.start) as usize);
+    // SAFETY: the addresses hold nothing else.
+    match unsafe { libc::mmap(start, bytes, libc::PROT_NONE, flags | libc::MAP_FIXED, file, 0) } {
+        libc::MAP_FAILED => Err(libc::ENOMEM),
+        _ => Ok(()),
+    }
+}
+
+pub fn map_buffer(buffer: &Buffer, range: Range<u64>, gpu: &Gpu) -> Result<(), Errno> {
+    let (size, owner) = (range.end - range.start, buffer.owner.index);
+    if !ALLOCATIONS.read().contains_key(&range.start) {
+        overlay(&range, libc::MAP_SHARED, buffer.file.as_raw_fd())?;
+        let view = Allocation { size, flags: ALLOC_VRAM, owner, is_view: true, mapped_to: 0 };
+        ALLOCATIONS.write().insert(range.start, view);
+    }
+    map(range.start, gpu)
+}
+
+pub fn unmap_buffer(start: u64, gpu: &Gpu) -> Result<(), Errno> {
+    unmap(start, gpu)?;
+    let unused = ALLOCATIONS.read().get(&start).filter(|it| it.mapped_to == 0).map(|it| it.size);
+    let Some(size) = unused else { return Ok(()) };
+    free(start)?;
+    overlay(
+        &(start..start + size),
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
+        -1,
+    )
 }
 
 /// Grants or withdraws a GPU's access to a range of ordinary host memory.
@@ -116,13 +165,39 @@ fn protect(allocation: &Range<u64>, protection: i32) {
 
 /// A GPU's view of memory during one dispatch.
 pub struct View {
-    index: u32,
+    gpu: &'static Gpu,
+    dispatch: u64,
 }
 
 impl View {
-    pub fn of(gpu: &Gpu) -> Self {
-        EXPOSED.lock().dispatches += 1;
-        Self { index: gpu.index }
+    pub fn of(gpu: &'static Gpu) -> Self {
+        let mut exposed = EXPOSED.lock();
+        exposed.dispatches += 1;
+        exposed.begun += 1;
+        Self { gpu, dispatch: exposed.begun }
+    }
+
+    fn backing(&self, address: u64) -> Option<Backing> {
+        let (mut exposed, index) = (EXPOSED.lock(), self.gpu.index);
+        if let Some((&start, allocation)) = ALLOCATIONS.read().range(..=address).next_back()
+            && address - start < allocation.size
+        {
+            let range = start..start + allocation.size;
+            if allocation.is_device_only() && !exposed.ranges.contains(&range) {
+                protect(&range, READ_AND_WRITE);
+                exposed.ranges.push(range.clone());
+            }
+            let owner = (allocation.flags & ALLOC_VRAM != 0).then_some(allocation.owner);
+            let is_coherent = allocation.flags & ALLOC_COHERENT != 0;
+            let backing = Backing { range, owner, is_coherent };
+            return (allocation.mapped_to & (1 << index) != 0).then_some(backing);
+        }
+        svm::reach(address, self.gpu).or_else(|| {
+            let registered = REGISTERED.read();
+            let (key, &end) = registered.range((index, 0)..=(index, address)).next_back()?;
+            let backing = Backing { range: key.1..end, owner: None, is_coherent: true };
+            (address < end && is_resident(address)).then_some(backing)
+        })
     }
 }
 
@@ -134,26 +209,16 @@ impl Drop for View {
             let small =
                 exposed.ranges.extract_if(.., |range| range.end - range.start <= RECLOSED_BYTES);
             small.for_each(|range| protect(&range, libc::PROT_NONE));
+            svm::rest();
         }
     }
 }
 
 impl Memory for View {
     fn mapping(&self, address: u64) -> Option<Range<u64>> {
-        let mut exposed = EXPOSED.lock();
-        if let Some((&start, allocation)) = ALLOCATIONS.read().range(..=address).next_back()
-            && address - start < allocation.size
-        {
-            let range = start..start + allocation.size;
-            if allocation.is_device_only() && !exposed.ranges.contains(&range) {
-                protect(&range, READ_AND_WRITE);
-                exposed.ranges.push(range.clone());
-            }
-            return (allocation.mapped_to & (1 << self.index) != 0).then_some(range);
-        }
-        let registered = REGISTERED.read();
-        let (key, &end) = registered.range((self.index, 0)..=(self.index, address)).next_back()?;
-        (address < end && is_resident(address)).then_some(key.1..end)
+        let backing = self.backing(address)?;
+        visits::note(self.dispatch, self.gpu.index, &backing);
+        Some(backing.range)
     }
 }
 

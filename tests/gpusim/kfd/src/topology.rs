@@ -58,6 +58,8 @@ impl Tree {
             [10, 1, _] => 20,
             _ => 16,
         };
+        let lacks_hmm = std::env::var_os("ANYWARP_GPUSIM_NO_HMM").is_some();
+        let hmm = if lacks_hmm { 0 } else { SHARED_VIRTUAL_MEMORY };
         self.0.insert(format!("nodes/{node}/gpu_id"), format!("{}\n", gpu.id()));
         self.properties(
             &node,
@@ -84,7 +86,7 @@ impl Tree {
                 ("num_cp_queues", 8),
                 ("max_engine_clk_fcompute", 2000),
                 ("fw_version", 1000),
-                ("capability", DOORBELL_VERSION_2 | SHARED_VIRTUAL_MEMORY | ecc),
+                ("capability", DOORBELL_VERSION_2 | hmm | ecc),
                 ("unique_id", gpu.id().into()),
                 ("num_xcc", 1),
             ],

@@ -1,26 +1,22 @@
 //! The little that ROCm asks of libdrm. A device's handle is its render node and GPU.
 
 use super::files::open;
-use crate::{
-    fail,
-    machine::{Gpu, MACHINE},
-};
+use crate::machine::Gpu;
 use libc::{c_char, c_int};
 use std::{cell::Cell, ffi::CString};
 
 thread_local! {
-    /// All render nodes are the same file, but ROCm asks for a name straight after opening one.
-    static LAST_OPENED: Cell<Option<&'static Gpu>> = const { Cell::new(None) };
+    /// All render nodes are the same file, but ROCm hands one to libdrm straight after opening it.
+    pub static LAST_OPENED: Cell<Option<&'static Gpu>> = const { Cell::new(None) };
 }
 
-struct Device {
+pub struct Device {
     file: c_int,
-    gpu: Option<&'static Gpu>,
+    pub gpu: Option<&'static Gpu>,
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn drmOpenRender(minor: u32) -> c_int {
-    LAST_OPENED.set(MACHINE.render_node(minor));
     let path = CString::new(format!("/dev/dri/renderD{minor}")).unwrap_or_default();
     // SAFETY: the path is a C string.
     unsafe { open(path.as_ptr(), libc::O_RDWR | libc::O_CLOEXEC, 0) }
@@ -72,10 +68,4 @@ unsafe extern "C" fn amdgpu_query_gpu_info(device: &Device, info: *mut [u32; 6])
     // SAFETY: the caller's structure is longer than this.
     unsafe { info.write([0, 0, 0, family, device.gpu.is_some_and(is_apu).into(), 0]) };
     0
-}
-
-/// The real one would take our handle for one of libdrm's.
-#[unsafe(no_mangle)]
-extern "C" fn amdgpu_bo_import() -> c_int {
-    fail("importing buffers is not simulated")
 }

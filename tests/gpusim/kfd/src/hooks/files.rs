@@ -28,7 +28,9 @@ fn substitute(path: &str) -> Option<Result<CString, Errno>> {
         return Some(CString::new(path).or(Err(libc::EINVAL)));
     }
     if let Some(minor) = path.strip_prefix("/dev/dri/renderD") {
-        if minor.parse().ok().and_then(|minor| MACHINE.render_node(minor)).is_none() {
+        let gpu = minor.parse().ok().and_then(|minor| MACHINE.render_node(minor));
+        super::drm::LAST_OPENED.set(gpu);
+        if gpu.is_none() {
             return Some(Err(libc::ENOENT));
         }
     } else if path != "/dev/kfd" {

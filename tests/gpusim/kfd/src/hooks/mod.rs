@@ -4,6 +4,7 @@ mod comgr;
 mod drm;
 mod files;
 mod hsa;
+mod memory;
 mod priorities;
 
 use crate::{Errno, fail};
