@@ -18,6 +18,8 @@ pub struct Properties {
     pub resident_threads: u32,
     /// The most shared memory that the hardware gives a block. See [`MAX_SHARED_BYTES`].
     pub shared_bytes: u32,
+    /// What the blocks on one multiprocessor have between them.
+    pub resident_shared_bytes: u32,
     pub clock_khz: u32,
     pub cache_bytes: u32,
     /// Whether the host may touch [`crate::MemoryKind::Managed`] memory while kernels run.
@@ -52,13 +54,15 @@ impl Properties {
             None => (self.resident_threads, shared_bytes.max(1)),
         };
         let by_threads = resident / threads.next_multiple_of(32);
-        let blocks = self.resident_blocks.min(by_threads).min(self.shared_bytes / taken);
+        let blocks = self.resident_blocks.min(by_threads).min(self.resident_shared_bytes / taken);
+        // A block with more than the hardware gives it runs from a slab, which holds only a few.
+        let blocks = if shared_bytes > self.shared_bytes { 0 } else { blocks };
         blocks.max((shared_bytes <= MAX_SHARED_BYTES).into())
     }
 
     /// The most shared memory for each of so many blocks on one multiprocessor.
     pub fn shared_bytes_for_each(&self, blocks: u32) -> u32 {
-        let share = self.shared_bytes / blocks;
+        let share = (self.resident_shared_bytes / blocks).min(self.shared_bytes);
         match self.board {
             Some(_) if blocks > 1 => (share / GPU_SHARED_UNIT).saturating_sub(1) * GPU_SHARED_UNIT,
             _ => share,

@@ -31,6 +31,7 @@ pub enum Status {
     IllegalAddress = 700,
     LaunchOutOfResources = 701,
     LaunchTimeout = 702,
+    PeerAccessAlreadyEnabled = 704,
     PeerAccessNotEnabled = 705,
     ContextIsDestroyed = 709,
     Assert = 710,

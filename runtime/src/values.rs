@@ -5,7 +5,7 @@
 use crate::memory::{self, Access};
 use crate::module::{self, Arguments, OwnKernel, Shape};
 use crate::{Context, Result, Stream, fail};
-use anywarp_device::{Command, Fault, KernelFault, Place, Transfer, WordAccess};
+use anywarp_device::{Advice, Command, Fault, KernelFault, Place, Transfer, WordAccess};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -64,6 +64,9 @@ impl Operation {
         let on_host = allocation.kind != memory::Kind::Device;
         if !on_host && allocation.ordinal != context.device.ordinal {
             fail!(InvalidValue, "{address:#x} is in another device's memory");
+        }
+        if allocation.kind == memory::Kind::Managed {
+            context.device.backend.advise(address, bytes, Advice::Polled)?;
         }
         Ok((Place::linear(address, on_host), allocation.on_device(address)))
     }

@@ -2,14 +2,14 @@
 
 use super::environment::{ALL_DEVICES, AllVisible};
 use super::hip::{self, Api};
+use super::kfd::{NODE as KFD, open as open_kfd};
 use super::{Gpu, faults, folders, properties};
 use crate::back_end::{Found, Host, Unavailable, is_integrated};
 use crate::gpu::device::GpuDevice;
 use crate::gpu::{halt, nodes};
 use libloading::Library;
 use std::ffi::c_int;
-use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::Path;
 
 /// Newest first. The last two are there to name the version that is not supported.
@@ -18,15 +18,8 @@ const NAMES: [&str; 4] =
 
 const SUPPORTED: &str = "ROCm 6.3 or later";
 
-/// The kernel driver's device node.
-const KFD: &str = "/dev/kfd";
-
-/// What takes its place under WSL.
+/// What takes the place of the kernel driver's node under WSL.
 const DXG: &str = "/dev/dxg";
-
-fn open_kfd() -> io::Result<File> {
-    File::options().read(true).write(true).open(KFD)
-}
 
 /// Whether [`discover`] could find anything. It loads nothing.
 pub fn has_kernel_driver() -> bool {
@@ -53,8 +46,7 @@ pub fn discover(Host { notify, .. }: Host) -> Result<Found, Unavailable> {
     for index in 0..count {
         match properties::read(api, index) {
             Ok(properties) => {
-                let gpu = Gpu { api, index, properties, notify, urgent: None.into() };
-                found.devices.push(GpuDevice::boxed(gpu));
+                found.devices.push(GpuDevice::boxed(Gpu::new(api, index, properties, notify)));
             }
             Err(cause) if found.unusable.contains(&cause) => {}
             Err(cause) => found.unusable.push(cause),

@@ -8,7 +8,6 @@
 use crate::gpu::halt::EXIT_STATUS;
 use crate::monitor::LOST;
 use crate::{Error, Fault, KernelFault, Notify, Result};
-use libloading::os::unix::{Library, RTLD_LAZY};
 use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -49,13 +48,12 @@ pub fn watch(notify: Notify, hip_major: u32) {
     }
     type Handler = extern "C" fn(&Event, *mut c_void) -> u32;
     type Register = unsafe extern "C" fn(Handler, *mut c_void) -> u32;
-    // SAFETY: nothing is loaded, the function has this type, and this code is never unloaded.
+    // SAFETY: the function has this type, and this code is never unloaded.
     let status = unsafe {
-        Library::open(Some("libhsa-runtime64.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD)
-            .and_then(|rocr| rocr.get::<Register>(b"hsa_amd_register_system_event_handler"))
+        super::rocr::function::<Register>("hsa_amd_register_system_event_handler")
             .map(|register| register(handle, std::ptr::null_mut()))
     };
-    if status.is_ok_and(|status| status == SUCCESS) {
+    if status == Some(SUCCESS) {
         WATCH.get_or_init(|| Watch { notify, hip_major });
     }
 }

@@ -1,11 +1,12 @@
 //! Loads code objects, and launches them.
 
 use super::hip::*;
+use super::occupancy::Usage;
 use super::{Gpu, native};
 use crate::gpu::dispatch::{self, Needs};
 use crate::gpu::native::own;
 use crate::gpu::stream::Stream;
-use crate::{Code, Launch, Monitor, Result};
+use crate::{Code, Footprint, Launch, Monitor, Result};
 use anywarp_contract::Variant;
 use anywarp_contract::amd::Image;
 use anywarp_contract::launch::Header;
@@ -15,6 +16,7 @@ pub struct HipKernel {
     gpu: &'static Gpu,
     /// HIP may go on reading the code object.
     image: Image,
+    usage: Option<Usage>,
     module: Handle<ihipModule_t>,
     function: Handle<ihipModuleSymbol_t>,
 }
@@ -27,7 +29,7 @@ impl HipKernel {
         unsafe {
             hip!(gpu, hipModuleLoadData(&mut module, image.code.as_ptr().cast()))?;
             let (module, function) = (Handle(module), Handle(std::ptr::null_mut()));
-            let mut kernel = Self { gpu, image, module, function };
+            let mut kernel = Self { gpu, usage: Usage::of(&image), image, module, function };
             hip!(
                 gpu,
                 hipModuleGetFunction(&mut kernel.function.0, kernel.module.0, symbol.as_ptr())
@@ -51,6 +53,16 @@ impl Code for HipKernel {
     fn variant_needed(&self, header: &Header) -> Option<Variant> {
         self.needs(header).other_variant(header)
     }
+
+    fn footprint(&self, threads: u32, dynamic_shared_bytes: u32) -> Option<Footprint> {
+        let (gpu, image) = (self.gpu, &self.image);
+        let lds = image.fixed_shared_bytes.saturating_add(dynamic_shared_bytes);
+        let work_items = image.packing.work_items(threads);
+        let footprint = self.usage?.footprint(&gpu.properties, gpu.processor(), work_items, lds);
+        // A slab holds only a few blocks.
+        let is_in_slab = image.variant == Variant::Slab || lds > gpu.properties.shared_bytes;
+        Some(if is_in_slab { Footprint { blocks: 1, ..footprint } } else { footprint })
+    }
 }
 
 impl Drop for HipKernel {
@@ -67,6 +79,7 @@ pub unsafe fn run(launch: &Launch, stream: &mut Stream, monitor: &Monitor) -> Re
     let needs = kernel.needs(&header);
     let (gpu, function, work_items) = (kernel.gpu, kernel.function.0, needs.work_items);
     let lds = if needs.variant == Variant::Slab { 0 } else { header.dynamic_shared_bytes };
+    own::<native::Stream>(stream.native).gather()?;
     dispatch::in_pieces(launch, &needs, stream, monitor, |stream, arguments, [x, y, z]| {
         let mut size = size_of_val(arguments);
         let mut extra = [

@@ -5,19 +5,25 @@ mod environment;
 mod faults;
 mod folders;
 mod hip;
+mod kfd;
 mod launch;
 mod leaks;
+mod managed;
+mod mapping;
 mod native;
+mod occupancy;
 mod properties;
+mod rocr;
 
 use crate::back_end::{BackEnd, Notify};
 use crate::gpu;
 use crate::gpu::driver::{GpuDriver, Held};
-use crate::{Code, Launch, Monitor, Native, Properties, Result};
+use crate::{Code, Launch, Monitor, Native, Properties, Result, VirtualMemory};
 use anywarp_contract::{CompiledKernel, Target};
 use parking_lot::Mutex;
 use std::ffi::c_int;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 pub static BACK_END: BackEnd = BackEnd {
     name: "amd",
@@ -45,9 +51,24 @@ struct Gpu {
     notify: Notify,
     /// The stream for halting, made at its first use.
     urgent: Mutex<Option<hip::Handle<hip::ihipStream_t>>>,
+    /// See [`managed::note_use`].
+    is_used: AtomicBool,
+    mapper: OnceLock<Option<mapping::Mapper>>,
 }
 
 impl Gpu {
+    fn new(api: &'static hip::Api, index: c_int, properties: Properties, notify: Notify) -> Self {
+        let (urgent, is_used, mapper) = Default::default();
+        Self { api, index, properties, notify, urgent, is_used, mapper }
+    }
+
+    fn processor(&self) -> &str {
+        let Target::Amd(processor) = &self.properties.target else {
+            unreachable!("an AMD GPU's target is its processor");
+        };
+        processor
+    }
+
     fn enter(&self) -> Result<hip::Current> {
         self.api.enter(self.index)
     }
@@ -78,11 +99,12 @@ impl GpuDriver for Gpu {
         true
     }
 
+    fn virtual_memory(&'static self) -> Option<&'static dyn VirtualMemory> {
+        Some(self.mapper.get_or_init(|| mapping::Mapper::new(self)).as_ref()?)
+    }
+
     fn native(&self) -> Native {
-        let Target::Amd(processor) = &self.properties.target else {
-            unreachable!("an AMD GPU's target is its processor");
-        };
-        let (release, processor) = (self.api.major_version(), processor.to_string());
+        let (release, processor) = (self.api.major_version(), self.processor().to_owned());
         Native::Hip { release, processor, folders: folders::of_libraries() }
     }
 }

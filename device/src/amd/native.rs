@@ -1,15 +1,16 @@
 //! HIP's memory, streams and events, as the code for all GPUs wants them.
 
 use super::hip::*;
-use super::{Gpu, faults};
+use super::{Gpu, faults, managed};
 use crate::gpu;
 use crate::gpu::native::{Callback, NativeEvent, NativeStream, Origin, Route, Rows, own};
-use crate::{Error, MemoryKind, Monitor, Outside, Properties, Result};
+use crate::{Advice, Error, MemoryKind, Monitor, Outside, Properties, Result};
 use anywarp_interop::Site;
 use std::ffi::c_void;
 use std::fmt::Arguments;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The pitch beyond which HIP's two-dimensional copies are not to be trusted.
 const MAX_PITCH: usize = i32::MAX as usize;
@@ -17,6 +18,8 @@ const MAX_PITCH: usize = i32::MAX as usize;
 pub struct Stream {
     gpu: &'static Gpu,
     pub handle: Handle<ihipStream_t>,
+    /// Whether a host function has been queued since the last kernel.
+    has_called: AtomicBool,
 }
 
 struct Event {
@@ -47,22 +50,41 @@ impl gpu::Gpu for Gpu {
             && can != 0
     }
 
+    fn connect(&self, other: &dyn gpu::Gpu) -> Result<()> {
+        let current = self.enter()?;
+        // SAFETY: the calls take only numbers. The error is ours, so it is cleared.
+        unsafe {
+            match current.api.hipDeviceEnablePeerAccess(own::<Self>(other).index, 0) {
+                status if status == hipErrorPeerAccessAlreadyEnabled => {
+                    _ = current.api.hipGetLastError()
+                }
+                status => current.api.check("hipDeviceEnablePeerAccess", status)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn advise(&self, address: u64, bytes: usize, advice: Advice) -> Result<()> {
+        managed::advise(address, bytes, advice)
+    }
+
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<u64> {
+        managed::note_use(self)?;
         let flags = hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent;
         let mut start = null_mut();
         // SAFETY: the calls write one pointer.
         unsafe {
             match kind {
                 MemoryKind::Device => hip!(self, hipMalloc(&mut start, bytes)),
-                MemoryKind::Host | MemoryKind::Managed => {
-                    hip!(self, hipHostMalloc(&mut start, bytes, flags))
-                }
+                MemoryKind::Host => hip!(self, hipHostMalloc(&mut start, bytes, flags)),
+                MemoryKind::Managed => return managed::allocate(self, bytes),
             }
         }?;
         Ok(start as u64)
     }
 
     fn register(&self, start: u64, bytes: usize) -> Result<u64> {
+        managed::note_use(self)?;
         let (start, mut address) = (start as *mut c_void, null_mut());
         let flags = hipHostRegisterPortable | hipHostRegisterMapped;
         // SAFETY: the kernel driver checks the range, and the second call writes one pointer.
@@ -81,17 +103,22 @@ impl gpu::Gpu for Gpu {
         unsafe {
             match origin {
                 Origin::Allocated(MemoryKind::Device) => hip!(self, hipFree(start)),
-                Origin::Allocated(_) => hip!(self, hipHostFree(start)),
+                Origin::Allocated(MemoryKind::Host) => hip!(self, hipHostFree(start)),
+                Origin::Allocated(MemoryKind::Managed) => {
+                    managed::forget(start as u64);
+                    hip!(self, hipFree(start))
+                }
                 Origin::Registered => hip!(self, hipHostUnregister(start)),
             }
         }
     }
 
     fn new_stream(&'static self) -> Result<&'static dyn NativeStream> {
+        managed::note_use(self)?;
         let mut handle = null_mut();
         // SAFETY: the call writes one pointer.
         unsafe { hip!(self, hipStreamCreateWithFlags(&mut handle, hipStreamNonBlocking)) }?;
-        let stream = Stream { gpu: self, handle: Handle(handle) };
+        let stream = Stream { gpu: self, handle: Handle(handle), has_called: false.into() };
         Ok(Box::leak(Box::new(stream)))
     }
 
@@ -115,6 +142,37 @@ impl gpu::Gpu for Gpu {
             hip!(self, hipMemsetD32Async(flag as _, 1, 1, stream))?;
             hip!(self, hipStreamSynchronize(stream))
         }
+    }
+}
+
+impl Stream {
+    /// Brings managed memory over for the kernel that is queued next.
+    pub fn gather(&self) -> Result<()> {
+        if !managed::any_moves() {
+            return Ok(());
+        }
+        // A host function that has yet to run may take some back.
+        let (gpu, is_early) = (self.gpu, self.has_called.load(Relaxed) && !self.has_run()?);
+        managed::gather(gpu);
+        if is_early {
+            self.call_owned(Arc::new(move || managed::gather(gpu)))?;
+        }
+        self.has_called.store(false, Relaxed);
+        Ok(())
+    }
+
+    fn call_owned(&self, function: Callback) -> Result<()> {
+        unsafe extern "C" fn run(function: *mut c_void) {
+            // SAFETY: HIP calls this at most once.
+            let function = unsafe { Box::from_raw(function.cast::<Callback>()) };
+            if faults::check().is_ok() {
+                function();
+            }
+        }
+        self.has_called.store(true, Relaxed);
+        let address = Box::into_raw(Box::new(function)).cast();
+        // SAFETY: `run` gets what it expects.
+        unsafe { hip!(self.gpu, hipLaunchHostFunc(self.handle.0, Some(run), address)) }
     }
 }
 
@@ -157,17 +215,8 @@ impl NativeStream for Stream {
     }
 
     unsafe fn call(&self, function: &Callback) -> Result<()> {
-        unsafe extern "C" fn run(function: *mut c_void) {
-            // SAFETY: HIP calls this at most once.
-            let function = unsafe { Box::from_raw(function.cast::<Callback>()) };
-            if faults::check().is_ok() {
-                function();
-            }
-        }
         // After a fault the stream counts as done, though HIP may yet call this.
-        let address = Box::into_raw(Box::new(function.clone())).cast();
-        // SAFETY: `run` gets what it expects.
-        unsafe { hip!(self.gpu, hipLaunchHostFunc(self.handle.0, Some(run), address)) }
+        self.call_owned(function.clone())
     }
 
     unsafe fn copy(&self, rows: Rows, route: Route) -> Result<()> {
@@ -200,7 +249,16 @@ impl NativeStream for Stream {
         }
     }
 
+    unsafe fn prefetch(&self, address: u64, bytes: usize, to_host: bool) -> Result<()> {
+        let to = (!to_host).then_some(self.gpu);
+        match managed::any_moves() {
+            true => self.call_owned(Arc::new(move || managed::prefetch(address, bytes, to))),
+            false => Ok(()),
+        }
+    }
+
     fn run_outside(&'static self, work: &Arc<Outside>, _: &Arc<Monitor>) -> Result<()> {
+        self.gather()?;
         let _current = self.gpu.enter()?;
         Ok((work.run)(Site::alone(self.handle.0.addr()))?)
     }

@@ -5,8 +5,11 @@ use crate::{Board, MAX_SHARED_BYTES, Properties, WordAccess};
 use anywarp_contract::{Target, amd};
 use std::ffi::{c_char, c_int};
 
-/// A multiprocessor (a CU of CDNA, a WGP of RDNA) has barriers for at least this many work-groups.
-const RESIDENT_BLOCKS: u32 = 16;
+/// A CU has barriers for this many work-groups.
+const BLOCKS_PER_CU: u32 = 16;
+
+/// Some GPUs have more slots for waves, but a CU is handed at most 32, as HIP's occupancy has it.
+const RESIDENT_THREADS: u32 = 2048;
 
 /// The GPU's properties, or one line on why it cannot be used.
 pub fn read(api: &Api, index: c_int) -> Result<Properties, String> {
@@ -29,6 +32,8 @@ pub fn read(api: &Api, index: c_int) -> Result<Properties, String> {
         ));
     };
     let number = |value: c_int| value.max(0) as u32;
+    // A multiprocessor is a CU of gfx9, and a WGP of RDNA.
+    let units = if lanes == 32 { 2 } else { 1 };
     // With the most registers that a kernel can have, each of the four SIMDs holds four waves on
     // RDNA and one on CDNA. There a wave may carry only one warp.
     let assured_warps = if lanes == 32 { 16 } else { 4 };
@@ -44,9 +49,11 @@ pub fn read(api: &Api, index: c_int) -> Result<Properties, String> {
         target: Target::Amd(processor),
         memory_bytes: gpu.totalGlobalMem as u64,
         multiprocessors: number(gpu.multiProcessorCount).max(1),
-        resident_blocks: RESIDENT_BLOCKS,
-        resident_threads: number(gpu.maxThreadsPerMultiProcessor).max(amd::MAX_WORK_ITEMS),
+        resident_blocks: units * BLOCKS_PER_CU,
+        resident_threads: number(gpu.maxThreadsPerMultiProcessor)
+            .clamp(amd::MAX_WORK_ITEMS, RESIDENT_THREADS),
         shared_bytes: gpu.sharedMemPerBlock.min(lds_bytes.min(MAX_SHARED_BYTES) as usize) as u32,
+        resident_shared_bytes: units * lds_bytes.min(gpu.sharedMemPerBlock as u32),
         clock_khz: number(gpu.clockRate).max(1),
         cache_bytes: number(gpu.l2CacheSize),
         coherent: false,

@@ -78,6 +78,7 @@ impl Cpu {
             resident_blocks: 1,
             resident_threads: 1024,
             shared_bytes: anywarp_contract::cpu::SHARED_BYTES,
+            resident_shared_bytes: anywarp_contract::cpu::SHARED_BYTES,
             clock_khz: host::clock_khz(),
             cache_bytes: host::cache_bytes(),
             coherent: true,

@@ -92,14 +92,12 @@ impl Listing {
         Self(start)
     }
 
-    #[expect(dead_code)]
     pub fn of_mapping(gpu: &'static dyn Gpu, start: u64, bytes: usize) -> Self {
         HAS_MAPPINGS.store(true, Relaxed);
         Self::new(gpu, start, bytes, Home::Gpu(gpu), true)
     }
 
     /// Names the other GPUs that may read and write a mapping.
-    #[expect(dead_code)]
     pub fn open_to(&self, guests: Vec<&'static dyn Gpu>) {
         RANGES.lock().entry(self.0).and_modify(|range| range.guests = Some(guests));
     }
@@ -110,6 +108,35 @@ impl Drop for Listing {
         let range = RANGES.lock().remove(&self.0);
         range.iter().flat_map(|range| &range.visitors).for_each(|visitor| visitor.wait());
     }
+}
+
+/// Does not ask the driver for a size that cannot be had.
+pub fn within_reason<T>(bytes: usize, ask: impl FnOnce() -> Result<T>) -> Result<T> {
+    if bytes < IMPOSSIBLE_BYTES { ask() } else { Err(Error::OutOfMemory(String::new())) }
+}
+
+/// Asks the driver for memory, and says what has run out.
+pub fn obtain<T>(
+    gpu: &dyn Gpu,
+    bytes: usize,
+    kind: MemoryKind,
+    ask: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    within_reason(bytes, ask).map_err(|error| match (error, kind) {
+        (Error::OutOfMemory(_), MemoryKind::Device) => {
+            let (free, total) = (gpu.free_bytes(), gpu.properties().memory_bytes);
+            Error::OutOfMemory(format!(
+                "cannot allocate {bytes} bytes: {free} of the device's {total} are free"
+            ))
+        }
+        (Error::OutOfMemory(_), MemoryKind::Host) => {
+            Error::OutOfMemory(format!("cannot allocate {bytes} bytes of pinned memory"))
+        }
+        (Error::OutOfMemory(_), MemoryKind::Managed) => {
+            Error::OutOfMemory(format!("cannot allocate {bytes} bytes of managed memory"))
+        }
+        (other, _) => other,
+    })
 }
 
 /// Dropping one may wait for its GPU.
@@ -126,25 +153,7 @@ pub struct Allocation {
 
 impl Allocation {
     pub fn new(gpu: &'static dyn Gpu, bytes: usize, kind: MemoryKind) -> Result<Self> {
-        let outcome = match bytes < IMPOSSIBLE_BYTES {
-            true => gpu.allocate(bytes, kind),
-            false => Err(Error::OutOfMemory(String::new())),
-        };
-        let start = outcome.map_err(|error| match (error, kind) {
-            (Error::OutOfMemory(_), MemoryKind::Device) => {
-                let (free, total) = (gpu.free_bytes(), gpu.properties().memory_bytes);
-                Error::OutOfMemory(format!(
-                    "cannot allocate {bytes} bytes: {free} of the device's {total} are free"
-                ))
-            }
-            (Error::OutOfMemory(_), MemoryKind::Host) => {
-                Error::OutOfMemory(format!("cannot allocate {bytes} bytes of pinned memory"))
-            }
-            (Error::OutOfMemory(_), MemoryKind::Managed) => {
-                Error::OutOfMemory(format!("cannot allocate {bytes} bytes of managed memory"))
-            }
-            (other, _) => other,
-        })?;
+        let start = obtain(gpu, bytes, kind, || gpu.allocate(bytes, kind))?;
         Ok(Self::listed(gpu, [start; 2], bytes, Origin::Allocated(kind)))
     }
 

@@ -141,6 +141,7 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
             resident_blocks: if is_cpu { 1 } else { RESIDENT_BLOCKS },
             resident_threads: threads,
             shared_bytes: local_bytes.min(MAX_SHARED_BYTES),
+            resident_shared_bytes: local_bytes.min(MAX_SHARED_BYTES),
             clock_khz,
             cache_bytes: number(CL_DEVICE_GLOBAL_MEM_CACHE_SIZE),
             coherent: false,

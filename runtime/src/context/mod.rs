@@ -15,6 +15,7 @@ use crate::{DeviceSlot, Error, Result, Status, driver, fail, process, trace};
 use anywarp_device::{Fault, Monitor, Queue};
 use parking_lot::Mutex;
 use provided::Provided;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use storage::Stored;
@@ -38,6 +39,8 @@ pub struct Context {
     /// For the runtime's own transfers, which no stream may hold up.
     pub(crate) setup_queue: Box<dyn Queue>,
     pub(crate) launches: AtomicU64,
+    /// The ids of the contexts to which peer access is enabled.
+    pub(crate) peers: Mutex<BTreeSet<usize>>,
     flags: AtomicU32,
     /// How often `attach` was called without a `detach`.
     pub(crate) attachments: AtomicU32,
@@ -77,6 +80,7 @@ impl Context {
             setup_queue: device.backend.queue(monitor.clone())?,
             monitor,
             launches: 0.into(),
+            peers: Mutex::default(),
             flags: flags.into(),
             attachments: 0.into(),
             limits: Mutex::new(limits::DEFAULTS),

@@ -1,7 +1,8 @@
-//! Advice about managed memory. It never moves, so the advice is only kept and reported back.
+//! Advice about managed memory, which is kept to be reported back, and passed on where it helps.
 
 use super::{Allocation, Kind, containing};
 use crate::{Result, driver, fail};
+use anywarp_device::{Advice, Prefetch};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -68,8 +69,36 @@ impl Managed {
         Ok(Self { allocation, pages: offset / PAGE..(offset + bytes as u64).div_ceil(PAGE) })
     }
 
+    /// The pages' address and size, as far as they are the allocation's. `None` if they are none.
+    fn extent(&self) -> Option<(u64, usize)> {
+        let size = self.allocation.bytes as u64;
+        let [start, end] = [self.pages.start, self.pages.end].map(|page| size.min(page * PAGE));
+        (start < end).then_some((self.allocation.start + start, (end - start) as usize))
+    }
+
+    /// Notes a prefetch, and gives what a queue has to do for it.
+    pub(crate) fn prefetch(&self, site: Site) -> Result<Option<Prefetch>> {
+        self.note(Topic::Prefetched, Some(site));
+        let to = match site {
+            Site::Device(ordinal) => Some(&*driver::device(ordinal as i32)?.backend),
+            Site::Host | Site::Numa(_) => None,
+        };
+        Ok(self.extent().map(|(address, bytes)| Prefetch { address, bytes, to }))
+    }
+
     /// For a topic that is only on or off, any site means on.
-    pub fn set(&self, topic: Topic, value: Option<Site>) {
+    pub fn advise(&self, topic: Topic, value: Option<Site>) -> Result<()> {
+        self.note(topic, value);
+        let Some((address, bytes)) = self.extent().filter(|_| topic == Topic::Preferred) else {
+            return Ok(());
+        };
+        let advice = Advice::PreferHost(matches!(value, Some(Site::Host | Site::Numa(_))));
+        Ok(driver::device(self.allocation.ordinal as i32)?
+            .backend
+            .advise(address, bytes, advice)?)
+    }
+
+    fn note(&self, topic: Topic, value: Option<Site>) {
         let (mut changes, Range { start, end }) =
             (self.allocation.hints.changes.lock(), self.pages.clone());
         let after = value_at(&changes, topic, end);

@@ -1,11 +1,11 @@
 //! Virtual memory management: reserved addresses, physical memory, and mappings that join them.
 
-use super::{Allocation, Kind, RANGES, Source, find};
+use super::{Allocation, Kind, RANGES, Source, find, peers};
 use crate::handle::{self, Handle};
 use crate::{Context, DeviceSlot, Result, Status, driver, fail};
 use anywarp_device::{self as device, Access, Memory, Pages, VirtualMemory};
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -32,7 +32,8 @@ pub struct Physical {
 
 pub struct Mapping {
     pub physical: Arc<Physical>,
-    access: Mutex<Access>,
+    /// By a device's ordinal.
+    access: Mutex<BTreeMap<usize, Access>>,
     view: Arc<dyn device::Mapping>,
     /// After the view, which must go first.
     reservation: Arc<Reservation>,
@@ -182,7 +183,7 @@ impl Physical {
         // SAFETY: the mapping holds the reservation, and no other overlaps it.
         let view = unsafe { self.pages.clone().map(start, offset, bytes) }?;
         let mapping =
-            Arc::new(Mapping { physical: self, access: Access::None.into(), view, reservation });
+            Arc::new(Mapping { physical: self, access: Mutex::default(), view, reservation });
         let source = Source::Mapped(mapping.clone());
         Allocation::list(Allocation::new(ordinal, mapping, start, bytes, Kind::Device, source));
         Ok(())
@@ -204,8 +205,13 @@ impl Mapping {
         }
     }
 
+    /// The most that any device has.
     pub fn access(&self) -> Access {
-        *self.access.lock()
+        self.access.lock().values().copied().max().unwrap_or(Access::None)
+    }
+
+    pub fn access_of(&self, device: &DeviceSlot) -> Access {
+        self.access.lock().get(&device.ordinal).copied().unwrap_or(Access::None)
     }
 
     pub fn reservation(&self) -> Range<u64> {
@@ -251,7 +257,9 @@ pub(super) fn check_access(start: u64, bytes: usize, needed: Access) -> Result<(
 
 /// Waits for the work that may use a device's mappings.
 fn settle(ordinal: usize) -> Result<()> {
-    match Context::all_on(ordinal).iter().all(|context| context.settle()) {
+    let mut users =
+        Context::all().into_iter().filter(|it| peers::may_use(it.device.ordinal, ordinal));
+    match users.all(|context| context.settle()) {
         true => Ok(()),
         false => Err(Status::Deinitialized.into()),
     }
@@ -274,25 +282,35 @@ pub fn unmap(start: u64, bytes: usize) -> Result<()> {
         inside.or_else(|error| covering(start, bytes).map(drop).or(Err(error)))?;
         within(start, bytes)
     };
-    let Some(&(_, ordinal)) = reserved(&RESERVATIONS.lock())?.first() else { return Ok(()) };
-    settle(ordinal)?;
+    let owners = BTreeSet::from_iter(reserved(&RESERVATIONS.lock())?.iter().map(|it| it.1));
+    owners.into_iter().try_for_each(settle)?;
     let reservations = RESERVATIONS.lock();
     for (at, _) in reserved(&reservations)? {
-        RANGES.write().remove(&at);
+        // A GPU's driver may wait as it unmaps, so not under this lock.
+        let mapping = RANGES.write().remove(&at);
+        drop(mapping);
     }
     Ok(())
 }
 
 pub fn set_access(start: u64, bytes: usize, device: &DeviceSlot, access: Access) -> Result<()> {
     let mappings = whole_mappings(start, bytes)?;
-    if mappings.iter().any(|mapping| mapping.physical.ordinal != device.ordinal) {
-        fail!(NotSupported, "access to another device's mapping is not supported");
+    let owners = BTreeSet::from_iter(mappings.iter().map(|it| it.physical.ordinal));
+    for &ordinal in owners.iter().filter(|&&it| it != device.ordinal && access != Access::None) {
+        let owner = driver::device(ordinal as i32)?;
+        if !device.reaches(owner) {
+            let guest = device.ordinal;
+            fail!(NotSupported, "device {guest} has no peer access to device {ordinal}'s mapping");
+        }
+        device.note_use_of(owner);
     }
-    if mappings.iter().any(|mapping| mapping.access() > access) {
-        settle(device.ordinal)?;
+    if mappings.iter().any(|mapping| mapping.access_of(device) > access) {
+        owners.into_iter().try_for_each(settle)?;
     }
-    mappings.iter().try_for_each(|mapping| {
+    for mapping in mappings.iter().filter(|mapping| mapping.access_of(device) != access) {
         let mut current = mapping.access.lock();
-        Ok(mapping.view.protect(&*device.backend, access).map(|()| *current = access)?)
-    })
+        mapping.view.protect(&*device.backend, access)?;
+        current.insert(device.ordinal, access);
+    }
+    Ok(())
 }

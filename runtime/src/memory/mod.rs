@@ -4,6 +4,7 @@ mod block;
 mod copy;
 mod hints;
 pub mod mapped;
+mod peers;
 mod pool;
 mod quarantine;
 mod ranges;

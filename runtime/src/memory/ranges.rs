@@ -1,6 +1,6 @@
 //! Every range of memory that the driver knows, in the one address space that all contexts share.
 
-use super::{Hints, Pool, mapped};
+use super::{Hints, Pool, mapped, peers};
 use crate::objects::{self, Object};
 use crate::{Context, Handle, Result, driver, fail, handle};
 use anywarp_device::{Access, Memory, MemoryKind};
@@ -134,7 +134,8 @@ impl Allocation {
     /// The contexts whose work may reach it.
     pub(super) fn users(&self) -> Result<Vec<Arc<Context>>> {
         let devices = 0..driver::get()?.devices.len();
-        let reach = devices.filter(|&it| it == self.ordinal || self.kind != Kind::Device);
+        let reach =
+            devices.filter(|&it| self.kind != Kind::Device || peers::may_use(it, self.ordinal));
         Ok(reach.flat_map(Context::all_on).collect())
     }
 

@@ -1,6 +1,7 @@
 //! Parses one kernel, and keeps what launches and queries need to know of it.
 
 use super::Library;
+use super::occupancy::Habits;
 use crate::check::Checker;
 use crate::{Result, settings, trace};
 use anywarp_augment::Selectors;
@@ -24,6 +25,7 @@ pub struct Description {
     pub(super) globals: Vec<anywarp_ptx::Global>,
     pub(super) checker: Option<Arc<dyn anywarp_device::Checker>>,
     registers: OnceLock<u32>,
+    habits: OnceLock<Habits>,
     _source: Option<trace::Source>,
     pub(super) uses_stack: bool,
     pub(super) selectors: Selectors,
@@ -52,6 +54,7 @@ impl Description {
             globals,
             checker,
             registers: OnceLock::new(),
+            habits: OnceLock::new(),
             _source: trace::Source::note(name, &module),
             selectors: Selectors::find(&program),
             program: program.to_bytes(),
@@ -59,11 +62,16 @@ impl Description {
         }))
     }
 
+    fn parsed(&self) -> Program {
+        Program::from_bytes(&self.program).expect("this build wrote it")
+    }
+
     /// For each thread. It is counted when it is first asked for.
-    pub fn registers(&self) -> u32 {
-        *self.registers.get_or_init(|| {
-            let program = Program::from_bytes(&self.program).expect("this build wrote it");
-            super::registers::count(&program, self.max_threads)
-        })
+    pub(super) fn registers(&self) -> u32 {
+        *self.registers.get_or_init(|| super::registers::count(&self.parsed(), self.max_threads))
+    }
+
+    pub(super) fn habits(&self) -> Habits {
+        *self.habits.get_or_init(|| Habits::of(&self.parsed()))
     }
 }

@@ -3,7 +3,7 @@
 use super::{Description, Function};
 use crate::{Context, Error, Handle, Result, fail, refusal};
 use anywarp_contract::launch::{ALIGNMENT, Header, global_offset, params_offset};
-use anywarp_device::{Command, Launch, MAX_SHARED_BYTES};
+use anywarp_device::{Code, Command, Launch, MAX_SHARED_BYTES};
 use anywarp_ptx::Global;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -96,8 +96,12 @@ unsafe fn try_to_prepare(
     if let Err(cause) = check(&function, &description, shape) {
         fail!(InvalidValue, "cannot launch kernel {}: {cause}", kernel.name);
     }
-    if shape.cooperative {
-        check_cooperative(&function, shape)?;
+    if shape.cooperative && !context.device.launches_cooperatively() {
+        fail!(
+            NotSupported,
+            "kernel {}: this device does not support a cooperative launch",
+            kernel.name
+        );
     }
 
     let header = Header {
@@ -133,6 +137,9 @@ unsafe fn try_to_prepare(
     }
 
     let code = kernel.code(context, &header, &bytes[params..])?;
+    if shape.cooperative {
+        check_residence(&function, shape, &*code)?;
+    }
     let Shape { grid, cooperative, .. } = shape;
     let (name, checker) = (kernel.name.clone(), description.checker.clone());
     let launch = Launch { code, name, grid, cooperative, arguments: block, checker };
@@ -173,9 +180,10 @@ fn check(
     Ok(())
 }
 
-fn check_cooperative(function: &Function, shape: Shape) -> Result<()> {
+fn check_residence(function: &Function, shape: Shape, code: &dyn Code) -> Result<()> {
     let (name, device) = (&function.kernel.name, function.module.context.device);
-    let each = function.occupancy(shape.block.iter().product(), shape.dynamic_shared_bytes as _)?;
+    let (threads, dynamic) = (shape.block.iter().product(), shape.dynamic_shared_bytes);
+    let each = function.occupancy_of(code, threads, dynamic)?;
     let most = u64::from(each) * u64::from(device.properties().multiprocessors);
     let blocks: u64 = shape.grid.into_iter().map(u64::from).product();
     if blocks > most {
@@ -183,9 +191,6 @@ fn check_cooperative(function: &Function, shape: Shape) -> Result<()> {
             CooperativeLaunchTooLarge,
             "kernel {name} has {blocks} blocks in a cooperative launch, but {most} can be resident"
         );
-    }
-    if !device.launches_cooperatively() {
-        fail!(NotSupported, "kernel {name}: this device does not support a cooperative launch");
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ mod launch;
 mod library;
 mod linker;
 mod no_ptx;
+mod occupancy;
 mod own;
 mod preferences;
 pub mod record;
@@ -117,8 +118,8 @@ impl Module {
         let make = || {
             let (handle, kernel, module) =
                 (self.context.objects.fresh(), kernel.clone(), self.clone());
-            let (own, staged) = Default::default();
-            let function = Arc::new(Function { handle, kernel, module, own, staged });
+            let (own, staged, last_asked) = Default::default();
+            let function = Arc::new(Function { handle, kernel, module, own, staged, last_asked });
             objects::insert(handle, function.clone());
             function
         };

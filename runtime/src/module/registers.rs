@@ -1,19 +1,21 @@
-//! The registers that a kernel reports.
-//!
-//! Machine code only exists once a launch gives its shape, and a CPU's has no registers for each
-//! thread. So the count comes from the PTX: the most 32-bit words that it keeps live at once, which
-//! is what a register allocator has to hold.
+//! The registers that a kernel reports while it has no machine code, and on a CPU, whose code has
+//! none for each thread. The count comes from the PTX: the most 32-bit words that it keeps live at
+//! once, which is what a register allocator has to hold.
 
 use anywarp_ptx::ir::{Function, Program, Reg, Terminator, Width};
 
 pub const BLOCK_REGISTERS: u32 = 65536;
 const THREAD_REGISTERS: u32 = 255;
 
+/// The most with which a block of this size fits, as programs reckon it.
+pub(super) fn most(threads: u32) -> u32 {
+    // NVIDIA's GPUs hand out registers by 8 for each thread, to 4 warps at a time.
+    (BLOCK_REGISTERS / threads.max(1).next_multiple_of(128) / 8 * 8).min(THREAD_REGISTERS)
+}
+
 /// As ptxas would spill, the count stays so low that a block of `max_threads` fits.
 pub(super) fn count(program: &Program, max_threads: u32) -> u32 {
-    // NVIDIA's GPUs hand out registers by 8 for each thread, to 4 warps at a time.
-    let fitting = BLOCK_REGISTERS / max_threads.max(1).next_multiple_of(128) / 8 * 8;
-    let most = fitting.min(THREAD_REGISTERS);
+    let most = most(max_threads);
     let peaks = program.functions.iter().map(|function| peak(function, most).unwrap_or(most));
     peaks.fold(1, u32::max).min(most)
 }

@@ -4,7 +4,7 @@
 //! several. Blocks of 128 and of 256 threads make two, and a third launch with more shared memory
 //! than the GPU has makes another, of [`Variant::Slab`].
 
-use super::Kernel;
+use super::{Description, Kernel};
 use crate::{Context, DeviceSlot, Error, Limit, Result, log};
 use anywarp_augment::Selection;
 use anywarp_contract::Variant;
@@ -39,14 +39,7 @@ impl Kernel {
     ) -> Result<Arc<dyn Code>> {
         let (device, description) = (context.device, self.description()?);
         let (block, selection) = (launch.block, description.selectors.read(params));
-        let asked = if description.uses_stack { context.limit(Limit::StackBytes) } else { 0 };
-        let stack_bytes = anywarp_contract::stack_bytes(asked);
-        let variant = |variant| {
-            self.variant(
-                device,
-                Key { device: device.ordinal, block, selection, variant, stack_bytes },
-            )
-        };
+        let variant = |variant| self.variant(context, &description, block, selection, variant);
         let shared = description.static_shared_bytes + launch.dynamic_shared_bytes;
         let fits = shared <= device.properties().shared_bytes;
         let first = if fits { Variant::Plain } else { Variant::Slab };
@@ -62,7 +55,24 @@ impl Kernel {
         })
     }
 
-    fn variant(&self, device: &DeviceSlot, key: Key) -> Result<Arc<dyn Code>> {
+    /// The code that a device has so far, each with its block.
+    pub(super) fn compiled_for(&self, device: &DeviceSlot) -> Vec<([u32; 3], Arc<dyn Code>)> {
+        let variants = self.variants.lock();
+        let own = variants.iter().filter(|(key, _)| key.device == device.ordinal);
+        own.filter_map(|(key, code)| Some((key.block, code.as_ref().ok()?.clone()))).collect()
+    }
+
+    pub(super) fn variant(
+        &self,
+        context: &Context,
+        description: &Description,
+        block: [u32; 3],
+        selection: Selection,
+        variant: Variant,
+    ) -> Result<Arc<dyn Code>> {
+        let asked = if description.uses_stack { context.limit(Limit::StackBytes) } else { 0 };
+        let (device, stack_bytes) = (context.device, anywarp_contract::stack_bytes(asked));
+        let key = Key { device: device.ordinal, block, selection, variant, stack_bytes };
         let mut variants = self.variants.lock();
         let known = match variants.entry(key) {
             Entry::Occupied(entry) => entry.into_mut(),

@@ -12,6 +12,7 @@ pub use launch::launch;
 pub use ordered::{allocate, free};
 
 use crate::graph::Work;
+use crate::memory::{Managed, Site};
 use crate::stream::HostFunction;
 use crate::{Batch, Result, Status, Stream};
 use anywarp_device::Command;
@@ -28,6 +29,13 @@ impl Stream {
         }
         // SAFETY: the caller vouches for the command.
         unsafe { self.enqueue(command) }
+    }
+
+    /// Moves managed memory in stream order. A capture leaves that out, as it changes no result.
+    pub fn prefetch(&self, range: &Managed, site: Site) -> Result<()> {
+        let prefetch = range.prefetch(site)?.filter(|_| !self.is_capturing());
+        // SAFETY: freeing managed memory waits for the queues.
+        prefetch.map_or(Ok(()), |it| unsafe { self.enqueue(Command::Prefetch(it)) })
     }
 
     /// Runs `function` on a host thread in stream order, with the context's sticky error if any.

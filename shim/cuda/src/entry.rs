@@ -49,14 +49,6 @@ macro_rules! entry_points {
     };
 }
 
-/// Entry points that never succeed, but have a better answer than "not supported". They do not
-/// count as implemented.
-macro_rules! refusals {
-    ($(fn $($name:ident)|+ ($($parameter:tt)*) $body:block)*) => {
-        $(entry_points!(@each $($name)+, ($($parameter)*) $body);)*
-    };
-}
-
 pub const fn default_stream(symbol: &str) -> DefaultStream {
     match symbol.as_bytes() {
         [.., b'_', b'p', b't', _, _] => DefaultStream::PerThread,

@@ -54,6 +54,10 @@ impl Selectors {
         Self(fields)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// `params` is a launch's parameter block.
     pub fn read(&self, params: &[u8]) -> Selection {
         Selection(std::array::from_fn(|index| {

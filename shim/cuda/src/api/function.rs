@@ -1,4 +1,4 @@
-//! What can be asked of functions and kernels without compiling them.
+//! What can be asked of functions and kernels.
 
 use super::{check_bank_config, check_cache_config};
 use crate::entry::{In, Out, check_flags};
@@ -14,14 +14,20 @@ const OCCUPANCY_FLAGS: u32 = 1;
 /// CUDA 13.5's last, `CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE`, which the bindings are too old for.
 const LAST_ATTRIBUTE: CUfunction_attribute = 17;
 
-fn attribute(which: CUfunction_attribute, kernel: &Kernel, set: Preferences) -> Result<i32> {
+/// `usage` gives the registers and the local memory.
+fn attribute(
+    which: CUfunction_attribute,
+    kernel: &Kernel,
+    set: Preferences,
+    usage: impl Fn() -> Result<[u32; 2]>,
+) -> Result<i32> {
     let description = kernel.description()?;
     let value = match which {
         CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => description.max_threads,
         CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => description.static_shared_bytes,
         CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES => description.const_bytes,
-        CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => description.local_bytes,
-        CU_FUNC_ATTRIBUTE_NUM_REGS => description.registers(),
+        CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => usage()?[1],
+        CU_FUNC_ATTRIBUTE_NUM_REGS => usage()?[0],
         CU_FUNC_ATTRIBUTE_PTX_VERSION => description.target,
         CU_FUNC_ATTRIBUTE_BINARY_VERSION => driver::get()?.capability,
         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => set.dynamic_shared_limit(&description),
@@ -83,14 +89,14 @@ fn resident_clusters(function: Handle, config: &CUlaunchConfig) -> Result<u32> {
 entry_points! {
     fn cuFuncGetAttribute(value: Out<i32>, which: CUfunction_attribute, function: Handle) {
         let function = Function::get(function)?;
-        value.set(attribute(which, &function.kernel, function.preferences())?)
+        value.set(attribute(which, &function.kernel, function.preferences(), || function.usage())?)
     }
 
     fn cuKernelGetAttribute(
         value: Out<i32>, which: CUfunction_attribute, kernel: Handle, ordinal: CUdevice,
     ) {
-        let kernel = Kernel::get(kernel)?;
-        value.set(attribute(which, &kernel, kernel.preferences(device(ordinal)?))?)
+        let (kernel, device) = (Kernel::get(kernel)?, device(ordinal)?);
+        value.set(attribute(which, &kernel, kernel.preferences(device), || kernel.usage(device))?)
     }
 
     fn cuFuncSetAttribute(function: Handle, which: CUfunction_attribute, value: i32) {

@@ -1,4 +1,4 @@
-//! Advice about managed memory, prefetches and discards. It never moves, so none needs work.
+//! Advice about managed memory, prefetches and discards.
 
 use super::batches::spread;
 use super::mapped::no_flags;
@@ -38,12 +38,11 @@ fn advise(range: Managed, advice: CUmem_advise, site: Result<Site>) -> Result<()
         CU_MEM_ADVISE_UNSET_ACCESSED_BY => (Topic::AccessedBy(site?), None),
         _ => fail!(InvalidValue, "{advice} is not a kind of advice"),
     };
-    range.set(topic, value);
-    Ok(())
+    range.advise(topic, value)
 }
 
-fn prefetch(address: CUdeviceptr, bytes: usize, site: Site) -> Result<()> {
-    Managed::around(address, bytes).map(|range| range.set(Topic::Prefetched, Some(site)))
+fn prefetch(stream: &Stream, address: CUdeviceptr, bytes: usize, site: Site) -> Result<()> {
+    stream.prefetch(&Managed::around(address, bytes)?, site)
 }
 
 fn ranges(
@@ -113,16 +112,15 @@ entry_points! {
     fn cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(
         address: CUdeviceptr, bytes: usize, place: CUdevice, stream: Handle,
     ) {
-        Stream::resolve(stream, DEFAULT)?;
-        prefetch(address, bytes, site_of(place)?)
+        prefetch(&Stream::resolve(stream, DEFAULT)?, address, bytes, site_of(place)?)
     }
 
     fn cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz(
         address: CUdeviceptr, bytes: usize, place: CUmemLocation, flags: u32, stream: Handle,
     ) {
-        Stream::resolve(stream, DEFAULT)?;
+        let stream = Stream::resolve(stream, DEFAULT)?;
         check_flags(flags, 0)?;
-        prefetch(address, bytes, site_at(place)?)
+        prefetch(&stream, address, bytes, site_at(place)?)
     }
 
     // Discarded memory may hold anything, so it may keep what it holds.
@@ -131,13 +129,11 @@ entry_points! {
         addresses: In<CUdeviceptr>, sizes: In<usize>, count: usize, places: In<CUmemLocation>,
         firsts: In<usize>, kinds: usize, flags: u64, stream: Handle,
     ) {
-        Stream::resolve(stream, DEFAULT)?;
+        let stream = Stream::resolve(stream, DEFAULT)?;
         let sites = places.list(kinds)?.iter().copied().map(site_at).collect::<Result<Vec<_>>>()?;
         let sites = spread(&sites, firsts.list(kinds)?, count)?;
-        for (range, &site) in ranges(addresses, sizes, count, flags)?.iter().zip(sites) {
-            range.set(Topic::Prefetched, Some(site));
-        }
-        Ok(())
+        let ranges = ranges(addresses, sizes, count, flags)?;
+        ranges.iter().zip(sites).try_for_each(|(range, &site)| stream.prefetch(range, site))
     }
 
     fn cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz(

@@ -4,7 +4,6 @@ use super::node_params::blank;
 use super::pool::{access_of, flags_of};
 use crate::entry::{In, Out, check_flags};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::memory::Access;
 use anywarp_runtime::memory::mapped::{self, Mapping, Physical};
 use anywarp_runtime::{DeviceSlot, Handle, Result, driver, fail};
 use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
@@ -117,8 +116,7 @@ entry_points! {
 
     fn cuMemGetAccess(flags: Out<u64>, location: In<CUmemLocation>, address: CUdeviceptr) {
         let (device, mapping) = (device_at(*location.get()?)?, Mapping::around(address)?);
-        let is_own = device.ordinal == mapping.physical.ordinal;
-        flags.set(flags_of(if is_own { mapping.access() } else { Access::None }).into())
+        flags.set(flags_of(mapping.access_of(device)).into())
     }
 
     fn cuMemExportToShareableHandle(

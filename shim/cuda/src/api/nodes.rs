@@ -48,7 +48,7 @@ fn add_allocation(
     let home = super::pool::home_of(&it.poolProps)?;
     // SAFETY: the program vouches for its array.
     for access in unsafe { In::new(it.accessDescs) }.list(it.accessDescCount)? {
-        super::pool::check_access(home, access)?;
+        super::pool::grant(home, access)?;
     }
     let (node, start) = graph.add_allocation(home, it.bytesize, edges)?;
     address.set(start).map(|()| node)

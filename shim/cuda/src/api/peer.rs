@@ -1,10 +1,10 @@
-//! What a device shares with the others and with the host. No device reaches another's memory;
-//! copies between them work all the same.
+//! What a device shares with the others and with the host. Copies between devices work whether or
+//! not one reaches the other's memory.
 
-use crate::entry::{In, Out};
+use crate::entry::{In, Out, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::driver::device;
-use anywarp_runtime::{Context, Handle, Result, Status, fail};
+use anywarp_runtime::{Context, Handle, Result, fail};
 
 fn check_pair(from: CUdevice, to: CUdevice) -> Result<()> {
     if device(from)?.ordinal == device(to)?.ordinal {
@@ -41,9 +41,7 @@ fn atomics(
 
 entry_points! {
     fn cuDeviceCanAccessPeer(can: Out<i32>, ordinal: CUdevice, peer: CUdevice) {
-        device(ordinal)?;
-        device(peer)?;
-        can.set(0)
+        can.set(device(ordinal)?.reaches(device(peer)?).into())
     }
 
     fn cuDeviceGetP2PAttribute(
@@ -55,7 +53,9 @@ entry_points! {
         if !known.contains(&which) {
             fail!(InvalidValue, "{which} is not a peer attribute");
         }
-        value.set(0)
+        // Devices cache each other's memory, so the atomics of two at once do not agree.
+        let is_access = which == CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED;
+        value.set((is_access && device(from)?.reaches(device(to)?)).into())
     }
 
     fn cuDeviceGetP2PAtomicCapabilities(
@@ -70,15 +70,13 @@ entry_points! {
     ) {
         atomics((capabilities, operations, count), device(ordinal)?.properties().coherent)
     }
-}
 
-refusals! {
-    fn cuCtxEnablePeerAccess(peer: Handle, _flags: u32) {
-        Context::device_of(peer)?;
-        fail!(PeerAccessUnsupported, "peer access is not supported")
+    fn cuCtxEnablePeerAccess(peer: Handle, flags: u32) {
+        check_flags(flags, 0)?;
+        Context::current()?.enable_peer(peer)
     }
 
     fn cuCtxDisablePeerAccess(peer: Handle) {
-        Context::device_of(peer).and(Err(Status::PeerAccessNotEnabled.into()))
+        Context::current()?.disable_peer(peer)
     }
 }

@@ -4,7 +4,8 @@ use super::node_params::blank;
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::memory::{Access, Gauge, Home, Kind, Pool};
-use anywarp_runtime::{CaptureMode, Error, Handle, Result, Status, Stream, driver, fail, submit};
+use anywarp_runtime::{CaptureMode, DeviceSlot, Error, Handle, Result, Status, Stream};
+use anywarp_runtime::{driver, fail, submit};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -84,24 +85,37 @@ fn visitor(location: CUmemLocation) -> Result<Option<usize>> {
     }
 }
 
+/// A device and the pool's own, if it reaches that.
+fn peers(home: Home, visitor: Option<usize>) -> Option<[&'static DeviceSlot; 2]> {
+    let [guest, owner] = [visitor?, home.ordinal].map(|it| driver::device(it as i32).ok());
+    Some([guest?, owner?])
+        .filter(|[guest, owner]| home.kind == Kind::Device && guest.reaches(owner))
+}
+
 /// The access that a visitor has whatever is asked for, if there is only one that it can have.
 fn fixed_access(home: Home, visitor: Option<usize>) -> Option<Access> {
     match home.kind {
+        Kind::Device if peers(home, visitor).is_some() => None,
         Kind::Device if visitor != Some(home.ordinal) => Some(Access::None),
         Kind::Pinned(_) if visitor.is_some() => None,
         _ => Some(Access::ReadWrite),
     }
 }
 
-pub(super) fn check_access(home: Home, it: &CUmemAccessDesc) -> Result<(Option<usize>, Access)> {
+/// Checks a request for access to a pool, and opens the memory if that is needed.
+pub(super) fn grant(home: Home, it: &CUmemAccessDesc) -> Result<(Option<usize>, Access)> {
     let (visitor, access) = (visitor(it.location)?, access_of(it.flags)?);
     match fixed_access(home, visitor).filter(|&fixed| fixed != access) {
         Some(Access::None) => {
-            fail!(NotSupported, "access to a device's pool from elsewhere is not supported")
+            fail!(NotSupported, "access to a device's pool is not supported but for its peers")
         }
         Some(_) => fail!(InvalidDevice, "the place where a pool lies keeps full access to it"),
-        None => Ok((visitor, access)),
+        None => {}
     }
+    if let Some([guest, owner]) = peers(home, visitor).filter(|_| access != Access::None) {
+        guest.connect(owner)?;
+    }
+    Ok((visitor, access))
 }
 
 fn reset_highest(gauge: &mut Gauge, value: &In<u8>) -> Result<()> {
@@ -194,7 +208,7 @@ entry_points! {
 
     fn cuMemPoolSetAccess(pool: Handle, list: In<CUmemAccessDesc>, count: usize) {
         let pool = Pool::get(pool)?;
-        let checked = list.list(count)?.iter().map(|it| check_access(pool.home, it));
+        let checked = list.list(count)?.iter().map(|it| grant(pool.home, it));
         let checked = checked.collect::<Result<Vec<_>>>()?;
         pool.settings(|it| it.access.extend(checked));
         Ok(())
