@@ -15,7 +15,7 @@ use clap::Parser;
 use llama::{LONG_COUNT, Llama, SHORT_COUNT};
 use std::{path::PathBuf, process::ExitCode, time::Instant};
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 struct Options {
     /// The `anywarp` command
     #[arg(long)]
@@ -65,7 +65,7 @@ fn checks(options: &Options) -> Result<Vec<Check<'_>>> {
     for hash in hashcat::HASHES {
         checks.push(check("hashcat", hash.name, move || hash.recovers(options)));
     }
-    for script in python::scripts()? {
+    for script in python::scripts()?.into_iter().filter(|it| it.suits(options.device)) {
         let name = format!("{}/{}", script.stack, script.name);
         checks.push((name, Box::new(move || script.run(options))));
     }

@@ -2,6 +2,7 @@
 
 use crate::{Options, Outcome, launch};
 use anyhow::{Context, Result, bail, ensure};
+use anywarp_harness::{Device, rocm};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -19,6 +20,8 @@ pub struct Script {
     pub name: String,
     outside: bool,
     no_kernels: bool,
+    two_gpus: bool,
+    rocm_7: bool,
     path: PathBuf,
 }
 
@@ -58,16 +61,27 @@ impl Script {
             match mark {
                 "outside" => script.outside = true,
                 "no-kernels" => script.no_kernels = true,
+                "two-gpus" => script.two_gpus = true,
+                "rocm-7" => script.rocm_7 = true,
                 _ => bail!("there is no mark `{mark}`"),
             }
         }
         Ok(script)
     }
 
+    pub fn suits(&self, device: Device) -> bool {
+        !self.two_gpus || device.kind() == "amd"
+    }
+
     /// The outcome is in the last line that the script printed.
     pub fn run(&self, options: &Options) -> Result<Outcome> {
         let python = options.installed(&self.stack)?.join("bin/python");
         let mut command = options.under_anywarp(&python)?;
+        if self.two_gpus && options.device.is_simulated() {
+            let device = Device::named(&format!("{0},{0}", options.device))?;
+            command = Options { device, ..options.clone() }.under_anywarp(&python)?;
+            command.env("ANYWARP_GPUSIM_LARGE_BAR", "1");
+        }
         if self.outside {
             let launcher = options.launcher()?;
             let words = [launcher.get_program()].into_iter().chain(launcher.get_args());
@@ -76,6 +90,7 @@ impl Script {
             command.env("APPS_RUN", serde_json::to_string(&words)?);
             command.envs(launcher.get_envs().filter_map(|(name, value)| Some((name, value?))));
         }
+        command.envs(self.rocm_7.then_some((rocm::SETTING, rocm::ROCM_7)));
         command.arg("-B").arg(&self.path).env("PYTHONPATH", FOLDER);
         command.env("PYTHONNOUSERSITE", "1").env("APPS_DEVICE", options.device.name);
         command.env("APPS_INSTALLER", &options.installer).current_dir(&options.output);

@@ -14,6 +14,7 @@ mod jit;
 mod loading;
 mod onemkl;
 mod opencl;
+mod placement;
 mod portability;
 mod precompile;
 mod probe;
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
         images::trials(),
         rocblas::trials(),
         rocm::trials(),
+        placement::trials(),
         fft::trials(),
         opencl::trials(),
         onemkl::trials(),

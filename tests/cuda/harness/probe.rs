@@ -31,6 +31,7 @@ fn replay(device: Device, group: &str) -> Result<()> {
     let mut command = run::command_on(device, Path::new("python3"))?;
     command.arg(Path::new(FOLDER).join("probe.py")).args(["replay", group]);
     command.env("PYTHONDONTWRITEBYTECODE", "1");
+    crate::placement::choose_release(&mut command, device, group)?;
     if run::on_system_driver() {
         command.env("LD_LIBRARY_PATH", CUDA_13.libraries()?);
     } else {

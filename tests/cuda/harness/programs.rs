@@ -193,7 +193,9 @@ fn plainly(device: Device, recipe: &Recipe, case: &str) -> Result<()> {
     if device == Device::INTEL_CPU {
         crate::opencl::skip_if_excepted(case)?;
     }
-    passes(&mut run::command_on(device, &recipe.build()?)?, case)
+    let mut command = run::command_on(device, &recipe.build()?)?;
+    crate::placement::choose_release(&mut command, device, case)?;
+    passes(&mut command, case)
 }
 
 pub fn passes(command: &mut Command, case: &str) -> Result<()> {

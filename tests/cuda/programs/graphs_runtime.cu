@@ -74,8 +74,10 @@ TEST(captured_products_are_replayed_and_updated) {
 }
 
 TEST(products_span_adjacent_mappings) {
-  check::only_on_the_cpu("only the CPU device has virtual memory management");
   OK(cudaFree(nullptr));
+  int has_it;
+  OK(cuDeviceGetAttribute(&has_it, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 0));
+  if (!has_it) check::skip("the device has no virtual memory management");
   CUmemAllocationProp properties{CU_MEM_ALLOCATION_TYPE_PINNED, {}, {CU_MEM_LOCATION_TYPE_DEVICE}};
   CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   size_t unit;

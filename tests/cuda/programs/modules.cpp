@@ -296,7 +296,9 @@ TEST(only_launched_kernels_compile) {
     int blocks;
     OK(cuFuncLoad(tiled));
     attribute(tiled, CU_FUNC_ATTRIBUTE_NUM_REGS);
-    OK(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, tiled, 128, 0));
+    // A GPU answers this from the kernel's code.
+    if (!std::strcmp(std::getenv("ANYWARP_DEVICE") ?: "", "cpu"))
+      OK(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, tiled, 128, 0));
     for (int round = 0; round < 2; round++) check_count_up(function(module));
   });
   size_t first = log.find("anywarp: kernel ");

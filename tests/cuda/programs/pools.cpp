@@ -270,8 +270,12 @@ TEST(virtual_memory) {
     return;
   }
   OK(cuMemGetAllocationGranularity(&unit, &properties, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED));
-  // Threads take memory too, so they start first.
-  OK(cuMemFree(zeroed(4 * unit))), check_count_up(function(load()));
+  // Threads, a GPU's code and the queue on which HIP maps take memory too, so they come first.
+  OK(cuMemAddressReserve(&base, unit, 0, 0, 0)), OK(cuMemCreate(&low, unit, &properties, 0));
+  OK(cuMemMap(base, unit, 0, low, 0)), OK(cuMemUnmap(base, unit));
+  OK(cuMemRelease(low)), OK(cuMemAddressFree(base, unit));
+  CUfunction count_up = function(load());
+  OK(cuMemFree(zeroed(4 * unit))), check_count_up(count_up);
   OK(cuMemGetInfo(&before, nullptr));
   const size_t reserved = size_t(32) << 30;
   OK(cuMemAddressReserve(&base, reserved, 8 * unit, 0, 0));
@@ -296,7 +300,7 @@ TEST(virtual_memory) {
   OK(cuMemSetAccess(base, 3 * unit, &access, 1));
   OK(cuMemsetD32(base, 7, 3 * unit / 4));
   void* arguments[] = {&seam, &first};
-  OK(launch(function(load()), 40, arguments));
+  OK(launch(count_up, 40, arguments));
   EQUAL(download<int>(seam, 41), generate(41, [](int i) { return i < 40 ? 1000 + i : 7; }));
   REFUSED(cuMemcpyDtoH(values, base + 3 * unit - 4, 8), INVALID, "not mapped");
   ONLY_ON_ANYWARP("NVIDIA's driver crashes on an address that is not mapped") {
@@ -349,6 +353,48 @@ TEST(virtual_memory) {
   OK(cuMemAddressFree(base, reserved));
   OK(cuMemGetInfo(&after, nullptr));
   EQUAL(after, before);
+}
+
+// As llama.cpp grows its pool. Boxes and overlapping copies then run across the seams.
+TEST(mappings_of_different_sizes) {
+  start();
+  if (!attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED))
+    check::skip("the device has no virtual memory management");
+  CUmemAllocationProp properties{PINNED, CU_MEM_HANDLE_TYPE_NONE, DEVICE};
+  CUmemAccessDesc access{DEVICE, READ_WRITE};
+  CUdeviceptr base;
+  OK(cuMemAddressReserve(&base, 64 * MiB, 0, 0, 0));
+  for (int round = 0; round < 2; round++) {
+    size_t size = 0;
+    for (size_t more : {4 * MiB, 2 * MiB, 8 * MiB}) {
+      CUmemGenericAllocationHandle handle;
+      OK(cuMemCreate(&handle, more, &properties, 0));
+      OK(cuMemMap(base + size, more, 0, handle, 0));
+      OK(cuMemRelease(handle));
+      OK(cuMemSetAccess(base + size, more, &access, 1));
+      size += more;
+    }
+    CUdeviceptr start = base + 4 * MiB - 40, other = base + 6 * MiB - 24;
+    auto values = generate(20, [=](int i) { return 100 * round + i; });
+    OK(cuMemcpyHtoD(start, values.data(), 80));
+    OK(cuMemsetD2D32Async(start + 4, 16, 7, 2, 5, nullptr));
+    for (int i = 0; i < 20; i++)
+      if (i % 4 == 1 || i % 4 == 2) values[i] = 7;
+    EQUAL(download<int>(start, 20), values);
+
+    CUDA_MEMCPY2D rows{};
+    rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+    rows.srcDevice = start, rows.srcPitch = 16, rows.dstDevice = other, rows.dstPitch = 12;
+    rows.WidthInBytes = 12, rows.Height = 5;
+    OK(cuMemcpy2DAsync(&rows, nullptr));
+    EQUAL(download<int>(other, 15), generate(15, [&](int i) { return values[i / 3 * 4 + i % 3]; }));
+    ONLY_ON_ANYWARP("CUDA defines no result for a copy that overlaps itself") {
+      OK(cuMemcpyDtoDAsync(start + 4, start, 80, nullptr));
+      EQUAL(download<int>(start + 4, 20), values);
+    }
+    OK(cuMemUnmap(base, size));
+  }
+  OK(cuMemAddressFree(base, 64 * MiB));
 }
 
 TEST(advice_is_reported_back) {

@@ -12,14 +12,15 @@ pub const DEVICES: [&str; 3] = ["CPU", "AMD", "Intel"];
 
 /// The driver functions that need something of the device, and where they work. The calls that
 /// the suite logs must bear this out.
-const DEVICE_DEPENDENT: [(&str, [bool; 3]); 2] = [
+const DEVICE_DEPENDENT: [(&str, [bool; 3]); 3] = [
     ("cuLaunchCooperativeKernel", [true, true, false]),
+    ("cuCtxDisablePeerAccess cuCtxEnablePeerAccess", [false, true, false]),
     (
         "cuMemAddressFree cuMemAddressReserve cuMemCreate cuMemExportToShareableHandle \
          cuMemGetAccess cuMemGetAllocationGranularity cuMemGetAllocationPropertiesFromHandle \
          cuMemImportFromShareableHandle cuMemMap cuMemRelease cuMemRetainAllocationHandle \
          cuMemSetAccess cuMemUnmap",
-        [true, false, false],
+        [true, true, false],
     ),
 ];
 
