@@ -23,6 +23,12 @@ impl GpuDevice {
     }
 }
 
+impl Drop for GpuDevice {
+    fn drop(&mut self) {
+        self.state.driver.hide();
+    }
+}
+
 impl Device for GpuDevice {
     fn properties(&self) -> &Properties {
         self.state.driver.properties()

@@ -26,6 +26,9 @@ pub trait GpuDriver: Gpu {
         held: &mut Vec<Held>,
     ) -> Result<()>;
 
+    /// The program will not use this GPU.
+    fn hide(&self) {}
+
     /// See [`crate::Device::launches_cooperatively`].
     fn launches_cooperatively(&self) -> bool;
 

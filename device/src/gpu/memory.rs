@@ -169,7 +169,7 @@ impl Allocation {
         origin: Origin,
     ) -> Self {
         let home = match origin {
-            Origin::Allocated(MemoryKind::Device) => Home::Gpu(gpu),
+            Origin::Allocated(kind) if gpu.holds(kind) => Home::Gpu(gpu),
             _ => Home::Pinned,
         };
         let listing = Some(Listing::new(gpu, start, bytes, home, false));

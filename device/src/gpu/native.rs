@@ -38,8 +38,12 @@ pub trait Gpu: Any + Sync {
         Ok(())
     }
 
+    /// Whether copies must take such memory for its own, and not for pinned memory.
+    fn holds(&self, kind: MemoryKind) -> bool {
+        kind == MemoryKind::Device
+    }
+
     /// Managed memory is the vendor's to move to the GPU before kernels and outside work use it.
-    /// Copies take it for pinned memory.
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<u64>;
 
     /// See [`crate::Device::advise`].

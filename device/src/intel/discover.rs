@@ -11,6 +11,9 @@ use std::path::{Path, PathBuf};
 
 pub const INTELS_PCI_VENDOR: &str = "0x8086";
 
+/// Where managed memory is while kernels use it.
+const MANAGED: &str = "ANYWARP_INTEL_MANAGED";
+
 /// One platform's devices.
 struct Offer {
     platform: Platform,
@@ -20,6 +23,9 @@ struct Offer {
 
 /// The devices that the user has asked for.
 pub fn chosen(host: Host) -> std::result::Result<Found, Unavailable> {
+    if let Some(other) = setting(MANAGED).filter(|it| it != "host" && it != "gpu") {
+        return Err(Unavailable::BadSetting(format!("{MANAGED} is `{other}`, not gpu or host")));
+    }
     match setting("ANYWARP_INTEL_TYPE").as_deref() {
         None | Some("gpu") => discover(Kind::Gpu, host),
         Some("cpu") => discover(Kind::Cpu, host),
@@ -65,11 +71,13 @@ fn start(Offer { platform, usable, unusable }: Offer, host: Host) -> Result<Foun
     // SAFETY: the devices are the platform's.
     let context = unsafe { platform.context(&devices) }?;
     queue::watch_for_exit();
-    let driver = Driver { platform, context: Handle(context), usm: SharedMemory::of(platform) };
+    let (usm, visible_gpus) = (SharedMemory::of(platform), devices.len().into());
+    let driver = Driver { platform, context: Handle(context), usm, visible_gpus };
     let driver = &*Box::leak(Box::new(driver));
-    let gpus = usable
-        .into_iter()
-        .map(|(device, description)| GpuDevice::boxed(Gpu::new(driver, device, description, host)));
+    let gpus = usable.into_iter().map(|(device, mut description)| {
+        description.abilities.migrates &= setting(MANAGED).as_deref() != Some("host");
+        GpuDevice::boxed(Gpu::new(driver, device, description, host))
+    });
     Ok(Found { devices: gpus.collect(), unusable })
 }
 

@@ -2,6 +2,8 @@
 
 use super::Gpu;
 use super::command::Command;
+use super::footprint::Usage;
+use super::opencl::CL_KERNEL_LOCAL_MEM_SIZE;
 use super::program::{self, Program, Source, Value};
 use super::stream::Stream;
 use crate::gpu::dispatch::{self, Needs};
@@ -9,7 +11,7 @@ use crate::gpu::driver::Held;
 use crate::gpu::memory::Allocation;
 use crate::gpu::native::own;
 use crate::gpu::{self, staging};
-use crate::{Code, Launch, Memory, MemoryKind, Monitor, Result};
+use crate::{Code, Footprint, Launch, Memory, MemoryKind, Monitor, Result};
 use anywarp_contract::Variant;
 use anywarp_contract::intel::{Argument, BARRIER_BYTES, Image};
 use anywarp_contract::launch::Header;
@@ -21,8 +23,11 @@ const ARGUMENT_BYTES: usize = 64 << 10;
 pub struct OpenClKernel {
     /// Without its code.
     image: Image,
-    /// What is left for shared memory.
-    local_bytes: u32,
+    gpu: &'static Gpu,
+    /// The local memory that it takes whatever the launch. On dg2, an atomic on 64 bits of local
+    /// memory takes a lock, which lies there too.
+    own_local_bytes: u32,
+    usage: Option<Usage>,
     /// `None` if every launch needs another variant.
     program: Option<Arc<Program>>,
 }
@@ -33,22 +38,34 @@ impl OpenClKernel {
         let fits = image.variant == Variant::Slab || image.fixed_shared_bytes <= local_bytes;
         let source = Source::Spirv { code: &image.code, doubles: image.doubles };
         let program = fits.then(|| Program::build(gpu, source)).transpose()?.map(Arc::new);
-        // On dg2, an atomic on 64 bits of local memory takes a lock, which lies there too.
-        let taken = program.as_ref().map_or(Ok(0), |it| it.own_local_bytes())?;
-        let local_bytes = local_bytes.saturating_sub(taken);
-        Ok(Self { image: Image { code: Vec::new(), ..image.clone() }, local_bytes, program })
+        let own_local_bytes =
+            program.as_ref().map_or(Ok(0), |it| it.number(CL_KERNEL_LOCAL_MEM_SIZE))?;
+        let (image, usage) =
+            (Image { code: Vec::new(), ..image.clone() }, program.as_deref().and_then(Usage::of));
+        Ok(Self { image, gpu, own_local_bytes, usage, program })
     }
 
     fn needs(&self, header: &Header) -> Needs {
         let Image { variant, reports, work_items, fixed_shared_bytes, .. } = self.image;
         let shared_bytes = fixed_shared_bytes.saturating_add(header.dynamic_shared_bytes);
-        Needs { variant, reports, work_items, shared_bytes, room: self.local_bytes }
+        let room = self.gpu.abilities.local_bytes.saturating_sub(self.own_local_bytes);
+        Needs { variant, reports, work_items, shared_bytes, room }
     }
 }
 
 impl Code for OpenClKernel {
     fn variant_needed(&self, header: &Header) -> Option<Variant> {
         self.needs(header).other_variant(header)
+    }
+
+    fn footprint(&self, _: u32, dynamic_shared_bytes: u32) -> Option<Footprint> {
+        let Image { variant, work_items, fixed_shared_bytes, ref arguments, .. } = self.image;
+        let given = match variant {
+            _ if !arguments.contains(&Argument::Local) => 0,
+            Variant::Slab => BARRIER_BYTES,
+            _ => fixed_shared_bytes + dynamic_shared_bytes,
+        };
+        Some(self.usage.as_ref()?.footprint(self.gpu, work_items, self.own_local_bytes + given))
     }
 }
 

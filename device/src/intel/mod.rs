@@ -4,7 +4,9 @@ mod builder;
 mod command;
 mod discover;
 mod drivers;
+mod footprint;
 mod launch;
+mod managed;
 mod native;
 mod opencl;
 mod point;
@@ -25,6 +27,7 @@ use opencl::{Handle, Platform, SharedMemory, cl_device_id};
 use parking_lot::Mutex;
 use properties::{Abilities, Description};
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub static BACK_END: BackEnd = BackEnd {
@@ -54,6 +57,8 @@ struct Driver {
     platform: Platform,
     context: Handle<c_void>,
     usm: SharedMemory,
+    /// How many of them the program may use.
+    visible_gpus: AtomicUsize,
 }
 
 /// One device. Drivers cannot be unloaded, so this is never freed.
@@ -67,9 +72,11 @@ struct Gpu {
     window: window::Window,
     /// Why the GPU runs nothing more, after a reset.
     loss: OnceLock<Error>,
-    /// Each is made at its first use: the queue for halting, and the kernel that copies rows.
+    /// Each is made at its first use: the queue for halting, the kernel that copies rows, and the
+    /// byte that prefetches copy to.
     urgent: Mutex<Option<&'static queue::Queue>>,
     row_copier: Mutex<Option<Arc<program::Program>>>,
+    sink: Mutex<Option<gpu::memory::Allocation>>,
 }
 
 impl Gpu {
@@ -80,9 +87,21 @@ impl Gpu {
         host: Host,
     ) -> Self {
         let (Description { properties, abilities, .. }, device) = (description, Handle(id));
-        let (heap, loss, urgent, row_copier) = Default::default();
+        let (heap, loss, urgent, row_copier, sink) = Default::default();
         let window = window::Window::new(abilities.cancels_requests);
-        Self { driver, device, properties, abilities, host, heap, window, loss, urgent, row_copier }
+        Self {
+            driver,
+            device,
+            properties,
+            abilities,
+            host,
+            heap,
+            window,
+            loss,
+            urgent,
+            row_copier,
+            sink,
+        }
     }
 
     fn check_not_lost(&self) -> Result<()> {
@@ -109,6 +128,10 @@ impl GpuDriver for Gpu {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { launch::run(launch, stream, monitor, held) }
+    }
+
+    fn hide(&self) {
+        self.driver.visible_gpus.fetch_sub(1, Relaxed);
     }
 
     fn launches_cooperatively(&self) -> bool {

@@ -40,6 +40,9 @@ impl Gpu {
         // SAFETY: the list of flags ends in zero.
         let outcome = unsafe {
             match kind {
+                MemoryKind::Managed if self.shares_managed_memory() => {
+                    create!(usm, clSharedMemAllocINTEL(context, device, flags, size, alignment))
+                }
                 MemoryKind::Host | MemoryKind::Managed => {
                     create!(usm, clHostMemAllocINTEL(context, flags, size, alignment))
                 }
@@ -70,17 +73,25 @@ impl gpu::Gpu for Gpu {
         self.properties.memory_bytes - self.heap.lock().device_bytes
     }
 
+    /// OpenCL maps an allocation into the address space of its own GPU alone.
     fn reaches(&self, _: &dyn gpu::Gpu) -> bool {
         false
     }
 
+    fn holds(&self, kind: MemoryKind) -> bool {
+        kind == MemoryKind::Device || kind == MemoryKind::Managed && self.shares_managed_memory()
+    }
+
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<u64> {
         let mut heap = self.heap.lock();
-        let counted = if kind == MemoryKind::Device { bytes as u64 } else { 0 };
+        let counted = if self.holds(kind) { bytes as u64 } else { 0 };
         if counted > self.properties.memory_bytes - heap.device_bytes {
             return Err(Error::OutOfMemory(String::new()));
         }
         let start = self.obtain(bytes, kind)?;
+        if kind == MemoryKind::Managed && !self.holds(kind) {
+            self.warn_of_atomics();
+        }
         let aligned = start.next_multiple_of(ALLOCATION_ALIGNMENT as u64);
         if aligned != start {
             heap.starts.insert(aligned, start);
@@ -99,7 +110,7 @@ impl gpu::Gpu for Gpu {
     unsafe fn release(&self, address: u64, bytes: usize, origin: Origin) -> Result<()> {
         let Origin::Allocated(kind) = origin else { return Ok(()) };
         let mut heap = self.heap.lock();
-        if kind == MemoryKind::Device {
+        if self.holds(kind) {
             heap.device_bytes -= bytes as u64;
         }
         let start = heap.starts.remove(&address).unwrap_or(address) as *mut c_void;

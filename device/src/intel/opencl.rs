@@ -103,6 +103,7 @@ impl Platform {
 pub struct SharedMemory {
     pub clHostMemAllocINTEL: clHostMemAllocINTEL_t,
     pub clDeviceMemAllocINTEL: clDeviceMemAllocINTEL_t,
+    pub clSharedMemAllocINTEL: clSharedMemAllocINTEL_t,
     pub clMemFreeINTEL: clMemFreeINTEL_t,
     pub clSetKernelArgMemPointerINTEL: clSetKernelArgMemPointerINTEL_t,
     pub clEnqueueMemcpyINTEL: clEnqueueMemcpyINTEL_t,
@@ -116,6 +117,7 @@ impl SharedMemory {
             Self {
                 clHostMemAllocINTEL: platform.extension(c"clHostMemAllocINTEL"),
                 clDeviceMemAllocINTEL: platform.extension(c"clDeviceMemAllocINTEL"),
+                clSharedMemAllocINTEL: platform.extension(c"clSharedMemAllocINTEL"),
                 clMemFreeINTEL: platform.extension(c"clMemFreeINTEL"),
                 clSetKernelArgMemPointerINTEL: platform.extension(c"clSetKernelArgMemPointerINTEL"),
                 clEnqueueMemcpyINTEL: platform.extension(c"clEnqueueMemcpyINTEL"),

@@ -116,9 +116,9 @@ impl Program {
         Ok(this)
     }
 
-    /// The local memory that the driver's compiler has taken for itself, or the code has declared.
-    pub fn own_local_bytes(&self) -> Result<u32> {
-        let (kernel, device, what) = (self.kernel.0, self.gpu.device.0, CL_KERNEL_LOCAL_MEM_SIZE);
+    /// A fact about the kernel's code.
+    pub fn number(&self, what: cl_kernel_work_group_info) -> Result<u32> {
+        let (kernel, device) = (self.kernel.0, self.gpu.device.0);
         // SAFETY: the kernel is alive.
         let answer = unsafe {
             info!(self.gpu.driver.platform, clGetKernelWorkGroupInfo(kernel, device, what))

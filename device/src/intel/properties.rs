@@ -1,6 +1,7 @@
 //! What a device is, its limits, and whether it has all that our code needs.
 
 use super::Kind;
+use super::footprint::XeCore;
 use super::opencl::*;
 use crate::{Board, MAX_SHARED_BYTES, Properties, WordAccess};
 use anywarp_contract::Target;
@@ -21,7 +22,12 @@ pub struct Description {
 pub struct Abilities {
     pub is_cpu: bool,
     pub has_f64: bool,
+    /// Whether kernels may do atomics on host memory at all, and while the host uses it.
+    pub allows_host_atomics: bool,
     pub has_host_atomics: bool,
+    /// Whether managed memory should move between the host's memory and its own.
+    pub migrates: bool,
+    pub core: XeCore,
     /// Whether Linux may cancel work that has been queued for long.
     pub cancels_requests: bool,
     pub local_bytes: u32,
@@ -118,12 +124,20 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
     let reaches = |memory, how| ask(memory).number() & how != 0;
     let (host, system) =
         (CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL, CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL);
+    let shared = CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL;
     let local_bytes = number(CL_DEVICE_LOCAL_MEM_SIZE);
+    // Xe2 and its successors have the wide registers of Xe-HPC.
+    let register_bytes = if is_xe_hpc(ip_version) || ip_version >> 22 >= 20 { 64 } else { 32 };
     Ok(Description {
         is_integrated,
         abilities: Abilities {
             is_cpu,
             has_f64,
+            migrates: !is_cpu
+                && !is_integrated
+                && reaches(shared, CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL),
+            core: XeCore { engines, threads_per_engine: each, register_bytes },
+            allows_host_atomics: reaches(host, CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL),
             has_host_atomics: reaches(
                 host,
                 CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL,

@@ -15,9 +15,13 @@ use crate::gpu::{event, halt};
 use crate::{Error, Monitor, Result, cpu};
 use parking_lot::{Mutex, RwLock};
 use std::ffi::c_void;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak, mpsc};
 use std::time::Duration;
+
+/// Where the GPU's window keeps the driver from slowing a submitter down, it waits at this many held
+/// steps. NVIDIA's driver makes it wait too, and sooner.
+const MOST_HELD: usize = 4096;
 
 /// The queues' threads share this while they hand a command to the driver.
 static SUBMITTING: RwLock<()> = RwLock::new(());
@@ -30,6 +34,7 @@ pub struct Queue {
     /// Learns of the failures that come too late for a submitter.
     pub monitor: Mutex<Weak<Monitor>>,
     state: Mutex<State>,
+    held_steps: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -74,8 +79,8 @@ impl Queue {
                 clCreateCommandQueueWithProperties(context, device, settings.as_ptr())
             )
         }?);
-        let (is_watched, monitor, state) = Default::default();
-        Ok(Box::leak(Box::new(Self { gpu, handle, is_watched, monitor, state })))
+        let (is_watched, monitor, state, held_steps) = Default::default();
+        Ok(Box::leak(Box::new(Self { gpu, handle, is_watched, monitor, state, held_steps })))
     }
 
     /// The end of all that is queued, if anything ever was.
@@ -86,6 +91,10 @@ impl Queue {
     /// # Safety
     /// The memory that the command uses stays valid until it has run.
     pub unsafe fn submit(&'static self, command: Command) -> Result<Arc<Point>> {
+        let has_room = || self.held_steps.load(Relaxed) < MOST_HELD;
+        if self.gpu.abilities.cancels_requests && !has_room() {
+            event::poll(|| has_room() || halt::check_not_exiting().is_err());
+        }
         let mut state = self.state.lock();
         let is_behind = state.last.as_ref().is_some_and(|last| last.event.get().is_none());
         let end = self.new_point();
@@ -151,6 +160,7 @@ impl Queue {
             }
         };
         let after = state.last.replace(end.clone());
+        self.held_steps.fetch_add(1, Relaxed);
         held.send(Held { after, step, end }).expect("the thread never ends");
         Ok(())
     }
@@ -172,6 +182,7 @@ impl Queue {
                 }
             }
             end.event.get_or_init(|| None);
+            self.held_steps.fetch_sub(1, Relaxed);
         }
     }
 

@@ -113,6 +113,16 @@ impl NativeStream for Stream {
         unsafe { self.submit(Command::Fill { start, element: element.into(), count }) }
     }
 
+    /// A move to the host would take the whole allocation from under other streams' kernels. It is
+    /// left to the host's first access, which is one transfer too.
+    unsafe fn prefetch(&self, address: u64, _: usize, to_host: bool) -> Result<()> {
+        match !to_host && self.queue.gpu.shares_managed_memory() {
+            // SAFETY: the caller vouches for the memory.
+            true => unsafe { self.fetch(address) },
+            false => Ok(()),
+        }
+    }
+
     /// oneMKL does not keep the order of an OpenCL queue that it is given, and some of its calls read
     /// their arguments at once. So such work is a host function, and its submitter never waits.
     fn run_outside(&'static self, work: &Arc<Outside>, monitor: &Arc<Monitor>) -> Result<()> {

@@ -11,6 +11,7 @@ use super::point::{Event, Point};
 use crate::Result;
 use crate::gpu::native::NativeEvent;
 use parking_lot::Mutex;
+use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,24 +59,28 @@ impl Window {
     pub fn admit(&self, command: &Command, end: &Arc<Point>) -> Result<bool> {
         let limited = self.0.as_ref().filter(|_| command.is_work());
         let Some(mut commands) = limited.map(Mutex::lock) else { return Ok(true) };
-        let is_full =
-            |all: &[InFlight]| all.iter().map(|it| it.charged).sum::<Duration>() >= BUDGET;
-        let mut index = 0;
-        while is_full(&commands) {
+        let kernel = match command {
+            Command::Launch(launch) => Some(launch.program.charge.clone()),
+            _ => None,
+        };
+        // A copy has an engine of its own, and may be what another queue's kernel waits for.
+        let share = |it: &InFlight| match kernel.is_some() || ptr::eq(it.end.queue, end.queue) {
+            true => it.charged,
+            false => Duration::ZERO,
+        };
+        let (mut ahead, mut index) = (commands.iter().map(share).sum::<Duration>(), 0);
+        while ahead >= BUDGET {
             let Some(earlier) = commands.get(index) else { return Ok(false) };
             if !earlier.end.has_happened()? {
                 index += 1;
                 continue;
             }
+            ahead -= share(earlier);
             let InFlight { end, kernel, .. } = commands.remove(index);
             if let (Some(charge), Some(Some(launch))) = (kernel, end.event.get()) {
                 charge.learn(launch);
             }
         }
-        let kernel = match command {
-            Command::Launch(launch) => Some(launch.program.charge.clone()),
-            _ => None,
-        };
         let charged = kernel.as_ref().map_or(LEAST_CHARGE, |charge| *charge.0.lock());
         commands.push(InFlight { end: end.clone(), charged, kernel });
         Ok(true)

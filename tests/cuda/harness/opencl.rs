@@ -44,28 +44,41 @@ pub fn trials() -> Vec<Trial> {
         ("dg2", "one_compiler_serves_every_kernel_and_ends_with_its_program"),
         ("dg2", "an_allocation_over_4_gib"),
         ("dg2", "attributes"),
+        ("integrated", "an_integrated_gpu_says_so"),
+        ("dg2,dg2", "managed_memory_is_the_only_visible_gpus"),
+        ("dg2,dg2", "managed_memory_of_several_gpus_is_the_hosts"),
+        ("dg2", "managed_memory_stays_with_the_host_on_request"),
         ("dg2", "shared_memory_leaves_room_for_the_compilers_own"),
         ("dg2", "doubles_beside_integers"),
         ("pvc", "doubles_beside_integers"),
     ];
     let mut trials = Vec::from(cases.map(|(gpu, case)| {
-        trial(format!("opencl::{gpu}::{case}"), move || Machine::new(gpu)?.passes(&program(), case))
+        trial(named(gpu, case), move || Machine::new(gpu)?.passes(&program(), case))
     }));
     let suites = [
-        ("queues", driver_api(CUDA_12, "opencl_queues.cpp")),
-        ("two_gpus", kernels(CUDA_13, "two_gpus.cu")),
-        ("limits", kernels(CUDA_12, "limits.cu")),
-        ("memory", driver_api(CUDA_12, "memory.cpp")),
+        ("dg2,dg2", "queues", driver_api(CUDA_12, "opencl_queues.cpp")),
+        ("bmg,bmg", "two_gpus", kernels(CUDA_13, "two_gpus.cu")),
+        ("dg2", "limits", kernels(CUDA_12, "limits.cu")),
+        ("dg2", "memory", driver_api(CUDA_12, "memory.cpp")),
     ];
-    for (name, recipe) in suites {
-        trials.extend(trials_of(&format!("opencl::dg2::{name}"), &recipe, |recipe, case| {
-            Machine::new("dg2,dg2")?.passes(recipe, case)
+    for (gpus, name, recipe) in suites {
+        trials.extend(trials_of(&named(gpus, name), &recipe, move |recipe, case| {
+            Machine::new(gpus)?.passes(recipe, case)
         }));
     }
     trials.extend(
         ["dg2", "pvc", "bmg"]
             .map(|gpu| trial(format!("opencl::{gpu}::the_real_driver"), move || real_driver(gpu))),
     );
+    for gpu in ["dg2", "pvc", "bmg"] {
+        let cases = ["the_driver_moves_managed_memory", "occupancy_is_the_compiled_kernels"];
+        trials.extend(cases.map(|case| {
+            trial(format!("opencl::{gpu}::{case}"), move || {
+                let dist = dist_for_capture()?;
+                run::succeed(captured(gpu, dist.path(), case)?.env("GPU", gpu)).map(drop)
+            })
+        }));
+    }
     trials.extend(["tgllp", "adlp"].map(|gpu| {
         trial(format!("opencl::{gpu}::gets_true_advice"), move || small_work_groups(gpu))
     }));
@@ -80,6 +93,10 @@ pub fn trials() -> Vec<Trial> {
         trial("opencl::the_drivers_binary_is_cached", cached_binary),
     ]);
     trials
+}
+
+fn named(gpus: &str, test: &str) -> String {
+    format!("opencl::{}::{test}", gpus.split(',').next().unwrap_or(gpus))
 }
 
 fn program() -> Recipe {

@@ -1,5 +1,7 @@
 // What only Intel's GPU driver, or its mock, can show. The harness picks the GPUs for each case.
 
+#include <atomic>
+
 #include "driver.h"
 #include "processes.h"
 
@@ -158,7 +160,139 @@ TEST(attributes) {
   EQUAL(attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED), 0);
 }
 
-// For Intel's real GPU driver in its capture mode. Nothing executes there, so no result is checked.
+TEST(an_integrated_gpu_says_so) {
+  start();
+  EQUAL(attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED), 1);
+}
+
+// How much of the GPU's memory a managed allocation takes, and what is said of it.
+static void check_managed(size_t taken, const char* words = nullptr) {
+  start();
+  size_t before, during, total;
+  CUdeviceptr memory;
+  OK(cuMemGetInfo(&before, &total));
+  std::string said = STATUS(cuMemAllocManaged(&memory, 4096, CU_MEM_ATTACH_GLOBAL), 0);
+  CHECK(words ? said.find(words) != said.npos : said.empty());
+  OK(cuMemGetInfo(&during, &total));
+  EQUAL(before - during, taken);
+  int base = 7;
+  void* arguments[] = {&memory, &base};
+  OK(cuMemPrefetchAsync(memory, 4096, 0, nullptr));
+  OK(launch(function(load()), 2, arguments));
+  OK(cuCtxSynchronize());
+  EQUAL(std::vector<int>((int*)memory, (int*)memory + 2), {7, 8});
+  OK(cuMemFree(memory));
+  OK(cuMemGetInfo(&during, &total));
+  EQUAL(during, before);
+}
+
+TEST(managed_memory_is_the_only_visible_gpus) {
+  setenv("CUDA_VISIBLE_DEVICES", "1", 1);
+  check_managed(4096);
+}
+
+TEST(managed_memory_of_several_gpus_is_the_hosts) {
+  check_managed(0, "cannot do atomics");
+}
+
+TEST(managed_memory_stays_with_the_host_on_request) {
+  setenv("ANYWARP_INTEL_MANAGED", "host", 1);
+  check_managed(0);
+}
+
+// The rest is for Intel's real GPU driver in its capture mode, in which nothing executes.
+
+// Where the driver says that it moves shared allocations during `action`.
+template <class Action>
+static std::string moves(Action action) {
+  std::string log = check::capture(stdout, [&] { action(), cuCtxSynchronize(); }), targets;
+  for (size_t at = 0; (at = log.find("PU to ", at)) != log.npos; at++) targets += log.substr(at + 6, 4);
+  return targets;
+}
+
+// A move to the GPU also shows that the driver has dealt with a kernel's indirect memory.
+TEST(the_driver_moves_managed_memory) {
+  setenv("PrintUmdSharedMigration", "1", 1);
+  setenv("CUDA_VISIBLE_DEVICES", "0", 1);
+  start();
+  using std::string;
+  static CUdeviceptr memory;
+  OK(cuMemAllocManaged(&memory, 1 << 16, CU_MEM_ATTACH_GLOBAL));
+  CUfunction kernel = function(load());
+  int base = 7;
+  void* arguments[] = {&memory, &base};
+  CUstream first, second;
+  CUevent event;
+  OK(cuStreamCreate(&first, 0));
+  OK(cuStreamCreate(&second, 0));
+  OK(cuEventCreate(&event, 0));
+  static auto touch = [] { *(volatile int*)memory = 1; };
+
+  EQUAL(moves([&] { launch(kernel, 1, arguments); }), string("GPU "));
+  // Neither more kernels nor our copies bring it back.
+  auto use = [&] {
+    launch(kernel, 1, arguments);
+    cuMemcpyDtoH(&base, memory, 4), cuMemcpyHtoD(memory, &base, 4);
+  };
+  EQUAL(moves(use), string());
+  EQUAL(moves(touch), string("CPU "));
+  EQUAL(moves([&] { cuMemPrefetchAsync(memory, 1 << 16, 0, first); }), string("GPU "));
+
+  for (CUstream stream : {first, second}) {
+    static std::atomic<bool> is_released;
+    is_released = false;
+    auto behind_a_host_function = [&] {
+      cuLaunchHostFunc(first, [](void*) { await([] { return is_released.load(); }), touch(); }, nullptr);
+      cuEventRecord(event, first), cuStreamWaitEvent(stream, event, 0);
+      launch(kernel, 1, arguments, stream);
+      is_released = true;
+    };
+    EQUAL(moves(behind_a_host_function), string("CPU GPU "));
+  }
+}
+
+TEST(occupancy_is_the_compiled_kernels) {
+  start();
+  auto resident = [](CUfunction kernel, int shared) {
+    int blocks;
+    OK(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, 256, shared));
+    return blocks * 256;
+  };
+  auto registers = [](CUfunction kernel) {
+    int count;
+    OK(cuFuncGetAttribute(&count, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel));
+    return count;
+  };
+  // It keeps 200 values across a barrier, and gets the large register file except on dg2.
+  std::string loads, stores;
+  for (int i = 0; i < 200; i++) {
+    std::string value = "%v" + std::to_string(i), cell = "[%address+" + std::to_string(1024 * i) + "]";
+    loads += "ld.volatile.global.u32 " + value + ", " + cell + ";";
+    stores += "st.volatile.global.u32 " + cell + ", " + value + ";";
+  }
+  CUmodule module = load((PTX_HEADER COUNT_UP_PTX R"(
+    .extern .shared .align 4 .b8 cells[];
+    .visible .entry hoard(.param .u64 out) {
+      .reg .u32 %thread, %v<200>; .reg .u64 %address;
+      ld.param.u64 %address, [out];
+      mov.u32 %thread, %tid.x;
+      mad.wide.u32 %address, %thread, 4, %address;)" + loads +
+      "st.shared.u32 [cells], %v0; bar.sync 0; ld.shared.u32 %v0, [cells+4];" + stores + "ret; }").c_str());
+  CUfunction small = function(module), large = function(module, "hoard");
+  int threads = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  bool is_dg2 = std::getenv("GPU") == std::string("dg2");
+  EQUAL(resident(small, 0), threads);
+  EQUAL(resident(large, 0), is_dg2 ? threads : threads / 2);
+  // 33 KiB count as 64.
+  EQUAL(resident(large, 33 << 10), is_dg2 ? 256 : 512);
+  // 128 or 256 registers of 32 or 64 bytes, for 32 lanes.
+  EQUAL(registers(small), is_dg2 ? 32 : 64);
+  EQUAL(registers(large), is_dg2 ? 32 : 128);
+  int local;
+  OK(cuFuncGetAttribute(&local, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, large));
+  CHECK(local >= 4 * (200 - registers(large)) && local < 4 * 400);
+}
+
 TEST(the_driver_accepts_every_kind_of_call) {
   start();
   int gpus;

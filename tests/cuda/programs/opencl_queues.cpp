@@ -1,6 +1,7 @@
 // Host functions, long queues and resets, on two GPUs of the mock of Intel's driver.
 
 #include <atomic>
+#include <thread>
 
 #include "driver.h"
 
@@ -94,6 +95,28 @@ TEST(a_queue_of_long_kernels) { check_long_queue("4.4", 12, 1); }
 TEST(a_long_queue_of_short_kernels) { check_long_queue("0.2", 300, 1); }
 
 TEST(long_kernels_in_several_streams) { check_long_queue("6", 12, 4); }
+
+TEST(a_fill_passes_another_streams_kernels) {
+  Counter counter;
+  *counter.is_open = 0;
+  for (int i = 0; i < 3; i++) OK(counter.add());
+  OK(cuMemsetD32Async((CUdeviceptr)counter.is_open, 1, 1, counter.streams[1]));
+  EQUAL(counter.sum(), 3);
+}
+
+TEST(a_program_cannot_run_ahead_for_ever) {
+  Counter counter;
+  *counter.is_open = 0;
+  std::atomic<int> launched{0};
+  std::thread opener([&] {
+    for (int seen = 0; launched < 4000 || seen != launched; usleep(20000)) seen = launched;
+    *counter.is_open = 1;
+  });
+  for (; launched < 4200; launched++) OK(counter.add());
+  CHECK(*counter.is_open);
+  opener.join();
+  EQUAL(counter.sum(), 4200);
+}
 
 // A kernel runs too long, and `notice` is the first call that could tell.
 template <class Call>

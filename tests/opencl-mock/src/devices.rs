@@ -16,7 +16,7 @@ pub struct Platform {
 }
 
 pub struct Gpu {
-    /// `dg2` lacks f64, `integrated` shares the host's memory, and `old` lacks much.
+    /// `dg2` lacks f64, `bmg` has atomics on host memory, `integrated` shares the host's memory, and `old` lacks much.
     pub model: String,
     bus: u32,
 }
@@ -83,6 +83,11 @@ pub unsafe extern "C" fn info(
         (CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL, _) => short(&[16]),
         (CL_DEVICE_NUM_THREADS_PER_EU_INTEL, _) => short(&[8]),
         (CL_DEVICE_PCI_BUS_INFO_KHR, _) => short(&[0, *bus, 0, 0]),
+        (CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL, "bmg" | "integrated")
+        | (CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL, _) => {
+            long(&[CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL
+                | CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL])
+        }
         (CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL, _) => {
             long(&[CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL])
         }

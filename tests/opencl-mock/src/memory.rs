@@ -1,4 +1,4 @@
-//! Device memory belongs to one GPU, and a large allocation needs a flag.
+//! Device memory and shared memory belong to one GPU, and a large allocation needs a flag.
 
 use crate::devices::ALLOCATION_BYTES;
 use crate::{RUNTIME, real, real_device, refuse};
@@ -36,7 +36,7 @@ fn original<F>(name: &CStr) -> F {
 pub unsafe extern "C" fn extension(_: cl_platform_id, name: *const c_char) -> *mut c_void {
     match unsafe { CStr::from_ptr(name) }.to_bytes() {
         b"clHostMemAllocINTEL" => allocate_on_host as _,
-        b"clDeviceMemAllocINTEL" => allocate as _,
+        b"clDeviceMemAllocINTEL" | b"clSharedMemAllocINTEL" => allocate as _,
         b"clMemFreeINTEL" => free as _,
         b"clEnqueueMemcpyINTEL" => copy as _,
         b"clEnqueueMemFillINTEL" => fill as _,
