@@ -1,6 +1,8 @@
 //! How code from outside, such as a vendor's library, works on a device's queues. The device and
 //! the libraries share these types, and the runtime only passes them on.
 
+pub mod float_mode;
+
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -33,6 +35,8 @@ pub enum Native {
 pub struct Outside {
     /// For traces and messages.
     pub name: &'static str,
+    /// It takes microseconds on one thread, so an idle CPU device lets the submitter do it.
+    pub is_brief: bool,
     pub run: Box<Work>,
 }
 

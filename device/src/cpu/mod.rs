@@ -17,7 +17,7 @@ mod signal;
 mod slabs;
 mod transfer;
 
-pub(crate) use pool::{reset_float_mode, spawn};
+pub(crate) use pool::spawn;
 
 use crate::Native;
 use crate::WordAccess;

@@ -77,6 +77,10 @@ impl Order {
         queue.changed.advance();
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.busy_count.load(SeqCst) == 0
+    }
+
     /// Waits until the command with this ticket may start, or without one a command of no queue.
     pub fn wait(&self, ticket: Option<Ticket>) {
         if self.busy_count.load(SeqCst) <= ticket.is_some().into() {

@@ -134,7 +134,7 @@ impl Job {
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
     let body = move || {
-        reset_float_mode();
+        anywarp_interop::float_mode::reset();
         super::affinity::unbind();
         signals::block_the_programs();
         // Whoever waits for this thread's work would otherwise wait for ever.
@@ -143,13 +143,6 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()>
         }
     };
     thread.spawn(body).map(drop)
-}
-
-/// A new thread inherits its parent's rounding and flushing, and a host callback may change them.
-pub fn reset_float_mode() {
-    const DEFAULT_MXCSR: u32 = 0x1F80;
-    // SAFETY: this is the mode that Rust code assumes.
-    unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &DEFAULT_MXCSR, options(nostack, readonly)) };
 }
 
 #[cfg(test)]

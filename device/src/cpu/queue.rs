@@ -6,7 +6,7 @@ use super::pool;
 use super::signal::Signal;
 use super::{Machine, launch, transfer};
 use crate::{Command, Error, Event, Monitor, Queue, Result, Transfer, outside};
-use anywarp_interop::{Share, Site};
+use anywarp_interop::{Outside, Share, Site, float_mode};
 use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::VecDeque;
@@ -117,7 +117,7 @@ impl Shared {
                 Command::Call(function) => {
                     progress.let_pass(ticket);
                     function();
-                    pool::reset_float_mode();
+                    float_mode::reset();
                 }
                 _ if monitor.is_cancelled() || !may_start() => {}
                 Command::Launch(launch) => {
@@ -129,20 +129,36 @@ impl Shared {
                 Command::Transfer(command) => transfer::copy(&command, &machine.pool),
                 Command::Fill(command) => transfer::fill(&command, &machine.pool),
                 Command::Prefetch(_) => {}
-                Command::Outside(work) => {
-                    let (stream, pool) = (std::ptr::from_ref(self).addr(), &machine.pool);
-                    let spread = |items, share: Share| pool.spread(items, share);
-                    let site = Site { stream, workers: pool.workers(), spread: &spread };
-                    outside::run_late(&work, site, monitor, machine.notify);
-                }
+                Command::Outside(work) => self.run_outside(&work),
             }
         }
+    }
+
+    fn run_outside(&self, work: &Outside) {
+        let (stream, pool) = (std::ptr::from_ref(self).addr(), &self.machine.pool);
+        let spread = |items, share: Share| pool.spread(items, share);
+        let site = Site { stream, workers: pool.workers(), spread: &spread };
+        outside::run_late(work, site, &self.monitor, self.machine.notify);
+    }
+
+    /// Does the work on the caller's thread if nothing comes before it, which saves two wake-ups.
+    fn run_if_idle(&self, work: &Outside) -> bool {
+        // The lock makes another thread's commands for this queue wait.
+        let _pending = self.pending.lock();
+        let is_idle = self.machine.order.is_idle();
+        if is_idle && !self.monitor.is_cancelled() {
+            float_mode::with_default(|| self.run_outside(work));
+        }
+        is_idle
     }
 }
 
 impl Queue for CpuQueue {
     unsafe fn submit(&self, command: Command) -> Result<()> {
-        self.push(Item::Command(command))
+        match command {
+            Command::Outside(work) if work.is_brief && self.0.run_if_idle(&work) => Ok(()),
+            command => self.push(Item::Command(command)),
+        }
     }
 
     unsafe fn transfer_now(&self, transfer: Transfer) -> Result<()> {

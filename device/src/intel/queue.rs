@@ -177,7 +177,7 @@ impl Queue {
                     // A call runs even after a fault, but not once the process is exiting.
                     if halt::check_not_exiting().is_ok() {
                         function();
-                        cpu::reset_float_mode();
+                        anywarp_interop::float_mode::reset();
                     }
                 }
             }

@@ -85,6 +85,6 @@ impl StridedGemm {
         };
         let provider = chosen.provider;
         // SAFETY: the memory of a located view was vouched for.
-        unsafe { chosen.submit(stream, move |site| provider.run(&gemm, site)) }
+        unsafe { chosen.submit(stream, false, move |site| provider.run(&gemm, site)) }
     }
 }

@@ -144,6 +144,7 @@ impl<P: Provider + ?Sized> Chosen<P> {
     pub unsafe fn submit(
         &self,
         stream: &Stream,
+        is_brief: bool,
         work: impl Fn(Site) -> std::result::Result<(), Failure> + Send + Sync + 'static,
     ) -> Result<()> {
         let variable = self.variable;
@@ -154,7 +155,7 @@ impl<P: Provider + ?Sized> Chosen<P> {
             Ok(outcome) => outcome,
             Err(_) => Err(Failure::Other("internal error".into())),
         };
-        let work = Outside { name: P::WORK, run: Box::new(run) };
+        let work = Outside { name: P::WORK, is_brief, run: Box::new(run) };
         // SAFETY: the caller's promise.
         Ok(unsafe { stream.link.services.submit(stream.handle.addr(), work) }?)
     }
@@ -174,7 +175,7 @@ pub fn prepare<T: Send + 'static>(
         let sent = catch_unwind(AssertUnwindSafe(|| _ = sender.send(action())));
         sent.map_err(|_| Failure::Other("internal error".into()))
     };
-    let work = Outside { name: "(a library's preparations)", run: Box::new(run) };
+    let work = Outside { name: "(a library's preparations)", is_brief: false, run: Box::new(run) };
     // SAFETY: the work names no memory.
     stream.aside(|aside| Ok(unsafe { aside.link.services.submit(aside.handle.addr(), work) }?))?;
     // A fault has cancelled it, which the program learns at its next wait.

@@ -10,7 +10,7 @@ use crate::staging::{ALIGNMENT, Staging};
 use crate::transform::{Layout, Transform};
 use anywarp_core::memory::reach;
 use anywarp_core::provider::{self, Chosen};
-use anywarp_core::{Buffer, Result, Stream, driver, fail};
+use anywarp_core::{Buffer, Result, Stream, driver, fail, float_mode};
 use std::sync::Arc;
 
 /// How much of the memory that stands in for a work area is kept for the next transform.
@@ -131,14 +131,17 @@ impl Plan {
                 with_work(staging.work_bytes() + prepared.work_bytes(), &|at| unsafe {
                     staging.submit(stream, at, |at| {
                         let prepared = prepared.clone();
-                        chosen.submit(stream, move |site| prepared.run(at, site))
+                        chosen
+                            .submit(stream, prepared.is_brief(), move |site| prepared.run(at, site))
                     })
                 })
             }
             Route::Portable => {
                 let portable = match &mut self.portable {
                     Some(portable) => portable,
-                    none => none.insert(Portable::new(stream, &transform)?),
+                    none => {
+                        none.insert(float_mode::with_default(|| Portable::new(stream, &transform))?)
+                    }
                 };
                 // SAFETY: the caller's promise.
                 with_work(portable::work_bytes(&transform), &|at| unsafe {
@@ -154,7 +157,9 @@ impl Route {
         let offer = PROVIDERS.offer(stream, |provider| {
             provider.accept(&transform)?;
             let staging = Staging::new(provider, transform);
-            match provider::prepare(stream, move || provider.prepare(&staging.inner)) {
+            match provider::prepare(stream, move || {
+                float_mode::with_default(|| provider.prepare(&staging.inner))
+            }) {
                 Ok(prepared) => Ok((staging, prepared.map_err(|failure| failure.to_string())?)),
                 Err(error) => Err(error.cause.unwrap_or("the context has failed".into())),
             }

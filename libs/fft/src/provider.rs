@@ -44,6 +44,11 @@ pub struct Addresses {
 pub trait Prepared: Send + Sync {
     fn work_bytes(&self) -> usize;
 
+    /// Whether one thread does it in microseconds.
+    fn is_brief(&self) -> bool {
+        false
+    }
+
     /// # Safety
     /// The memory stays valid until the transform has run.
     unsafe fn run(&self, at: Addresses, site: Site) -> Result<(), Failure>;

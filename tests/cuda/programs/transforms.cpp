@@ -1,4 +1,6 @@
 // cuFFT's results, whatever computes them.
+#include <cfenv>
+
 #include "fft.h"
 
 TEST(one_of_each) {
@@ -105,4 +107,22 @@ TEST(the_program_may_give_the_work_area) {
   trial.run(plan);
   OK(cufftDestroy(plan));
   OK(cudaDeviceSynchronize());
+}
+
+// The CPU plans on the caller's thread, and does a short transform there too.
+TEST(the_callers_rounding_changes_nothing) {
+  const Trial trial({{60}, COMPLEX, 1, F32});
+  auto result_under = [&](int mode) {
+    std::fesetround(mode);
+    const cufftHandle plan = new_handle();
+    trial.it.make(plan);
+    trial.run(plan);
+    volatile float tiny = 1e-20f;
+    const bool rounds_up = 1 + tiny > 1;
+    std::fesetround(FE_TONEAREST);
+    EQUAL(rounds_up, mode == FE_UPWARD);
+    return trial.output->read();
+  };
+  CHECK(result_under(FE_TONEAREST) == result_under(FE_UPWARD));
+  trial.check();
 }

@@ -3,8 +3,7 @@
 use super::tile::Tile;
 use super::view::View;
 use crate::Element;
-use anywarp_core::{Shared, lock};
-use std::arch::asm;
+use anywarp_core::{Shared, float_mode, lock};
 use std::ffi::{OsStr, c_int};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
@@ -47,8 +46,9 @@ impl Library {
     }
 
     pub fn open(name: &OsStr) -> Result<&'static Self, libloading::Error> {
+        // Threads that the library starts inherit the mode.
         // SAFETY: a BLAS library's initialisers are sound, and these are the routines' types.
-        let routines = in_default_float_mode(|| unsafe {
+        let routines = float_mode::with_default(|| unsafe {
             let library = std::mem::ManuallyDrop::new(libloading::Library::new(name)?);
             let complex = library.get(b"cblas_cgemm").ok().zip(library.get(b"cblas_zgemm").ok());
             Ok(Routines {
@@ -71,18 +71,6 @@ impl Library {
     pub(super) fn lock(&self) -> MutexGuard<'_, Option<Routines>> {
         lock(&self.routines)
     }
-}
-
-/// Threads that the library starts inherit the mode, and the program may have changed it.
-fn in_default_float_mode<T>(action: impl FnOnce() -> T) -> T {
-    const DEFAULT_MXCSR: u32 = 0x1F80;
-    let mut saved = 0u32;
-    // SAFETY: stores the mode in `saved`, and sets the one that Rust code assumes.
-    unsafe { asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut saved, in(reg) &DEFAULT_MXCSR) };
-    let result = action();
-    // SAFETY: this is the mode that the caller came with.
-    unsafe { asm!("ldmxcsr [{}]", in(reg) &saved, options(nostack, readonly)) };
-    result
 }
 
 /// The library's destructors free its buffers, so a product that is in flight must end first.

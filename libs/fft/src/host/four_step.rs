@@ -12,7 +12,7 @@
 
 use super::block::{self, Strided};
 use super::room::Rooms;
-use super::{Real, line};
+use super::{Real, line, with_widest_vectors};
 use crate::roots::Roots;
 use anywarp_core::Site;
 use num_complex::Complex;
@@ -149,11 +149,4 @@ impl<T: Real> FourStep<T> {
             });
         });
     }
-}
-
-/// The bound makes `work` a closure that is called once. Any other kind is called through a shim that
-/// is not inlined, and so gets no wider instructions.
-#[inline(always)]
-fn with_widest_vectors(work: impl FnOnce()) {
-    pulp::Arch::new().dispatch(work);
 }

@@ -17,7 +17,7 @@ use anywarp_core::provider::Absence;
 use anywarp_core::{Failure, Site};
 use line::Line;
 use pass::Lines;
-use real::Real;
+use real::{Real, with_widest_vectors};
 use rustfft::FftPlanner;
 use std::path::Path;
 
@@ -141,6 +141,10 @@ struct Passes<T: Real> {
 impl<T: Real> Prepared for Passes<T> {
     fn work_bytes(&self) -> usize {
         self.work_parts.iter().sum()
+    }
+
+    fn is_brief(&self) -> bool {
+        self.passes.iter().all(|(_, step)| step.lines.are_few())
     }
 
     unsafe fn run(&self, at: Addresses, site: Site) -> Result<(), Failure> {

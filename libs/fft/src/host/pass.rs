@@ -50,6 +50,10 @@ impl Lines {
         self.across.iter().map(|(count, _)| count).product()
     }
 
+    pub fn are_few(&self) -> bool {
+        self.count() * self.lengths[0] < SMALL_WORK
+    }
+
     pub fn are_contiguous(&self) -> bool {
         self.steps == self.element_bytes.map(|it| it as i64)
     }
@@ -88,6 +92,13 @@ impl Lines {
         site: Site,
     ) {
         let is_direct = self.are_contiguous() && line.needs_no_room();
+        if is_direct && self.count() == 1 && !line.is_shared() {
+            let [from, to] = starts.map(|start| start as *mut Complex<T>);
+            // SAFETY: the caller's promise.
+            return self.rooms.lend(line.scratch_length(), |scratch| unsafe {
+                line.transform(from, to, &mut Team::One(scratch))
+            });
+        }
         let line_bytes = (self.lengths[0] * self.element_bytes[0]) as i64;
         let is_dense = self.is_complex == [true; 2] && self.across[2].1 == [line_bytes; 2];
         let [width, pitch] = block::dimensions::<T>(line.room());
@@ -120,8 +131,7 @@ impl Lines {
         if line.is_shared() {
             return run(0..groups, &mut Team::All(site, work), &mut []);
         }
-        let is_small = self.count() * self.lengths[0] < SMALL_WORK;
-        let site = if is_small { Site::alone(site.stream) } else { site };
+        let site = if self.are_few() { Site::alone(site.stream) } else { site };
         (site.spread)(groups, &|_, groups| {
             self.rooms.lend(block_room + line.scratch_length(), |room| {
                 let (block, scratch) = room.split_at_mut(block_room);

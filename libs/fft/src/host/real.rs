@@ -56,3 +56,10 @@ fn reversed<T: bytemuck::Pod, V: bytemuck::Pod>(vector: V) -> V {
     bytemuck::cast_slice_mut::<V, [T; 2]>(&mut result).reverse();
     result[0]
 }
+
+/// The bound makes `work` a closure that is called once. Any other kind is called through a shim that
+/// is not inlined, and so gets no wider instructions.
+#[inline(always)]
+pub fn with_widest_vectors(work: impl FnOnce()) {
+    pulp::Arch::new().dispatch(work);
+}
