@@ -31,6 +31,8 @@ TEST(large_primes) {
   verify({{262147}});
   verify({{65537}, TO_COMPLEX, 1, F64});
   verify({{100003}, TO_REAL, 1, F32, true});
+  verify({{100003}, COMPLEX, 1, F64});
+  for (long long length : {2053, 2053 * 6, 47 * 53}) verify_every_way({length}, 2, F64);
 }
 
 TEST(random_layouts) {

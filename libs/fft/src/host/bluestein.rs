@@ -1,28 +1,51 @@
-//! A length with a large prime factor in f64, as a convolution whose length is a power of two.
+//! A length with a large prime factor in f64, as a convolution. [`crate::chirp`] has the algorithm.
 //!
-//! RustFFT's roots of unity are a few steps off in f64 unless their count is a power of two, and with
-//! them a large prime has twice the error that it has here. [`crate::chirp`] has the algorithm.
+//! RustFFT's convolutions have lengths with factors of 3, where its roots of unity are a few steps off
+//! in f64. 100,003 points then have an error of 7 steps, and 3 with the lengths that are chosen here.
 
-use super::Real;
+use super::{Real, with_widest_vectors};
 use crate::chirp::{chirp, filter};
 use num_complex::Complex;
+use rustfft::algorithm::MixedRadix;
 use rustfft::num_traits::Zero;
 use rustfft::{Direction, Fft, FftDirection, FftPlanner, Length};
 use std::sync::Arc;
 
-const LARGE_PRIME: usize = 32;
+/// RustFFT has a butterfly for each prime up to this one.
+const LARGEST_BUTTERFLY: usize = 31;
 
-pub fn is_more_accurate<T>(mut length: usize) -> bool {
-    for factor in 2..LARGE_PRIME.min(length + 1) {
+/// For these Rader's algorithm convolves by a power of two.
+const FERMAT_PRIMES: [usize; 2] = [257, 65537];
+
+/// What is left of a length without the factors that RustFFT has passes for.
+fn rough_part(mut length: usize) -> usize {
+    for factor in [2, 3, 5, 7, 11] {
         while length.is_multiple_of(factor) {
             length /= factor;
         }
     }
-    // Rader's algorithm already gives a prime such as 65537 a power of two.
-    size_of::<T>() == size_of::<f64>() && length > 1 && !(length - 1).is_power_of_two()
+    length
 }
 
-pub struct Bluestein<T> {
+/// Unless RustFFT's own plan is as accurate.
+pub fn plan<T: Real>(
+    planner: &mut FftPlanner<T>,
+    length: usize,
+    direction: FftDirection,
+) -> Option<Arc<dyn Fft<T>>> {
+    let rough = rough_part(length);
+    let is_large = rough > LARGEST_BUTTERFLY && !FERMAT_PRIMES.contains(&rough);
+    if size_of::<T>() != size_of::<f64>() || !is_large {
+        return None;
+    }
+    let bluestein = Arc::new(Bluestein::new(planner, rough, direction));
+    Some(match length / rough {
+        1 => bluestein,
+        smooth => Arc::new(MixedRadix::new(planner.plan_fft(smooth, direction), bluestein)),
+    })
+}
+
+struct Bluestein<T> {
     padded: Arc<dyn Fft<T>>,
     chirp: Vec<Complex<T>>,
     /// The filter's spectrum, over its length.
@@ -30,8 +53,9 @@ pub struct Bluestein<T> {
 }
 
 impl<T: Real> Bluestein<T> {
-    pub fn new(planner: &mut FftPlanner<T>, length: usize, direction: FftDirection) -> Self {
-        let size = (2 * length - 1).next_power_of_two();
+    fn new(planner: &mut FftPlanner<T>, length: usize, direction: FftDirection) -> Self {
+        let multiple = |odd: usize| odd * (2 * length - 1).div_ceil(odd).next_power_of_two();
+        let size = [1, 5, 7, 25].map(multiple).into_iter().min().expect("there are some");
         let chirp = chirp(length, direction == FftDirection::Inverse);
         let mut spectrum = Vec::from_iter(filter(&chirp, size).map(T::nearest));
         let padded = planner.plan_fft(size, direction);
@@ -46,24 +70,40 @@ impl<T: Real> Bluestein<T> {
         }
     }
 
-    /// Leaves the result at the start of `scratch`.
-    fn transform(&self, line: &[Complex<T>], scratch: &mut [Complex<T>]) {
+    /// Leaves the convolution at the start of `scratch`.
+    fn convolve(&self, line: &[Complex<T>], scratch: &mut [Complex<T>]) {
         let (padded, scratch) = scratch.split_at_mut(self.filter.len());
-        padded.iter_mut().zip(line).zip(&self.chirp).for_each(|((it, x), c)| *it = x * c);
+        let (spectrum, scratch) = scratch.split_at_mut(self.filter.len());
+        multiply(padded, line, &self.chirp, |x, chirp| x * chirp);
         padded[line.len()..].fill(Complex::zero());
-        self.padded.process_with_scratch(padded, scratch);
+        self.padded.process_outofplace_with_scratch(padded, spectrum, scratch);
         // Between two conjugations a transform is its own inverse.
-        padded.iter_mut().zip(&self.filter).for_each(|(it, tap)| *it = (*it * tap).conj());
-        self.padded.process_with_scratch(padded, scratch);
-        padded.iter_mut().zip(&self.chirp).for_each(|(it, c)| *it = it.conj() * c);
+        with_widest_vectors(
+            #[inline(always)]
+            || spectrum.iter_mut().zip(&self.filter).for_each(|(it, tap)| *it = (*it * tap).conj()),
+        );
+        self.padded.process_outofplace_with_scratch(spectrum, padded, scratch);
     }
+
+    fn finish(&self, line: &mut [Complex<T>], convolution: &[Complex<T>]) {
+        multiply(line, convolution, &self.chirp, |x, chirp| x.conj() * chirp);
+    }
+}
+
+#[inline(always)]
+fn multiply<N: Copy>(to: &mut [N], from: &[N], factors: &[N], product: impl Fn(N, N) -> N) {
+    let triples = to.iter_mut().zip(from).zip(factors);
+    with_widest_vectors(
+        #[inline(always)]
+        || triples.for_each(|((it, &x), &factor)| *it = product(x, factor)),
+    );
 }
 
 impl<T: Real> Fft<T> for Bluestein<T> {
     fn process_with_scratch(&self, lines: &mut [Complex<T>], scratch: &mut [Complex<T>]) {
         for line in lines.chunks_mut(self.len()) {
-            self.transform(line, scratch);
-            line.copy_from_slice(&scratch[..self.len()]);
+            self.convolve(line, scratch);
+            self.finish(line, scratch);
         }
     }
 
@@ -74,8 +114,8 @@ impl<T: Real> Fft<T> for Bluestein<T> {
         scratch: &mut [Complex<T>],
     ) {
         for (from, to) in input.chunks(self.len()).zip(output.chunks_mut(self.len())) {
-            self.transform(from, scratch);
-            to.copy_from_slice(&scratch[..self.len()]);
+            self.convolve(from, scratch);
+            self.finish(to, scratch);
         }
     }
 
@@ -89,7 +129,7 @@ impl<T: Real> Fft<T> for Bluestein<T> {
     }
 
     fn get_inplace_scratch_len(&self) -> usize {
-        self.filter.len() + self.padded.get_inplace_scratch_len()
+        2 * self.filter.len() + self.padded.get_outofplace_scratch_len()
     }
 
     fn get_immutable_scratch_len(&self) -> usize {

@@ -5,9 +5,8 @@
 //! and Z[n/2 - k] together tell them apart, and X[k] = E[k] + W^k O[k]. For `[1, 2, 3, 4]`,
 //! Z = [4 + 6i, -2 - 2i], E = [4, -2], O = [6, -2] and X = [10, -2 + 2i, -2]. The inverse undoes this.
 
-use super::Real;
-use super::bluestein::{self, Bluestein};
 use super::four_step::FourStep;
+use super::{Real, bluestein};
 use crate::roots::Roots;
 use crate::transform::Domain;
 use anywarp_core::Site;
@@ -56,10 +55,8 @@ pub fn plan<T: Real>(
     is_inverse: bool,
 ) -> Arc<dyn Fft<T>> {
     let direction = if is_inverse { FftDirection::Inverse } else { FftDirection::Forward };
-    match bluestein::is_more_accurate::<T>(length) {
-        true => Arc::new(Bluestein::new(planner, length, direction)),
-        false => planner.plan_fft(length, direction),
-    }
+    bluestein::plan(planner, length, direction)
+        .unwrap_or_else(|| planner.plan_fft(length, direction))
 }
 
 impl<T: Real> Line<T> {
