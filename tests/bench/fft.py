@@ -1,6 +1,7 @@
 """Times `torch.fft` on the device that is named. See `src/fft/pytorch.rs`.
 
-Each line of input is a function, a length and a batch. The answer is the best time in seconds.
+Each line of input is a function, a precision in bits, a length and a batch. The answer is the best
+time in seconds.
 """
 
 import sys
@@ -12,12 +13,14 @@ DEVICE = sys.argv[1]
 ROUND_SECONDS = 0.1
 
 
-def measure(name: str, length: int, batch: int) -> float:
+def measure(name: str, bits: int, length: int, batch: int) -> float:
     function = getattr(torch.fft, name)
-    x = torch.randn(batch, length, dtype=torch.float32 if name == "rfft" else torch.complex64)
+    real = getattr(torch, f"float{bits}")
+    x = torch.randn(batch, length, dtype=real if name == "rfft" else real.to_complex())
     placed = x.to(DEVICE)
     expected, found = function(x), function(placed).cpu()
-    assert (found - expected).abs().max() <= 1e-5 * expected.abs().max(), "the result is wrong"
+    allowed = 80 * torch.finfo(real).eps * expected.abs().max()
+    assert (found - expected).abs().max() <= allowed, "the result is wrong"
     times: list[float] = []
     while len(times) < 2 or sum(times) < ROUND_SECONDS:
         start = time.perf_counter()
@@ -29,5 +32,5 @@ def measure(name: str, length: int, batch: int) -> float:
 
 
 for line in sys.stdin:
-    name, length, batch = line.split()
-    print(measure(name, int(length), int(batch)), flush=True)
+    name, *numbers = line.split()
+    print(measure(name, *map(int, numbers)), flush=True)

@@ -24,6 +24,8 @@ unsafe impl Element for u8 {}
 unsafe impl Element for u32 {}
 // SAFETY: as above.
 unsafe impl Element for f32 {}
+// SAFETY: as above.
+unsafe impl Element for f64 {}
 
 /// The arguments of `cuLaunchKernel`.
 #[derive(Clone, Copy)]

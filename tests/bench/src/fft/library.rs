@@ -1,13 +1,13 @@
 //! RustFFT by itself: on as many threads as the batch can use, or on one if that is faster.
 
-use super::{Size, best_seconds};
+use super::{Real, Size, best_seconds};
 use anyhow::Result;
 use rayon::prelude::*;
 use rustfft::FftPlanner;
-use rustfft::num_complex::Complex32;
+use rustfft::num_complex::Complex;
 
 /// Real lines go through RealFFT, which RustFFT's documentation points to. It uses up its input.
-pub fn seconds(size: Size, input: &[f32], output: &mut [Complex32]) -> Result<f64> {
+pub fn seconds<T: Real>(size: Size, input: &[T], output: &mut [Complex<T>]) -> Result<f64> {
     let (length, bins) = (size.length, size.bins());
     let complex = FftPlanner::new().plan_fft_forward(if size.is_real { 1 } else { length });
     let real =
@@ -16,10 +16,10 @@ pub fn seconds(size: Size, input: &[f32], output: &mut [Complex32]) -> Result<f6
     let mut best = f64::INFINITY;
     for threads in [1, rayon::current_num_threads().min(size.batch)] {
         let share = size.batch.div_ceil(threads);
-        let mut rooms = vec![vec![Complex32::ZERO; scratch]; threads];
+        let mut rooms = vec![vec![Complex::default(); scratch]; threads];
         let mut input = input.to_vec();
         let work =
-            |((from, to), scratch): ((&mut [f32], &mut [Complex32]), &mut Vec<Complex32>)| {
+            |((from, to), scratch): ((&mut [T], &mut [Complex<T>]), &mut Vec<Complex<T>>)| {
                 if !size.is_real {
                     return complex.process_immutable_with_scratch(
                         bytemuck::cast_slice(from),

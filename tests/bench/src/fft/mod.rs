@@ -1,4 +1,4 @@
-//! `--fft`: cuFFT on the CPU device in f32, beside the library beneath it and beside PyTorch's own
+//! `--fft`: cuFFT on the CPU device, beside the library beneath it and beside PyTorch's own
 //! transforms for the CPU.
 
 mod library;
@@ -6,29 +6,25 @@ mod pytorch;
 
 use crate::{Options, drivers, report};
 use anyhow::{Context, Result, ensure};
-use anywarp_driver::Driver;
+use anywarp_driver::{Driver, Element};
 use libloading::Library;
 use pytorch::PyTorch;
-use rustfft::num_complex::Complex32;
+use rustfft::{FftNum, num_complex::Complex, num_traits::Float};
 use serde_json::{Value, json};
 use std::{process::Command, time::Instant};
 
-/// Powers of two, and primes beside some of them.
-const LENGTHS: [usize; 13] = [
-    256,
-    1024,
-    4096,
-    1 << 14,
-    1 << 16,
-    1 << 18,
-    1 << 20,
-    1 << 22,
-    360_000,
-    257,
-    16381,
-    262_139,
-    4_194_301,
-];
+const POWERS: [usize; 8] = [256, 1024, 4096, 1 << 14, 1 << 16, 1 << 18, 1 << 20, 1 << 22];
+
+/// One with many factors, primes beside some of the powers and between them, and multiples of primes.
+const OTHERS: [usize; 9] =
+    [360_000, 257, 16381, 100_003, 262_139, 4_194_301, 41 * 100, 37 * 4096, 4099 * 64];
+
+/// Such a length is also timed alone.
+const ALONE: [usize; 8] = [256, 1024, 4096, 1 << 14, 1 << 16, 1 << 18, 257, 16381];
+
+pub trait Real: FftNum + Float + Element + bytemuck::Pod {}
+impl Real for f32 {}
+impl Real for f64 {}
 
 /// A batch has about this many points.
 const BATCH_POINTS: usize = 1 << 20;
@@ -40,18 +36,20 @@ pub struct Size {
     length: usize,
     batch: usize,
     is_real: bool,
+    bits: usize,
 }
 
 impl Size {
     fn all() -> Vec<Self> {
+        let batched = |bits, is_real| {
+            move |length| Self { length, batch: (BATCH_POINTS / length).max(1), is_real, bits }
+        };
         let mut sizes = Vec::new();
-        for (is_real, is_batched) in [(false, true), (true, true), (false, false)] {
-            let batch = |length: usize| if is_batched { (BATCH_POINTS / length).max(1) } else { 1 };
-            for length in LENGTHS.into_iter().filter(|length| !is_real || length % 2 == 0) {
-                let size = Self { length, batch: batch(length), is_real };
-                sizes.extend((!sizes.contains(&size)).then_some(size));
-            }
+        for bits in [32, 64] {
+            sizes.extend(POWERS.into_iter().chain(OTHERS).map(batched(bits, false)));
+            sizes.extend(POWERS.map(batched(bits, true)));
         }
+        sizes.extend(ALONE.map(|length| Self { length, batch: 1, is_real: false, bits: 32 }));
         sizes
     }
 
@@ -89,8 +87,8 @@ struct Cufft {
 
 impl Cufft {
     /// From the call until the device is idle. The plan is made and first used before.
-    fn seconds(&self, size: Size, input: &[f32], output: &mut [Complex32]) -> Result<f64> {
-        const TYPES: [i32; 2] = [0x29, 0x2a];
+    fn seconds<T: Real>(&self, size: Size, input: &[T], output: &mut [Complex<T>]) -> Result<f64> {
+        const TYPES: [[i32; 2]; 2] = [[0x29, 0x2a], [0x69, 0x6a]];
         let ([from, to], mut plan) = (self.buffers, 0);
         self.driver.upload(from, input)?;
         // SAFETY: these are the types in NVIDIA's headers, and the buffers have room.
@@ -104,7 +102,7 @@ impl Cufft {
             let status = make(
                 &mut plan,
                 size.length as i32,
-                TYPES[usize::from(size.is_real)],
+                TYPES[size.bits / 64][usize::from(size.is_real)],
                 size.batch as i32,
             );
             ensure!(status == 0, "cufftPlan1d returned {status}");
@@ -118,10 +116,42 @@ impl Cufft {
             seconds
         };
         output.copy_from_slice(bytemuck::cast_slice(
-            &self.driver.download::<f32>(to, 2 * output.len())?,
+            &self.driver.download::<T>(to, 2 * output.len())?,
         ));
         seconds
     }
+}
+
+/// The best times of cuFFT, RustFFT and the two PyTorches.
+fn compare<T: Real>(
+    size: Size,
+    cufft: &Cufft,
+    torches: &mut [PyTorch; 2],
+    options: &Options,
+) -> Result<[f64; 4]> {
+    let reals = (size.length * size.batch) << usize::from(!size.is_real);
+    let sample = |index: usize| T::from_f64((index * index % 1021) as f64 / 510.0 - 1.0);
+    let input = Vec::from_iter((0..reals).filter_map(sample));
+    let [mut found, mut expected] =
+        [(); 2].map(|()| vec![Complex::default(); size.bins() * size.batch]);
+    let mut best = [f64::INFINITY; 4];
+    for _ in 0..options.rounds {
+        let times = [
+            cufft.seconds(size, &input, &mut found)?,
+            library::seconds(size, &input, &mut expected)?,
+            torches[0].seconds(size)?,
+            torches[1].seconds(size)?,
+        ];
+        best = std::array::from_fn(|index| best[index].min(times[index]));
+    }
+    let wide = |value: T| value.to_f64().expect("it is a float");
+    let norm = |values: &mut dyn Iterator<Item = Complex<T>>| {
+        values.map(|it| wide(it.norm_sqr())).sum::<f64>().sqrt()
+    };
+    let error = norm(&mut found.iter().zip(&expected).map(|(found, right)| found - right));
+    let allowed = 26.0 * wide(T::epsilon()) * norm(&mut expected.into_iter());
+    ensure!(error <= allowed, "the results of {} points differ", size.length);
+    Ok(best)
 }
 
 pub fn measure(options: &Options) -> Result<Value> {
@@ -133,7 +163,7 @@ pub fn measure(options: &Options) -> Result<Value> {
     // SAFETY: no other thread runs yet.
     unsafe { std::env::set_var("ANYWARP_DEVICE", "cpu") };
     let driver = drivers::anywarp(options)?;
-    let bytes = size_of::<Complex32>() * LENGTHS.into_iter().fold(2 * BATCH_POINTS, usize::max);
+    let bytes = size_of::<Complex<f64>>() * POWERS[POWERS.len() - 1];
     let buffers = [driver.allocate(bytes)?, driver.allocate(bytes)?];
     // SAFETY: it is ours, and does nothing on loading.
     let library = unsafe { Library::new(options.dist.join("lib/libcufft.so.12")) }?;
@@ -145,37 +175,15 @@ pub fn measure(options: &Options) -> Result<Value> {
     );
     println!("|---|---:|---:|---:|---:|---:|---:|---:|");
     let mut rows = Vec::new();
-    for size @ Size { length, batch, is_real } in Size::all() {
-        let reals = (length * batch) << usize::from(!is_real);
-        let input =
-            Vec::from_iter((0..reals).map(|index| (index * index % 1021) as f32 / 510.0 - 1.0));
-        let [mut found, mut expected] =
-            [(); 2].map(|()| vec![Complex32::ZERO; size.bins() * batch]);
-        let mut best = [f64::INFINITY; 4];
-        for _ in 0..options.rounds {
-            let times = [
-                cufft.seconds(size, &input, &mut found)?,
-                library::seconds(size, &input, &mut expected)?,
-                torches[0].seconds(size)?,
-                torches[1].seconds(size)?,
-            ];
-            best = std::array::from_fn(|index| best[index].min(times[index]));
-        }
-        let energy = |values: &mut dyn Iterator<Item = Complex32>| {
-            values.map(|it| f64::from(it.norm_sqr())).sum::<f64>()
-        };
-        let error = energy(&mut found.iter().zip(&expected).map(|(found, right)| found - right));
-        ensure!(
-            error <= 1e-11 * energy(&mut expected.into_iter()),
-            "the results of {length} points differ"
-        );
-        let [ours, beneath, through_torch, torch] = best;
+    for size @ Size { length, batch, is_real, bits } in Size::all() {
+        let compare = if bits == 32 { compare::<f32> } else { compare::<f64> };
+        let [ours, beneath, through_torch, torch] = compare(size, &cufft, &mut torches, options)?;
         let (kind, steps) = (
             if is_real { "Real" } else { "Complex" },
             (length * batch) as f64 * (length as f64).log2(),
         );
         println!(
-            "| {kind} | {length} | {batch} | {:.1} | {:.3} | {:.2} | {:.2} | {:.2} |",
+            "| {kind} f{bits} | {length} | {batch} | {:.1} | {:.3} | {:.2} | {:.2} | {:.2} |",
             ours * 1e6,
             ours * 1e9 / steps,
             beneath / ours,
@@ -183,7 +191,7 @@ pub fn measure(options: &Options) -> Result<Value> {
             torch / through_torch
         );
         rows.push(json!({
-            "length": length, "batch": batch, "real": is_real,
+            "length": length, "batch": batch, "real": is_real, "bits": bits,
             "seconds": { "cufft": ours, "rustfft": beneath, "torch_cuda": through_torch, "torch_cpu": torch },
         }));
     }

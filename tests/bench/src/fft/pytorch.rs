@@ -20,7 +20,7 @@ impl PyTorch {
         let (input, output) =
             self.0.stdin.as_mut().zip(self.0.stdout.as_mut()).expect("both are pipes");
         let name = if size.is_real { "rfft" } else { "fft" };
-        writeln!(input, "{name} {} {}", size.length, size.batch)?;
+        writeln!(input, "{name} {} {} {}", size.bits, size.length, size.batch)?;
         let answer = BufReader::new(output).lines().next().context("PyTorch has ended")??;
         Ok(answer.parse()?)
     }
