@@ -72,6 +72,12 @@ impl Settings {
     }
 }
 
+/// Keeps one of anywarp's own trials away from the user's cache, record and checking mode.
+pub fn isolate(command: &mut Command, cache: &Path) {
+    command.env("ANYWARP_CACHE_DIR", cache);
+    ["ANYWARP_CHECK", "ANYWARP_TRACE", "ANYWARP_RECORD"].iter().fold(command, Command::env_remove);
+}
+
 /// Fails unless every library is in a folder that the loader can use.
 pub fn check_installation() -> Result<PathBuf> {
     let folder = library_folder()?;

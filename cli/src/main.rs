@@ -14,6 +14,7 @@ mod inspect;
 mod instructions;
 mod precompile;
 mod run;
+mod selftest;
 
 use anywarp_contract::protocol;
 use anywarp_runtime::{driver_compiler, survey};
@@ -30,6 +31,8 @@ enum Command {
     Env(env::Options),
     /// Check the installation, the drivers and each device, and say how to mend what is wrong
     Doctor(doctor::Options),
+    /// Prove a device against recorded results, and time it
+    Selftest(selftest::Options),
     /// Say whether a program will run, and what it needs that anywarp lacks
     Inspect(inspect::Options),
     /// List the devices that a program would see
@@ -50,6 +53,8 @@ enum Command {
     SurveyProcess,
     #[command(name = doctor::probe::SUBCOMMAND, hide = true)]
     ProbeProcess,
+    #[command(name = selftest::SUBCOMMAND, hide = true)]
+    SelftestProcess,
 }
 
 fn main() -> ExitCode {
@@ -57,6 +62,8 @@ fn main() -> ExitCode {
         Command::Run(options) => run::run(options),
         Command::Env(options) => env::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Doctor(options) => doctor::run(&options),
+        Command::Selftest(options) => selftest::run(options),
+        Command::SelftestProcess => anywarp_selftest::serve().map(|()| ExitCode::SUCCESS),
         Command::Inspect(options) => inspect::run(&options),
         Command::ProbeProcess => doctor::probe::serve().map(|()| ExitCode::SUCCESS),
         Command::Devices => devices::run().map(|()| ExitCode::SUCCESS),

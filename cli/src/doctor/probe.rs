@@ -48,14 +48,8 @@ pub fn ask(name: &str) -> Kind {
         // An empty cache makes the compiler prove itself. Drivers print what they like, so the answer has a file.
         let (cache, mut answer) = (tempfile::tempdir()?, tempfile::tempfile()?);
         let mut command = Command::new(std::env::current_exe()?);
-        command
-            .arg(SUBCOMMAND)
-            .env("ANYWARP_DEVICE", name)
-            .env("ANYWARP_CACHE_DIR", cache.path().join("cache"));
-        command
-            .env_remove("ANYWARP_CHECK")
-            .env_remove("ANYWARP_TRACE")
-            .env_remove("ANYWARP_RECORD");
+        command.arg(SUBCOMMAND).env("ANYWARP_DEVICE", name);
+        environment::isolate(&mut command, &cache.path().join("cache"));
         let is_verbose = std::env::var("ANYWARP_LOG").is_ok_and(|level| level == "debug");
         command.stderr(if is_verbose { Stdio::inherit() } else { Stdio::piped() });
         let output = command.stdin(answer.try_clone()?).output()?;

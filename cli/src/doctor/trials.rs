@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use anywarp_driver::{Driver, Launch};
 use libloading::Library;
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::{path::Path, ptr};
 
 pub const PASSED: &str = "ok";
@@ -17,13 +17,6 @@ const PTX: &CStr = c".version 7.0\n.target sm_70\n.address_size 64\n\
     shfl.sync.bfly.b32 v, v, 1, 31, -1; cvt.rn.f32.u32 f, v;\n\
     ld.param.u64 to, [out]; mad.wide.u32 to, t, 4, to; st.f32 [to], f; ret; }";
 
-type Handle = *mut c_void;
-type Create = unsafe extern "C" fn(&mut Handle) -> u32;
-#[rustfmt::skip]
-type Sgemm = unsafe extern "C" fn(
-    Handle, i32, i32, i32, i32, i32, &f32, u64, i32, u64, i32, &f32, u64, i32,
-) -> u32;
-
 pub struct Libraries {
     cuda: Driver,
     cublas: Library,
@@ -36,44 +29,21 @@ impl Libraries {
         Ok(Self { cuda, cublas: unsafe { Library::new(folder.join("libcublas.so.12")) }? })
     }
 
-    fn expect(&self, address: u64, expected: &[f32]) -> Result<()> {
-        ensure!(
-            self.cuda.download::<f32>(address, expected.len())? == expected,
-            "the result is wrong"
-        );
-        Ok(())
-    }
-
     pub fn try_kernel(&self, ordinal: i32) -> Result<()> {
         let cuda = &self.cuda;
         cuda.enter_new_context(ordinal)?;
-        let out = cuda.allocate_with(&[-1.0; 64])?;
+        let out = cuda.allocate_with(&[-1f32; 64])?;
         let function = cuda.function(cuda.load_ptx(PTX)?, c"neighbours")?;
         let arguments = &[ptr::from_ref(&out).cast()];
         // SAFETY: the kernel writes one element of `out` for each thread.
         unsafe { cuda.launch(&Launch { arguments, ..Launch::new(function, [1; 3], [64, 1, 1]) }) }?;
-        self.expect(out, &Vec::from_iter((0..64).map(|thread| (thread ^ 33) as f32)))
+        let expected = Vec::from_iter((0..64).map(|thread| (thread ^ 33) as f32));
+        ensure!(cuda.download::<f32>(out, 64)? == expected, "the result is wrong");
+        Ok(())
     }
 
-    /// With whole numbers, whose sums are exact in any order.
     pub fn try_gemm(&self, ordinal: i32) -> Result<()> {
-        const N: usize = 32;
         self.cuda.enter_new_context(ordinal)?;
-        let [a, b] =
-            [5, 7].map(|modulus| Vec::from_iter((0..N * N).map(|index| (index % modulus) as f32)));
-        let product =
-            |index: usize| (0..N).map(|k| a[k * N + index % N] * b[index / N * N + k]).sum();
-        let upload = |values: &[f32]| self.cuda.allocate_with(values);
-        let (x, y, z) = (upload(&a)?, upload(&b)?, upload(&[-1.0; N * N])?);
-        let (mut handle, n) = (ptr::null_mut(), N as i32);
-        // SAFETY: these are the types in NVIDIA's headers, and the matrices are n by n.
-        unsafe {
-            let status = self.cublas.get::<Create>(b"cublasCreate_v2")?(&mut handle);
-            ensure!(status == 0, "cublasCreate_v2 returned {status}");
-            let sgemm = self.cublas.get::<Sgemm>(b"cublasSgemm_v2")?;
-            let status = sgemm(handle, 0, 0, n, n, n, &1.0, x, n, y, n, &0.0, z, n);
-            ensure!(status == 0, "cublasSgemm_v2 returned {status}");
-        }
-        self.expect(z, &Vec::from_iter((0..N * N).map(product)))
+        anywarp_selftest::check_sgemm(&self.cuda, &self.cublas)
     }
 }

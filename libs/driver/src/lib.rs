@@ -1,5 +1,5 @@
-//! A client of CUDA's driver API, for anywarp's libraries, its `doctor`, its tests and its
-//! benchmarks. It uses only what is public, so any libcuda will do.
+//! A client of CUDA's driver API, for anywarp's libraries, its `doctor` and `selftest`, its tests
+//! and its benchmarks. It uses only what is public, so any libcuda will do.
 
 mod api;
 mod steps;

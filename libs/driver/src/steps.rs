@@ -1,16 +1,16 @@
 //! The steps of a simple program, each of which waits for its work but for a launch.
 
-use crate::abi::{CUfunction, CUmodule, CUstream};
+use crate::abi::{CUdevice_attribute, CUfunction, CUmodule, CUstream};
 use crate::{Driver, Result, call};
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
 /// It stays loaded as long as its context lives.
 #[derive(Clone, Copy)]
-pub struct Module(CUmodule);
+pub struct Module(pub CUmodule);
 
 #[derive(Clone, Copy)]
-pub struct Function(CUfunction);
+pub struct Function(pub CUfunction);
 
 /// What may be copied to and from a device.
 ///
@@ -22,6 +22,8 @@ pub unsafe trait Element: Copy + Default {}
 unsafe impl Element for u8 {}
 // SAFETY: as above.
 unsafe impl Element for u32 {}
+// SAFETY: as above.
+unsafe impl Element for u64 {}
 // SAFETY: as above.
 unsafe impl Element for f32 {}
 // SAFETY: as above.
@@ -75,6 +77,12 @@ impl Driver {
             call!(self, cuInit(0))
                 .and_then(|()| call!(self, cuCtxCreate_v2(&mut context, 0, device)))
         }
+    }
+
+    pub fn attribute(&self, device: i32, attribute: CUdevice_attribute) -> Result<i32> {
+        let mut value = 0;
+        // SAFETY: the pointer outlives the call.
+        unsafe { call!(self, cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value)
     }
 
     pub fn load_ptx(&self, text: &CStr) -> Result<Module> {

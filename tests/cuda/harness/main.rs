@@ -9,7 +9,6 @@ mod fft;
 mod host_only;
 mod idioms;
 mod images;
-mod instructions;
 mod jit;
 mod loading;
 mod onemkl;
@@ -26,6 +25,7 @@ mod rocblas;
 mod rocm;
 mod run;
 mod sanitizers;
+mod selftest;
 mod tools;
 
 use anywarp_harness::suite::{self, Arguments, trial};
@@ -34,7 +34,7 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let trials = [
-        instructions::trials(),
+        selftest::trials(),
         programs::trials(),
         probe::trials(),
         host_only::trials(),

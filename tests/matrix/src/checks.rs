@@ -6,6 +6,7 @@ use anywarp_harness::Device;
 use std::{env, path::Path, process::Command};
 
 pub const SUITES: &str = "suites";
+pub const SELFTEST: &str = "selftest";
 const PTX_SUITE: &str = "suites/ptx";
 const CUDA_SUITE: &str = "suites/cuda";
 
@@ -19,7 +20,11 @@ pub fn devices(options: &Options) -> Vec<matrix::Device> {
     let is_column = |&device: &Device| {
         device == Device::CPU || device.is_simulated() || (device.is_gpu() && is_present(device))
     };
-    let column = |it: Device| matrix::Device { name: it.name.into(), simulated: it.is_simulated() };
+    let column = |it: Device| matrix::Device {
+        name: it.name.into(),
+        simulated: it.is_simulated(),
+        reported: None,
+    };
     Device::all().filter(is_column).map(column).collect()
 }
 
@@ -28,9 +33,10 @@ pub fn names(options: &Options, device: &str) -> Result<Vec<String>> {
     let listing = applications(options, device, &options.output).arg("--list").output()?;
     ensure!(listing.status.success(), "{}", String::from_utf8_lossy(&listing.stderr));
     let listed = String::from_utf8(listing.stdout)?;
+    let parts = anywarp_selftest::PARTS.map(|part| format!("{SELFTEST}/{part}"));
+    let own = [PTX_SUITE, CUDA_SUITE].map(String::from).into_iter().chain(parts);
     // The first line is a heading.
-    let all = [PTX_SUITE, CUDA_SUITE].into_iter().chain(listed.lines().skip(1));
-    Ok(all.map(String::from).collect())
+    Ok(own.chain(listed.lines().skip(1).map(String::from)).collect())
 }
 
 pub fn application_of(check: &str) -> &str {
@@ -46,6 +52,11 @@ pub fn only_compiles(check: &str) -> bool {
 }
 
 pub fn command(options: &Options, check: &str, device: &str, logs: &Path) -> Result<Command> {
+    if let Some((SELFTEST, part)) = check.split_once('/') {
+        let mut command = Device::named(device)?.command(options.anywarp())?;
+        command.args([SELFTEST, part]);
+        return Ok(command);
+    }
     if application_of(check) != SUITES {
         let mut command = applications(options, device, logs);
         command.args(["--exact", check]);
@@ -77,6 +88,11 @@ fn applications(options: &Options, device: &str, logs: &Path) -> Command {
 pub fn judge(check: &str, succeeded: bool, output: &str) -> Result<String> {
     let after = |start: &str| output.lines().find_map(|line| line.strip_prefix(start));
     let last = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no output");
+    if let Some((SELFTEST, part)) = check.split_once('/') {
+        ensure!(succeeded, "{}", after("FAILED ").unwrap_or(last));
+        let totals = after(&format!("{part}: ")).and_then(|line| line.split(" (").next());
+        return totals.map(String::from).context("it reported no result");
+    }
     if application_of(check) != SUITES {
         ensure!(succeeded, "{}", after(&format!("FAILED  {check}: ")).unwrap_or(last));
         let detail = |word: &str| {
@@ -116,6 +132,13 @@ mod tests {
         assert_eq!(judged("xfail   a/b: a race (1.0 s)"), Err("Expected: a race".into()));
         let flagged = "It was expected to fail: a race";
         assert_eq!(judged("XPASS   a/b: a race (1.0 s)"), Ok(flagged.into()));
+    }
+
+    #[test]
+    fn a_part_of_the_selftest_gives_its_totals_or_its_first_failure() {
+        let judged = |ok, output| judge("selftest/atomics", ok, output).map_err(|e| e.to_string());
+        assert_eq!(judged(true, "Testing\natomics: 4 passed (1 s)\nNo"), Ok("4 passed".into()));
+        assert_eq!(judged(false, "FAILED atomics/a: b\nSome"), Err("atomics/a: b".into()));
     }
 
     #[test]

@@ -2,11 +2,12 @@
 
 mod checks;
 mod matrix;
+mod owners;
 mod page;
 mod plan;
 mod report;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use anywarp_harness::process::Group;
 use clap::Parser;
 use matrix::{Cell, Change, Matrix, Status};
@@ -41,6 +42,9 @@ struct Options {
     /// Write the manual's page even after a filtered run or a regression
     #[arg(long)]
     publish: bool,
+    /// Run nothing, and add this report of `anywarp selftest --json` to the manual's page
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     /// How many applications run at once
     #[arg(long, default_value = "1")]
     jobs: NonZero<usize>,
@@ -71,6 +75,11 @@ fn main() -> Result<ExitCode> {
     options.dist = std::path::absolute(&options.dist)?;
     fs::create_dir_all(&options.output)?;
     let published = Matrix::read(&options.docs.join(PUBLISHED_JSON))?;
+    if let Some(report) = &options.report {
+        let mut matrix = published.context("there is no published matrix")?;
+        owners::take_in(&mut matrix, report)?;
+        return publish(&options, &matrix).map(|()| ExitCode::SUCCESS);
+    }
     let (matrix, work) = plan::lay_out(&options, Matrix::read(&options.output.join(STATE))?)?;
     println!("{} cells to run; so far {}", work.len(), matrix.totals());
 
@@ -91,7 +100,7 @@ fn main() -> Result<ExitCode> {
 
     let mut matrix = matrix.into_inner()?;
     save(&options, &mut matrix, published.as_ref())?;
-    conclude(&options, &matrix)
+    conclude(&options, matrix, published.as_ref())
 }
 
 fn in_parallel(
@@ -156,7 +165,7 @@ fn replace(path: &Path, text: &str) -> Result<()> {
     Ok(fs::rename(partial, path)?)
 }
 
-fn conclude(options: &Options, matrix: &Matrix) -> Result<ExitCode> {
+fn conclude(options: &Options, mut matrix: Matrix, published: Option<&Matrix>) -> Result<ExitCode> {
     for cell in &matrix.cells {
         if let Some(change) = cell.change {
             println!("{}: {}", change.words(), cell.title());
@@ -166,9 +175,15 @@ fn conclude(options: &Options, matrix: &Matrix) -> Result<ExitCode> {
     let regressed = matrix.cells.iter().any(|cell| cell.change == Some(Change::Regression));
     let is_whole = options.application.is_empty() && options.device.is_empty();
     if options.publish || (is_whole && !regressed) {
-        replace(&options.docs.join(PUBLISHED_JSON), &matrix.json()?)?;
-        replace(&options.docs.join("compatibility.md"), &page::markdown(matrix))?;
-        println!("wrote compatibility.md and {PUBLISHED_JSON} in {}", options.docs.display());
+        published.inspect(|published| owners::carry_over(published, &mut matrix));
+        publish(options, &matrix)?;
     }
     Ok(if regressed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn publish(options: &Options, matrix: &Matrix) -> Result<()> {
+    replace(&options.docs.join(PUBLISHED_JSON), &matrix.json()?)?;
+    replace(&options.docs.join("compatibility.md"), &page::markdown(matrix))?;
+    println!("wrote compatibility.md and {PUBLISHED_JSON} in {}", options.docs.display());
+    Ok(())
 }

@@ -1,12 +1,13 @@
 //! The results, as they are stored. `docs/testing.md` describes the JSON.
 
+use crate::checks::application_of;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::{fs, io::ErrorKind, path::Path};
 
 pub const FORMAT: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Matrix {
     pub format: u32,
     pub version: String,
@@ -23,6 +24,9 @@ pub struct Matrix {
 pub struct Device {
     pub name: String,
     pub simulated: bool,
+    /// For a column from an owner's report, what ran and when.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reported: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,12 +86,30 @@ impl Change {
 }
 
 impl Device {
-    pub fn kind(&self) -> &'static str {
-        if self.simulated { "simulated" } else { "real" }
+    pub fn kind(&self) -> String {
+        let report = self.reported.as_ref().map(|it| format!(", an owner's report of {it}"));
+        format!(
+            "{}{}",
+            if self.simulated { "simulated" } else { "real" },
+            report.unwrap_or_default()
+        )
     }
 }
 
 impl Cell {
+    pub fn not_run(check: &str, device: &Device, reason: &str) -> Self {
+        Self {
+            application: application_of(check).into(),
+            check: check.into(),
+            device: device.name.clone(),
+            simulated: device.simulated,
+            status: Status::NotRun,
+            detail: reason.into(),
+            seconds: None,
+            change: None,
+        }
+    }
+
     pub fn title(&self) -> String {
         format!("{} on {}", self.check, self.device)
     }

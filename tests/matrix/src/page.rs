@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 const INTRODUCTION: &str = "\
 A **simulated** device is no GPU: `gfx...` is [an emulator under the real HIP runtime](gpusim.md), and `intel-cpu` is [Intel's CPU runtime](intel.md).
-The suites are the [PTX run-tests](run-tests.md) and the [CUDA programs](cuda-tests.md). [Applications](applications.md) and [PyTorch](pytorch.md) say what each other check compares,
+A column from an owner's report has only [the self-test](selftest.md). The suites are the [PTX run-tests](run-tests.md) and the [CUDA programs](cuda-tests.md). [Applications](applications.md) and [PyTorch](pytorch.md) say what each other check compares,
 and with which versions. For a program that is not here, ask [`anywarp inspect`](troubleshooting.md#anywarp-inspect).";
 
 pub fn markdown(matrix: &Matrix) -> String {
@@ -15,7 +15,8 @@ pub fn markdown(matrix: &Matrix) -> String {
         "[`cargo xtask matrix`](testing.md#the-compatibility-matrix) writes this page and [its JSON](compatibility.json).\n".into(),
         format!("{INTRODUCTION}\n"),
     ];
-    let devices = matrix.devices.iter().map(|it| format!(" {} ({}) |", it.name, it.kind()));
+    let devices =
+        matrix.devices.iter().map(|it| format!(" {} ({}) |", escape(&it.name), escape(&it.kind())));
     lines.push(format!("| Application | Check |{}", String::from_iter(devices)));
     lines.push(format!("|{}", "---|".repeat(2 + matrix.devices.len())));
 
@@ -27,7 +28,7 @@ pub fn markdown(matrix: &Matrix) -> String {
             return " pass |".to_owned();
         }
         let number = *numbers.entry(cell.detail.clone()).or_insert_with(|| {
-            reasons.push(format!("{}. {}", reasons.len() + 1, cell.detail.replace('<', "&lt;")));
+            reasons.push(format!("{}. {}", reasons.len() + 1, escape(&cell.detail)));
             reasons.len()
         });
         let stress = if cell.status == Status::Fail { "**" } else { "" };
@@ -42,4 +43,14 @@ pub fn markdown(matrix: &Matrix) -> String {
         lines.extend(reasons);
     }
     lines.join("\n") + "\n"
+}
+
+/// Owners' reports may hold any text.
+fn escape(text: &str) -> String {
+    let escape = |letter: char| match letter {
+        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '|' | '&' | '~' | '$' => format!("\\{letter}"),
+        _ if letter.is_control() => " ".into(),
+        _ => letter.into(),
+    };
+    text.chars().map(escape).collect()
 }

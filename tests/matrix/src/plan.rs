@@ -7,7 +7,7 @@ use std::{fs, path::Path, process::Command, thread};
 
 const TOO_LONG: &str = "Too long for a simulated device";
 const NEEDS_NO_DEVICE: &str = "It only compiles, so the device makes no difference";
-const NOT_SELECTED: &str = "Left out of this run";
+pub const NOT_SELECTED: &str = "Left out of this run";
 const NOT_REACHED: &str = "The run was stopped before this check";
 
 /// Also gives the indices of the cells to run.
@@ -42,16 +42,7 @@ pub fn lay_out(options: &Options, earlier: Option<Matrix>) -> Result<(Matrix, Ve
                 (true, false) => NOT_SELECTED,
                 (true, true) => NOT_REACHED,
             };
-            let blank = Cell {
-                application: application.into(),
-                check: check.into(),
-                device: device.name.clone(),
-                simulated: device.simulated,
-                status: Status::NotRun,
-                detail: reason.into(),
-                seconds: None,
-                change: None,
-            };
+            let blank = Cell::not_run(check, device, reason);
             let finished = earlier.as_ref().and_then(|earlier| earlier.counterpart(&blank));
             let stands = |cell: &&Cell| match cell.status {
                 Status::NotRun => false,

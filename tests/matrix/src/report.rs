@@ -4,7 +4,11 @@ use crate::matrix::{Cell, Matrix};
 
 pub fn html(matrix: &Matrix) -> String {
     let devices = matrix.devices.iter().map(|device| {
-        format!("<th scope=col>{}<small>{}</small></th>", escape(&device.name), device.kind())
+        format!(
+            "<th scope=col>{}<small>{}</small></th>",
+            escape(&device.name),
+            escape(&device.kind())
+        )
     });
     let rows = matrix.rows().map(|row| {
         let (application, check) = (escape(&row[0].application), escape(&row[0].check));

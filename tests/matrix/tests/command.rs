@@ -1,6 +1,6 @@
 //! The command, with scripts in place of anywarp and the applications.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command};
 
 /// Two checks, of which simulated devices run the first. A file named after a check says how it ends.
@@ -105,4 +105,41 @@ fn filters_resumes_and_compares() {
     assert_eq!(it.cell("first/a", "cpu")["detail"], "it did not finish in 3 s");
     assert_eq!(it.cell("first/a", "gfx942")["status"], "not_run");
     assert_eq!(it.read("docs/compatibility.md"), page);
+    takes_in_reports(&it);
+}
+
+fn takes_in_reports(it: &Fixture) {
+    let part = |name: &str| {
+        let failures = json!([{ "check": "atomics/pinned", "detail": "<b>\n# [x](y)" }]);
+        let (failed, failures) = if name == "atomics" { (1, failures) } else { (0, json!([])) };
+        json!({ "name": name, "passed": 3, "failed": failed, "skipped": {}, "failures": failures, "seconds": 1 })
+    };
+    let mut report = json!({
+        "format": 1, "version": "0.2.0", "date": "2027-01-02", "is_whole": false,
+        "device": { "name": "A | B", "kind": "amd", "target": "gfx906", "multiprocessors": 60, "memory_mib": 1, "simulated": false },
+        "parts": anywarp_selftest::PARTS.map(part), "providers": {}, "timings": [],
+    });
+    it.write("report", &report.to_string());
+    let (succeeded, printed, _) = it.run("--report=report");
+    assert!(!succeeded && printed.contains("only some checks"), "{printed}");
+
+    report["is_whole"] = true.into();
+    it.write("report", &format!("\u{feff}{report}"));
+    it.write("first", "pass");
+    for flags in ["--report=report", "--report=report", &format!("{BOTH} --retry --publish")] {
+        let (succeeded, printed, _) = it.run(flags);
+        let page = it.read("docs/compatibility.md");
+        assert!(succeeded, "{printed}");
+        let heading =
+            r"| A \| B, gfx906 (real, an owner's report of anywarp 0.2.0 on 2027-01-02) |";
+        assert_eq!(page.matches(heading).count(), 1, "{page}");
+        let last_cell =
+            |check| page.lines().find(|it| it.contains(check)).unwrap().rsplit('|').nth(1).unwrap();
+        assert_eq!(last_cell("selftest/ordering"), " pass ");
+        assert!(
+            last_cell("selftest/atomics").contains("fail")
+                && last_cell("first/a").contains("not run")
+        );
+        assert!(page.contains(r"atomics/pinned: \<b> # \[x\](y)"), "{page}");
+    }
 }

@@ -26,7 +26,7 @@ const TYPES: &str = "CUresult|CUdevice|CUdeviceptr|CUuuid|CUcontext|CUmodule|CUl
     |CUoccupancy_flags|CUflushGPUDirectRDMAWrites(Options|Scope|Target)|CUatomicOperation(Capability)?\
     |CUlog(Level|Iterator|sCallback|sCallbackHandle)|CUDA_ARRAY(3D)?_DESCRIPTOR|CUmipmappedArray";
 const CONSTANTS: &str = "CU_MEMHOSTALLOC_.*|CU_MEMHOSTREGISTER_.*|CU_LAUNCH_PARAM_.*_AS_INT\
-    |CU_GRAPH_KERNEL_NODE_PORT_.*|CUDA_ARRAY3D_.*";
+    |CU_GRAPH_KERNEL_NODE_PORT_.*|CUDA_ARRAY3D_.*|CU_TRSF_.*";
 
 /// It names the type of each function that it calls.
 const CLIENT: &str = "libs/driver/src/api.rs";

@@ -22,6 +22,11 @@ pub const CUDA_ARRAY3D_COLOR_ATTACHMENT: u32 = 32;
 pub const CUDA_ARRAY3D_SPARSE: u32 = 64;
 pub const CUDA_ARRAY3D_DEFERRED_MAPPING: u32 = 128;
 pub const CUDA_ARRAY3D_VIDEO_ENCODE_DECODE: u32 = 256;
+pub const CU_TRSF_READ_AS_INTEGER: u32 = 1;
+pub const CU_TRSF_NORMALIZED_COORDINATES: u32 = 2;
+pub const CU_TRSF_SRGB: u32 = 16;
+pub const CU_TRSF_DISABLE_TRILINEAR_OPTIMIZATION: u32 = 32;
+pub const CU_TRSF_SEAMLESS_CUBEMAP: u32 = 64;
 pub const CU_LAUNCH_PARAM_END_AS_INT: u32 = 0;
 pub const CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT: u32 = 1;
 pub const CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT: u32 = 2;
@@ -85,6 +90,8 @@ pub struct CUstream_st {
     _unused: [u8; 0],
 }
 pub type CUstream = *mut CUstream_st;
+pub type CUtexObject_v1 = ffi::c_ulonglong;
+pub type CUsurfObject_v1 = ffi::c_ulonglong;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct CUextSemaphore_st {
@@ -311,6 +318,16 @@ pub const CU_AD_FORMAT_UNORM_INT_101010_2: CUarray_format_enum = 80;
 pub const CU_AD_FORMAT_MAX: CUarray_format_enum = 2147483647;
 pub type CUarray_format_enum = ffi::c_uint;
 pub use self::CUarray_format_enum as CUarray_format;
+pub const CU_TR_ADDRESS_MODE_WRAP: CUaddress_mode_enum = 0;
+pub const CU_TR_ADDRESS_MODE_CLAMP: CUaddress_mode_enum = 1;
+pub const CU_TR_ADDRESS_MODE_MIRROR: CUaddress_mode_enum = 2;
+pub const CU_TR_ADDRESS_MODE_BORDER: CUaddress_mode_enum = 3;
+pub type CUaddress_mode_enum = ffi::c_uint;
+pub use self::CUaddress_mode_enum as CUaddress_mode;
+pub const CU_TR_FILTER_MODE_POINT: CUfilter_mode_enum = 0;
+pub const CU_TR_FILTER_MODE_LINEAR: CUfilter_mode_enum = 1;
+pub type CUfilter_mode_enum = ffi::c_uint;
+pub use self::CUfilter_mode_enum as CUfilter_mode;
 pub const CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUdevice_attribute_enum = 1;
 pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X: CUdevice_attribute_enum = 2;
 pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y: CUdevice_attribute_enum = 3;
@@ -682,6 +699,12 @@ pub const CU_LIMIT_CIG_SHMEM_FALLBACK_ENABLED: CUlimit_enum = 9;
 pub const CU_LIMIT_MAX: CUlimit_enum = 10;
 pub type CUlimit_enum = ffi::c_uint;
 pub use self::CUlimit_enum as CUlimit;
+pub const CU_RESOURCE_TYPE_ARRAY: CUresourcetype_enum = 0;
+pub const CU_RESOURCE_TYPE_MIPMAPPED_ARRAY: CUresourcetype_enum = 1;
+pub const CU_RESOURCE_TYPE_LINEAR: CUresourcetype_enum = 2;
+pub const CU_RESOURCE_TYPE_PITCH2D: CUresourcetype_enum = 3;
+pub type CUresourcetype_enum = ffi::c_uint;
+pub use self::CUresourcetype_enum as CUresourcetype;
 pub type CUhostFn = ::std::option::Option<unsafe extern "C" fn(userData: *mut ffi::c_void)>;
 pub const CU_ACCESS_PROPERTY_NORMAL: CUaccessProperty_enum = 0;
 pub const CU_ACCESS_PROPERTY_STREAMING: CUaccessProperty_enum = 1;
@@ -1290,6 +1313,122 @@ pub struct CUDA_ARRAY3D_DESCRIPTOR_st {
 }
 pub type CUDA_ARRAY3D_DESCRIPTOR_v2 = CUDA_ARRAY3D_DESCRIPTOR_st;
 pub type CUDA_ARRAY3D_DESCRIPTOR = CUDA_ARRAY3D_DESCRIPTOR_v2;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st {
+    pub resType: CUresourcetype,
+    pub res: CUDA_RESOURCE_DESC_st__bindgen_ty_1,
+    pub flags: ffi::c_uint,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_RESOURCE_DESC_st__bindgen_ty_1 {
+    pub array: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1,
+    pub mipmap: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2,
+    pub linear: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3,
+    pub pitch2D: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4,
+    pub reserved: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_5,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
+    pub hArray: CUarray,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2 {
+    pub hMipmappedArray: CUmipmappedArray,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3 {
+    pub devPtr: CUdeviceptr,
+    pub format: CUarray_format,
+    pub numChannels: ffi::c_uint,
+    pub sizeInBytes: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4 {
+    pub devPtr: CUdeviceptr,
+    pub format: CUarray_format,
+    pub numChannels: ffi::c_uint,
+    pub width: usize,
+    pub height: usize,
+    pub pitchInBytes: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_5 {
+    pub reserved: [ffi::c_int; 32usize],
+}
+pub type CUDA_RESOURCE_DESC_v1 = CUDA_RESOURCE_DESC_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_TEXTURE_DESC_st {
+    pub addressMode: [CUaddress_mode; 3usize],
+    pub filterMode: CUfilter_mode,
+    pub flags: ffi::c_uint,
+    pub maxAnisotropy: ffi::c_uint,
+    pub mipmapFilterMode: CUfilter_mode,
+    pub mipmapLevelBias: f32,
+    pub minMipmapLevelClamp: f32,
+    pub maxMipmapLevelClamp: f32,
+    pub borderColor: [f32; 4usize],
+    pub reserved: [ffi::c_int; 12usize],
+}
+pub type CUDA_TEXTURE_DESC_v1 = CUDA_TEXTURE_DESC_st;
+pub const CU_RES_VIEW_FORMAT_NONE: CUresourceViewFormat_enum = 0;
+pub const CU_RES_VIEW_FORMAT_UINT_1X8: CUresourceViewFormat_enum = 1;
+pub const CU_RES_VIEW_FORMAT_UINT_2X8: CUresourceViewFormat_enum = 2;
+pub const CU_RES_VIEW_FORMAT_UINT_4X8: CUresourceViewFormat_enum = 3;
+pub const CU_RES_VIEW_FORMAT_SINT_1X8: CUresourceViewFormat_enum = 4;
+pub const CU_RES_VIEW_FORMAT_SINT_2X8: CUresourceViewFormat_enum = 5;
+pub const CU_RES_VIEW_FORMAT_SINT_4X8: CUresourceViewFormat_enum = 6;
+pub const CU_RES_VIEW_FORMAT_UINT_1X16: CUresourceViewFormat_enum = 7;
+pub const CU_RES_VIEW_FORMAT_UINT_2X16: CUresourceViewFormat_enum = 8;
+pub const CU_RES_VIEW_FORMAT_UINT_4X16: CUresourceViewFormat_enum = 9;
+pub const CU_RES_VIEW_FORMAT_SINT_1X16: CUresourceViewFormat_enum = 10;
+pub const CU_RES_VIEW_FORMAT_SINT_2X16: CUresourceViewFormat_enum = 11;
+pub const CU_RES_VIEW_FORMAT_SINT_4X16: CUresourceViewFormat_enum = 12;
+pub const CU_RES_VIEW_FORMAT_UINT_1X32: CUresourceViewFormat_enum = 13;
+pub const CU_RES_VIEW_FORMAT_UINT_2X32: CUresourceViewFormat_enum = 14;
+pub const CU_RES_VIEW_FORMAT_UINT_4X32: CUresourceViewFormat_enum = 15;
+pub const CU_RES_VIEW_FORMAT_SINT_1X32: CUresourceViewFormat_enum = 16;
+pub const CU_RES_VIEW_FORMAT_SINT_2X32: CUresourceViewFormat_enum = 17;
+pub const CU_RES_VIEW_FORMAT_SINT_4X32: CUresourceViewFormat_enum = 18;
+pub const CU_RES_VIEW_FORMAT_FLOAT_1X16: CUresourceViewFormat_enum = 19;
+pub const CU_RES_VIEW_FORMAT_FLOAT_2X16: CUresourceViewFormat_enum = 20;
+pub const CU_RES_VIEW_FORMAT_FLOAT_4X16: CUresourceViewFormat_enum = 21;
+pub const CU_RES_VIEW_FORMAT_FLOAT_1X32: CUresourceViewFormat_enum = 22;
+pub const CU_RES_VIEW_FORMAT_FLOAT_2X32: CUresourceViewFormat_enum = 23;
+pub const CU_RES_VIEW_FORMAT_FLOAT_4X32: CUresourceViewFormat_enum = 24;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC1: CUresourceViewFormat_enum = 25;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC2: CUresourceViewFormat_enum = 26;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC3: CUresourceViewFormat_enum = 27;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC4: CUresourceViewFormat_enum = 28;
+pub const CU_RES_VIEW_FORMAT_SIGNED_BC4: CUresourceViewFormat_enum = 29;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC5: CUresourceViewFormat_enum = 30;
+pub const CU_RES_VIEW_FORMAT_SIGNED_BC5: CUresourceViewFormat_enum = 31;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC6H: CUresourceViewFormat_enum = 32;
+pub const CU_RES_VIEW_FORMAT_SIGNED_BC6H: CUresourceViewFormat_enum = 33;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC7: CUresourceViewFormat_enum = 34;
+pub type CUresourceViewFormat_enum = ffi::c_uint;
+pub use self::CUresourceViewFormat_enum as CUresourceViewFormat;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_VIEW_DESC_st {
+    pub format: CUresourceViewFormat,
+    pub width: usize,
+    pub height: usize,
+    pub depth: usize,
+    pub firstMipmapLevel: ffi::c_uint,
+    pub lastMipmapLevel: ffi::c_uint,
+    pub firstLayer: ffi::c_uint,
+    pub lastLayer: ffi::c_uint,
+    pub reserved: [ffi::c_uint; 16usize],
+}
+pub type CUDA_RESOURCE_VIEW_DESC_v1 = CUDA_RESOURCE_VIEW_DESC_st;
 pub const CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE: CUDA_POINTER_ATTRIBUTE_ACCESS_FLAGS_enum = 0;
 pub const CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ: CUDA_POINTER_ATTRIBUTE_ACCESS_FLAGS_enum = 1;
 pub const CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE: CUDA_POINTER_ATTRIBUTE_ACCESS_FLAGS_enum = 3;
@@ -1746,6 +1885,8 @@ pub type PFN_cuCtxSynchronize_v2000 = ::std::option::Option<unsafe extern "C" fn
 pub type PFN_cuModuleLoadData_v2000 = ::std::option::Option<
     unsafe extern "C" fn(module: *mut CUmodule, image: *const ffi::c_void) -> CUresult,
 >;
+pub type PFN_cuModuleUnload_v2000 =
+    ::std::option::Option<unsafe extern "C" fn(hmod: CUmodule) -> CUresult>;
 pub type PFN_cuModuleGetFunction_v2000 = ::std::option::Option<
     unsafe extern "C" fn(
         hfunc: *mut CUfunction,
@@ -1766,6 +1907,42 @@ pub type PFN_cuMemAlloc_v3020 = ::std::option::Option<
 >;
 pub type PFN_cuMemFree_v3020 =
     ::std::option::Option<unsafe extern "C" fn(dptr: CUdeviceptr_v2) -> CUresult>;
+pub type PFN_cuMemAllocHost_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(pp: *mut *mut ffi::c_void, bytesize: usize) -> CUresult,
+>;
+pub type PFN_cuMemFreeHost_v2000 =
+    ::std::option::Option<unsafe extern "C" fn(p: *mut ffi::c_void) -> CUresult>;
+pub type PFN_cuMemAllocManaged_v6000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        dptr: *mut CUdeviceptr_v2,
+        bytesize: usize,
+        flags: ffi::c_uint,
+    ) -> CUresult,
+>;
+pub type PFN_cuArrayDestroy_v2000 =
+    ::std::option::Option<unsafe extern "C" fn(hArray: CUarray) -> CUresult>;
+pub type PFN_cuArray3DCreate_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(
+        pHandle: *mut CUarray,
+        pAllocateArray: *const CUDA_ARRAY3D_DESCRIPTOR_v2,
+    ) -> CUresult,
+>;
+pub type PFN_cuMipmappedArrayCreate_v5000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        pHandle: *mut CUmipmappedArray,
+        pMipmappedArrayDesc: *const CUDA_ARRAY3D_DESCRIPTOR_v2,
+        numMipmapLevels: ffi::c_uint,
+    ) -> CUresult,
+>;
+pub type PFN_cuMipmappedArrayGetLevel_v5000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        pLevelArray: *mut CUarray,
+        hMipmappedArray: CUmipmappedArray,
+        level: ffi::c_uint,
+    ) -> CUresult,
+>;
+pub type PFN_cuMipmappedArrayDestroy_v5000 =
+    ::std::option::Option<unsafe extern "C" fn(hMipmappedArray: CUmipmappedArray) -> CUresult>;
 pub type PFN_cuStreamCreate_v2000 = ::std::option::Option<
     unsafe extern "C" fn(phStream: *mut CUstream, Flags: ffi::c_uint) -> CUresult,
 >;
@@ -1773,6 +1950,9 @@ pub type PFN_cuThreadExchangeStreamCaptureMode_v10010 =
     ::std::option::Option<unsafe extern "C" fn(mode: *mut CUstreamCaptureMode) -> CUresult>;
 pub type PFN_cuStreamDestroy_v4000 =
     ::std::option::Option<unsafe extern "C" fn(hStream: CUstream) -> CUresult>;
+pub type PFN_cuEventCreate_v2000 = ::std::option::Option<
+    unsafe extern "C" fn(phEvent: *mut CUevent, Flags: ffi::c_uint) -> CUresult,
+>;
 pub type PFN_cuFuncSetAttribute_v9000 = ::std::option::Option<
     unsafe extern "C" fn(
         hfunc: CUfunction,
@@ -1780,6 +1960,24 @@ pub type PFN_cuFuncSetAttribute_v9000 = ::std::option::Option<
         value: ffi::c_int,
     ) -> CUresult,
 >;
+pub type PFN_cuTexObjectCreate_v5000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        pTexObject: *mut CUtexObject_v1,
+        pResDesc: *const CUDA_RESOURCE_DESC_v1,
+        pTexDesc: *const CUDA_TEXTURE_DESC_v1,
+        pResViewDesc: *const CUDA_RESOURCE_VIEW_DESC_v1,
+    ) -> CUresult,
+>;
+pub type PFN_cuTexObjectDestroy_v5000 =
+    ::std::option::Option<unsafe extern "C" fn(texObject: CUtexObject_v1) -> CUresult>;
+pub type PFN_cuSurfObjectCreate_v5000 = ::std::option::Option<
+    unsafe extern "C" fn(
+        pSurfObject: *mut CUsurfObject_v1,
+        pResDesc: *const CUDA_RESOURCE_DESC_v1,
+    ) -> CUresult,
+>;
+pub type PFN_cuSurfObjectDestroy_v5000 =
+    ::std::option::Option<unsafe extern "C" fn(surfObject: CUsurfObject_v1) -> CUresult>;
 pub type PFN_cuGetExportTable_v3000 = ::std::option::Option<
     unsafe extern "C" fn(
         ppExportTable: *mut *const ffi::c_void,
@@ -1800,8 +1998,17 @@ pub type PFN_cuMemcpyDtoH_v3020 = ::std::option::Option<
         ByteCount: usize,
     ) -> CUresult,
 >;
+pub type PFN_cuMemcpyDtoD_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(
+        dstDevice: CUdeviceptr_v2,
+        srcDevice: CUdeviceptr_v2,
+        ByteCount: usize,
+    ) -> CUresult,
+>;
 pub type PFN_cuMemcpy2DUnaligned_v3020 =
     ::std::option::Option<unsafe extern "C" fn(pCopy: *const CUDA_MEMCPY2D_v2) -> CUresult>;
+pub type PFN_cuMemcpy3D_v3020 =
+    ::std::option::Option<unsafe extern "C" fn(pCopy: *const CUDA_MEMCPY3D_v2) -> CUresult>;
 pub type PFN_cuMemcpyHtoDAsync_v3020 = ::std::option::Option<
     unsafe extern "C" fn(
         dstDevice: CUdeviceptr_v2,
@@ -1824,8 +2031,13 @@ pub type PFN_cuMemsetD8Async_v3020 = ::std::option::Option<
         hStream: CUstream,
     ) -> CUresult,
 >;
+pub type PFN_cuStreamWaitEvent_v3020 = ::std::option::Option<
+    unsafe extern "C" fn(hStream: CUstream, hEvent: CUevent, Flags: ffi::c_uint) -> CUresult,
+>;
 pub type PFN_cuStreamSynchronize_v2000 =
     ::std::option::Option<unsafe extern "C" fn(hStream: CUstream) -> CUresult>;
+pub type PFN_cuEventRecord_v2000 =
+    ::std::option::Option<unsafe extern "C" fn(hEvent: CUevent, hStream: CUstream) -> CUresult>;
 pub type PFN_cuLaunchKernel_v4000 = ::std::option::Option<
     unsafe extern "C" fn(
         f: CUfunction,
@@ -1839,6 +2051,25 @@ pub type PFN_cuLaunchKernel_v4000 = ::std::option::Option<
         hStream: CUstream,
         kernelParams: *mut *mut ffi::c_void,
         extra: *mut *mut ffi::c_void,
+    ) -> CUresult,
+>;
+pub type PFN_cuLaunchKernelEx_v11060 = ::std::option::Option<
+    unsafe extern "C" fn(
+        config: *const CUlaunchConfig,
+        f: CUfunction,
+        kernelParams: *mut *mut ffi::c_void,
+        extra: *mut *mut ffi::c_void,
+    ) -> CUresult,
+>;
+pub type PFN_cuLaunchHostFunc_v10000 = ::std::option::Option<
+    unsafe extern "C" fn(hStream: CUstream, fn_: CUhostFn, userData: *mut ffi::c_void) -> CUresult,
+>;
+pub type PFN_cuStreamWriteValue32_v11070 = ::std::option::Option<
+    unsafe extern "C" fn(
+        stream: CUstream,
+        addr: CUdeviceptr_v2,
+        value: cuuint32_t,
+        flags: ffi::c_uint,
     ) -> CUresult,
 >;
 pub type PFN_cuMemFreeAsync_v11020 = ::std::option::Option<
