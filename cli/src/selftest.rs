@@ -140,9 +140,9 @@ impl Progress for Console {
         self.bar.inc(1);
     }
 
-    fn fail(&self, failure: &Failure, log: Option<&str>) {
+    fn fail(&self, failure: &Failure, log: &[String]) {
         self.say(&format!("FAILED {}: {}", failure.check, failure.detail));
-        log.inspect(|line| self.say(&format!("  {line}")));
+        log.iter().for_each(|line| self.say(&format!("  {line}")));
     }
 
     fn end(&self, part: &Part) {

@@ -30,7 +30,7 @@ DEVICE u32 compare_and_swap(u64 address, u32 expected, u32 value) {
 
 // A device that never shows a store must fail the check, and not hang.
 struct Patience {
-  static constexpr u64 NANOSECONDS = 30'000'000'000;
+  u64 nanoseconds = 30'000'000'000;
   u64 start = now();
 
   static DEVICE u64 now() {
@@ -39,5 +39,5 @@ struct Patience {
     return time;
   }
 
-  DEVICE bool has_run_out() const { return now() - start > NANOSECONDS; }
+  DEVICE bool has_run_out() const { return now() - start > nanoseconds; }
 };

@@ -7,8 +7,8 @@ extern "C" __attribute__((device)) int vprintf(const char* format, const char* a
 // `ordering.rs` has the same order.
 enum class Way : u64 { Fences, AcquireAndRelease, BypassingAccesses, Atomics };
 
-// Each block has this many bytes of `slots`: a word for each thread, and in another cache line a flag.
-constexpr u64 SLOT = 512, FLAG = 256;
+// Each block has this many bytes of `slots`: a word for each thread, and in other cache lines two flags.
+constexpr u64 SLOT = 512, FLAG = 256, ARRIVED = 384;
 
 template <Way WAY>
 DEVICE bool is_raised(u64 flag) {
@@ -23,9 +23,13 @@ DEVICE bool is_raised(u64 flag) {
 template <Way WAY>
 DEVICE void relay_by(u64 slot) {
   const u64 word = slot + 4 * thread_x();
-  // This brings the old value into the nearest cache.
-  if (LOAD(".global", word) == ~0u) __builtin_trap();
+  // This brings the old values into the nearest cache. The next block gets a moment to do the same.
+  if (LOAD(".global", word) + LOAD(".global", slot + FLAG) == ~0u) __builtin_trap();
   barrier();
+  if (thread_x() == 0) {
+    ATOMIC(".global.exch.b32", "r", slot + ARRIVED, 1u);
+    for (Patience moment{5'000'000}; !is_raised<Way::Atomics>(slot + SLOT + ARRIVED) && !moment.has_run_out();) {}
+  }
   for (Patience patience; thread_x() == 0 && !is_raised<WAY>(slot + FLAG) && !patience.has_run_out();) {}
   if (WAY == Way::Fences || WAY == Way::Atomics) __nvvm_membar_gl();
   barrier();

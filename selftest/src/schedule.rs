@@ -23,7 +23,7 @@ pub trait Progress: Sync {
     fn begin(&self, part: &str, checks: usize);
     fn advance(&self);
     /// `log` is for the user's eyes only, as it may hold paths.
-    fn fail(&self, failure: &Failure, log: Option<&str>);
+    fn fail(&self, failure: &Failure, log: &[String]);
     fn end(&self, part: &Part);
 }
 
@@ -120,7 +120,7 @@ impl Run<'_> {
                 part.failed += 1;
                 if part.failures.len() < LISTED_FAILURES {
                     let failure = Failure { check: check.name.clone(), detail };
-                    self.progress.fail(&failure, worker.and_then(Worker::last_words).as_deref());
+                    self.progress.fail(&failure, &worker.map(Worker::logged).unwrap_or_default());
                     part.failures.push(failure);
                 }
             }

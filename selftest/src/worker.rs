@@ -94,10 +94,11 @@ impl Worker {
         }
     }
 
-    /// The last line that was logged during the last check.
-    pub fn last_words(&self) -> Option<String> {
-        let log = fs::read(&self.log).ok()?;
-        Some(String::from_utf8_lossy(log.get(self.log_start..)?).lines().last()?.into())
+    /// The first few lines that were logged during the last check.
+    pub fn logged(&self) -> Vec<String> {
+        let log = fs::read(&self.log).unwrap_or_default();
+        let log = String::from_utf8_lossy(log.get(self.log_start..).unwrap_or_default());
+        log.lines().take(3).map(String::from).collect()
     }
 }
 
