@@ -3,7 +3,7 @@
 use anywarp_contract::{Request, Response, protocol};
 use anywarp_harness::cases::{self, setting};
 use anywarp_harness::{Device, process};
-use anywarp_ptx::ir::{IntegerOp, Op, Program};
+use anywarp_ptx::ir::{IntegerOp, MemoryOp, Op, Program, Scope};
 use anywarp_selftest::report::Report;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -16,7 +16,7 @@ use tempfile::TempDir;
 /// Makes this program a compiler in front of the real one, whose path follows.
 const MISCOMPILE: &str = "--miscompile";
 
-/// Compiles each `neg` of integers as `abs`.
+/// Compiles each `neg` of integers as `abs`, and each fence as the block's.
 fn miscompile(real: &str) -> io::Result<()> {
     let mut client = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut compiler, theirs) = UnixStream::pair()?;
@@ -27,8 +27,10 @@ fn miscompile(real: &str) -> io::Result<()> {
         let mut program = Program::from_bytes(&request.program).unwrap();
         let blocks = program.functions.iter_mut().flat_map(|function| &mut function.blocks);
         for instruction in blocks.flat_map(|block| &mut block.instructions) {
-            if let Op::Integer(op @ IntegerOp::Neg, _) = &mut instruction.op {
-                *op = IntegerOp::Abs;
+            match &mut instruction.op {
+                Op::Integer(op @ IntegerOp::Neg, _) => *op = IntegerOp::Abs,
+                Op::Memory(MemoryOp::Fence(_, scope)) => *scope = Scope::Block,
+                _ => {}
             }
         }
         request.program = program.to_bytes();
@@ -75,6 +77,9 @@ fn a_planted_miscompile_fails() {
         assert!(part.passed > 0 && part.failures.iter().all(|it| it.check.contains("/neg.")));
         assert_eq!(report.device.simulated, device.is_simulated());
     }
+    let (gpu, check) = (Device::simulated_amd("gfx942"), "ordering/blocks by fences");
+    let output = selftest(gpu, &planted.path().join("bin/real"), &[check]);
+    assert!(output.stdout.contains(&format!("FAILED {check}: value ")), "{}", output.stdout);
 }
 
 fn a_report_has_no_paths() {
