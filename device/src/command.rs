@@ -10,11 +10,26 @@ pub enum Command {
     Transfer(Transfer),
     Fill(Fill),
     Prefetch(Prefetch),
+    /// Says whose kernels use a whole allocation of managed memory from here on.
+    Attach {
+        address: u64,
+        bytes: usize,
+        scope: Scope,
+    },
     Outside(Arc<Outside>),
     /// Holds back later commands until the event, which may be another device's, has happened.
     Wait(Arc<dyn Event>),
     /// Runs on some host thread, even after a fault, and holds back later commands.
     Call(Arc<dyn Fn() + Send + Sync>),
+}
+
+/// The host may use managed memory while the queues in its scope are idle.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Global,
+    Host,
+    /// The queue that gets the command, for as long as that lives.
+    Queue,
 }
 
 pub struct Launch {

@@ -20,10 +20,11 @@ mod properties;
 
 pub use anywarp_interop::{Native, Outside};
 pub use back_end::{Notify, Unavailable};
-pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Prefetch, Transfer};
+pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Prefetch, Scope, Transfer};
 pub use descriptor::Descriptor;
 pub use fault::Fault;
 pub use gpu::halt::watch_for_exit;
+pub use intel::open_to_system_call;
 pub use location::{mapped_file, own_file};
 pub use mapping::{Access, Mapping, Pages, VirtualMemory};
 pub use monitor::{FailedAssertion, KernelFault, Monitor, Record};
@@ -78,6 +79,8 @@ pub enum Advice {
     PreferHost(bool),
     /// A queue or the host polls it while the other writes it.
     Polled,
+    /// It is new, and no kernel uses it until a [`Command::Attach`].
+    MadeForHost,
 }
 
 pub trait Device: Send + Sync {

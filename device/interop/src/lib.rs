@@ -5,6 +5,7 @@ pub mod float_mode;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 
 /// What a device runs on.
 #[derive(Clone, Debug)]
@@ -20,7 +21,14 @@ pub enum Native {
         folders: Vec<PathBuf>,
     },
     /// The `cl_context` and the `cl_device_id` are never released.
-    OpenCl { context: usize, device: usize, has_f64: bool },
+    OpenCl {
+        context: usize,
+        device: usize,
+        has_f64: bool,
+        /// Turns true when the host may use some managed memory beside kernels. A kernel that reaches
+        /// memory indirectly would then have the driver move that too, and lose the host's stores.
+        any_attached: &'static AtomicBool,
+    },
 }
 
 /// Outside work, as one command of a queue. A graph may run it any number of times, and it is

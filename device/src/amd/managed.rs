@@ -208,6 +208,7 @@ pub fn advise(address: u64, bytes: usize, advice: Advice) -> Result<()> {
     let attributes: &[_] = match advice {
         Advice::PreferHost(true) => &[(Attribute::Preferred, kfd::HOST)],
         Advice::PreferHost(false) => &[(Attribute::Preferred, kfd::NOWHERE)],
+        Advice::MadeForHost => return Ok(()),
         Advice::Polled => &[(Attribute::SetFlags, kfd::COHERENT), (Attribute::Prefetch, kfd::HOST)],
     };
     if advice != Advice::PreferHost(false) {

@@ -128,7 +128,7 @@ impl Shared {
                 }
                 Command::Transfer(command) => transfer::copy(&command, &machine.pool),
                 Command::Fill(command) => transfer::fill(&command, &machine.pool),
-                Command::Prefetch(_) => {}
+                Command::Prefetch(_) | Command::Attach { .. } => {}
                 Command::Outside(work) => self.run_outside(&work),
             }
         }

@@ -1,6 +1,6 @@
 //! What a vendor's interface supplies. GPUs and their streams are never freed.
 
-use crate::{Advice, Error, MemoryKind, Monitor, Outside, Properties, Result};
+use crate::{Advice, Error, MemoryKind, Monitor, Outside, Properties, Result, Scope};
 use std::any::Any;
 use std::fmt::Arguments;
 use std::sync::Arc;
@@ -158,6 +158,9 @@ pub trait NativeStream: Any + Sync {
     /// Names the stream's next owner, for failures that come after a command was accepted.
     fn report_to(&self, _: &Arc<Monitor>) {}
 
+    /// Its owner has been dropped, though its commands may still run.
+    fn disown(&self) {}
+
     fn has_run(&self) -> Result<bool>;
 
     fn finish(&self) -> Result<()>;
@@ -186,6 +189,11 @@ pub trait NativeStream: Any + Sync {
     /// # Safety
     /// The memory stays valid until the stream has passed this.
     unsafe fn prefetch(&self, _address: u64, _bytes: usize, _to_host: bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// See [`crate::Command::Attach`].
+    fn attach(&self, _address: u64, _bytes: usize, _: Scope) -> Result<()> {
         Ok(())
     }
 

@@ -142,6 +142,7 @@ impl Queue for GpuQueue {
 impl Drop for GpuQueue {
     fn drop(&mut self) {
         let work = self.work.get_mut();
+        work.disown();
         if !work.has_run() {
             let empty = Work::new(self.state, self.monitor.clone());
             self.orphans.adopt(std::mem::replace(work, empty));

@@ -73,6 +73,10 @@ impl Work {
         Some(self.stream.as_ref().filter(|_| self.completed < self.submitted)?.native)
     }
 
+    pub fn disown(&self) {
+        self.stream.iter().for_each(|stream| stream.native.disown());
+    }
+
     pub fn has_run(&mut self) -> bool {
         let Some(stream) = self.pending() else { return true };
         if event::settled(self.gpu, &self.monitor, stream.has_run()) {
@@ -147,6 +151,9 @@ impl Work {
                     None => self.next()?.native.prefetch(address, bytes, to.is_none()),
                 }
             },
+            Command::Attach { address, bytes, scope } => {
+                self.next()?.native.attach(address, bytes, scope)
+            }
             Command::Outside(work) => {
                 let outcome = self.next()?.native.run_outside(&work, &self.monitor);
                 self.open.push(Box::new(work));

@@ -2,7 +2,7 @@
 
 use super::opencl::*;
 use super::properties::{self, Description};
-use super::{Driver, Gpu, Kind, drivers, queue};
+use super::{Driver, Gpu, Kind, cache_controls, drivers, queue};
 use crate::back_end::{Found, Host, Unavailable};
 use crate::gpu::device::GpuDevice;
 use crate::gpu::nodes;
@@ -38,7 +38,8 @@ pub fn chosen(host: Host) -> std::result::Result<Found, Unavailable> {
 /// Takes the devices of one platform, since only those can share memory and events. Intel's driver
 /// has a platform for each family of GPUs, and one of discrete GPUs is preferred.
 pub fn discover(kind: Kind, host: Host) -> std::result::Result<Found, Unavailable> {
-    let offers: Vec<_> = drivers::platforms(kind)?.into_iter().map(|it| offer(it, kind)).collect();
+    let offers: Vec<_> =
+        drivers::platforms(kind)?.into_iter().map(|it| offer(it, kind, host)).collect();
     let causes: Vec<_> = offers.iter().flat_map(|offer| offer.unusable.clone()).collect();
     let is_integrated = |offer: &Offer| offer.usable.iter().all(|(_, it)| it.is_integrated);
     match offers.into_iter().filter(|offer| !offer.usable.is_empty()).min_by_key(is_integrated) {
@@ -53,11 +54,12 @@ pub fn discover(kind: Kind, host: Host) -> std::result::Result<Found, Unavailabl
     }
 }
 
-fn offer(platform: Platform, kind: Kind) -> Offer {
+fn offer(platform: Platform, kind: Kind, host: Host) -> Offer {
     let wanted = if kind == Kind::Gpu { CL_DEVICE_TYPE_GPU } else { CL_DEVICE_TYPE_CPU };
     let mut offer = Offer { platform, usable: Vec::new(), unusable: Vec::new() };
     for device in platform.devices(wanted) {
-        match properties::read(platform, device, kind) {
+        let description = properties::read(platform, device, kind);
+        match description.and_then(|it| cache_controls::check(platform, &it, host).map(|()| it)) {
             Ok(description) => offer.usable.push((device, description)),
             Err(cause) if offer.unusable.contains(&cause) => {}
             Err(cause) => offer.unusable.push(cause),
@@ -75,7 +77,9 @@ fn start(Offer { platform, usable, unusable }: Offer, host: Host) -> Result<Foun
     let driver = Driver { platform, context: Handle(context), usm, visible_gpus };
     let driver = &*Box::leak(Box::new(driver));
     let gpus = usable.into_iter().map(|(device, mut description)| {
-        description.abilities.migrates &= setting(MANAGED).as_deref() != Some("host");
+        // Only memory that stays with the host is open to every system call.
+        let is_needed = !description.abilities.allows_host_atomics;
+        description.abilities.migrates &= setting(MANAGED).map_or(is_needed, |it| it == "gpu");
         GpuDevice::boxed(Gpu::new(driver, device, description, host))
     });
     Ok(Found { devices: gpus.collect(), unusable })

@@ -4,7 +4,7 @@ use super::Gpu;
 use super::command::Command;
 use super::footprint::Usage;
 use super::opencl::CL_KERNEL_LOCAL_MEM_SIZE;
-use super::program::{self, Program, Source, Value};
+use super::program::{self, Program, Reach, Source, Value};
 use super::stream::Stream;
 use crate::gpu::dispatch::{self, Needs};
 use crate::gpu::driver::Held;
@@ -132,6 +132,7 @@ pub unsafe fn run(
         let [x, y, z] = groups.map(|count| count as usize);
         let launch = program::Launch {
             program: kernel.program.clone().expect("the launch suits this variant"),
+            reach: Reach::of_arguments(block),
             values: values.collect(),
             size: [x * work_items, y, z],
             group: Some([work_items, 1, 1]),

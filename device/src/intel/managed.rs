@@ -1,9 +1,9 @@
 //! Managed memory, as the driver's shared memory where that helps.
 //!
-//! The driver keeps two copies of a shared allocation. When it is given a kernel, it moves every
-//! such allocation to the GPU and closes the host's pages. The host's next access raises `SIGSEGV`,
-//! whose handler moves the whole allocation back without waiting for any kernel. So we never touch
-//! one ourselves: copies take it for the GPU's memory.
+//! The driver keeps two copies of a shared allocation. When it is given a kernel, it moves those
+//! that [`super::shared`] allows to the GPU and closes the host's pages. The host's next access raises
+//! `SIGSEGV`, whose handler moves the whole allocation back without waiting for any kernel. So our
+//! copies never touch one: they take it for the GPU's memory.
 
 use super::Gpu;
 use super::command::Command;
@@ -17,6 +17,15 @@ impl Gpu {
     /// Only the GPU that it was made for reaches a shared allocation, while CUDA promises all.
     pub(super) fn shares_managed_memory(&self) -> bool {
         self.abilities.migrates && self.driver.visible_gpus.load(Relaxed) == 1
+    }
+
+    /// A byte of pinned memory that is never freed or read.
+    pub(super) fn sink(&'static self) -> Result<u64> {
+        let mut sink = self.sink.lock();
+        Ok(match &*sink {
+            Some(sink) => sink.address(),
+            None => sink.insert(Allocation::new(self, 1, MemoryKind::Host)?).address(),
+        })
     }
 
     /// For managed memory that stays with the host.
@@ -39,13 +48,7 @@ impl Stream {
     /// # Safety
     /// The address stays valid until the stream has passed this.
     pub(super) unsafe fn fetch(&self, from: u64) -> Result<()> {
-        let gpu = self.queue.gpu;
-        let mut sink = gpu.sink.lock();
-        let to = match &*sink {
-            Some(sink) => sink.address(),
-            None => sink.insert(Allocation::new(gpu, 1, MemoryKind::Host)?).address(),
-        };
-        drop(sink);
+        let to = self.queue.gpu.sink()?;
         // SAFETY: the caller's promise, and the sink is never freed or read.
         unsafe { self.submit(Command::Copy { to, from, bytes: 1 }) }
     }

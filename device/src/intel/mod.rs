@@ -1,6 +1,7 @@
 //! Intel GPUs, and Intel's CPU runtime, through OpenCL with unified shared memory.
 
 mod builder;
+mod cache_controls;
 mod command;
 mod discover;
 mod drivers;
@@ -13,10 +14,12 @@ mod point;
 mod program;
 mod properties;
 mod queue;
+mod shared;
 mod stream;
 mod window;
 
 pub use builder::Builder;
+pub use shared::open_to_system_call;
 
 use crate::back_end::{BackEnd, Host};
 use crate::gpu;
@@ -73,7 +76,7 @@ struct Gpu {
     /// Why the GPU runs nothing more, after a reset.
     loss: OnceLock<Error>,
     /// Each is made at its first use: the queue for halting, the kernel that copies rows, and the
-    /// byte that prefetches copy to.
+    /// byte of [`Self::sink`].
     urgent: Mutex<Option<&'static queue::Queue>>,
     row_copier: Mutex<Option<Arc<program::Program>>>,
     sink: Mutex<Option<gpu::memory::Allocation>>,
@@ -141,6 +144,11 @@ impl GpuDriver for Gpu {
     fn native(&self) -> Native {
         let Gpu { driver, device, abilities, .. } = self;
         let (context, device) = (driver.context.0 as usize, device.0 as usize);
-        Native::OpenCl { context, device, has_f64: abilities.has_f64 }
+        Native::OpenCl {
+            context,
+            device,
+            has_f64: abilities.has_f64,
+            any_attached: &shared::ANY_ATTACHED,
+        }
     }
 }

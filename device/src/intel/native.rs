@@ -4,10 +4,11 @@ use super::Gpu;
 use super::command::Command;
 use super::opencl::*;
 use super::queue::Queue;
+use super::shared;
 use super::stream::Stream;
 use crate::gpu;
 use crate::gpu::native::{NativeStream, Origin};
-use crate::{ALLOCATION_ALIGNMENT, Error, MemoryKind, Properties, Result};
+use crate::{ALLOCATION_ALIGNMENT, Advice, Error, MemoryKind, Properties, Result};
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::fmt::Arguments;
@@ -89,15 +90,26 @@ impl gpu::Gpu for Gpu {
             return Err(Error::OutOfMemory(String::new()));
         }
         let start = self.obtain(bytes, kind)?;
-        if kind == MemoryKind::Managed && !self.holds(kind) {
-            self.warn_of_atomics();
-        }
         let aligned = start.next_multiple_of(ALLOCATION_ALIGNMENT as u64);
         if aligned != start {
             heap.starts.insert(aligned, start);
         }
         heap.device_bytes += counted;
+        // A launch may allocate while it holds the list of shared allocations.
+        drop(heap);
+        match kind {
+            MemoryKind::Managed if self.holds(kind) => shared::add(aligned, bytes),
+            MemoryKind::Managed => self.warn_of_atomics(),
+            MemoryKind::Device | MemoryKind::Host => {}
+        }
         Ok(aligned)
+    }
+
+    fn advise(&self, address: u64, bytes: usize, advice: Advice) -> Result<()> {
+        if advice == Advice::MadeForHost {
+            shared::make_for_host(address, bytes);
+        }
+        Ok(())
     }
 
     fn register(&self, start: u64, _: usize) -> Result<u64> {
@@ -109,6 +121,9 @@ impl gpu::Gpu for Gpu {
 
     unsafe fn release(&self, address: u64, bytes: usize, origin: Origin) -> Result<()> {
         let Origin::Allocated(kind) = origin else { return Ok(()) };
+        if kind == MemoryKind::Managed {
+            shared::remove(address);
+        }
         let mut heap = self.heap.lock();
         if self.holds(kind) {
             heap.device_bytes -= bytes as u64;

@@ -3,7 +3,8 @@
 use super::Gpu;
 use super::builder::Site;
 use super::opencl::*;
-use super::queue;
+use super::queue::{self, Queue};
+use super::shared::{self, ANY_ATTACHED, Allocations};
 use super::window::Charge;
 use crate::{Error, Result};
 use anywarp_contract::intel::{BUILD_OPTIONS, Build, ENTRY_POINT, Language, gpu_build_options};
@@ -11,6 +12,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::ffi::{CString, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
 #[derive(Clone, Copy)]
@@ -35,8 +37,33 @@ impl Value {
     }
 }
 
+/// Which shared allocations a launch uses.
+pub enum Reach {
+    /// Those that its stream may use, and any that these words point into. CUDA only promises the
+    /// first, but on NVIDIA's recent GPUs a kernel can use all, and programs rely on that.
+    Stream(Vec<u64>),
+    Only([u64; 2]),
+}
+
+impl Reach {
+    pub fn of_arguments(block: &[u8]) -> Self {
+        let block = if ANY_ATTACHED.load(Relaxed) { block } else { &[] };
+        Self::Stream(block.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
+    }
+
+    /// `None` for all.
+    fn list(&self, allocations: &Allocations, queue: &Queue) -> Option<Vec<u64>> {
+        match self {
+            Self::Only(sides) => Some(allocations.around(sides).collect()),
+            Self::Stream(words) => (ANY_ATTACHED.load(Relaxed))
+                .then(|| allocations.usable_in(queue).chain(allocations.around(words)).collect()),
+        }
+    }
+}
+
 pub struct Launch {
     pub program: Arc<Program>,
+    pub reach: Reach,
     pub values: SmallVec<[Value; 16]>,
     /// In work-items.
     pub size: [usize; 3],
@@ -109,11 +136,18 @@ impl Program {
             CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL,
             CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL,
         ] {
-            let (size, yes) = (size_of::<cl_bool>(), std::ptr::from_ref(&CL_TRUE).cast());
             // SAFETY: each of these takes one boolean.
-            unsafe { cl!(platform, clSetKernelExecInfo(this.kernel.0, access, size, yes)) }?;
+            unsafe { this.set_info(access, &[CL_TRUE]) }?;
         }
         Ok(this)
+    }
+
+    /// # Safety
+    /// `what` takes such values, and no other thread has the kernel.
+    unsafe fn set_info<T>(&self, what: cl_kernel_exec_info, values: &[T]) -> Result<()> {
+        let (kernel, size, values) = (self.kernel.0, size_of_val(values), values.as_ptr().cast());
+        // SAFETY: the caller's promise.
+        unsafe { cl!(self.gpu.driver.platform, clSetKernelExecInfo(kernel, what, size, values)) }
     }
 
     /// A fact about the kernel's code.
@@ -130,14 +164,22 @@ impl Program {
 impl Launch {
     /// # Safety
     /// The queue is the program's GPU's, the values suit the kernel, and its accesses are valid.
-    pub unsafe fn enqueue(&self, queue: cl_command_queue, end: *mut cl_event) -> Result<()> {
-        let Self { program, values, size, group } = self;
+    pub unsafe fn enqueue(&self, queue: &Queue, end: *mut cl_event) -> Result<()> {
+        let Self { program, reach, values, size, group } = self;
         let (platform, usm) = (program.gpu.driver.platform, &program.gpu.driver.usm);
         let (kernel, _guard) = (program.kernel.0, program.arguments.lock());
         let (size, group) = (size.as_ptr(), group.as_ref().map_or(null(), |group| group.as_ptr()));
+        let allocations = program.gpu.shares_managed_memory().then(shared::allocations);
         // SAFETY: the driver copies the values, no other thread has the kernel, and the caller
         // vouches for the rest.
         unsafe {
+            // A kernel keeps its list, so each later launch replaces it. Driver 23.43 takes no empty one.
+            if let Some(mut list) = allocations.as_ref().and_then(|it| reach.list(it, queue)) {
+                list.push(program.gpu.sink()?);
+                program.set_info(CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL, &[CL_FALSE])?;
+                program.set_info(CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL, &list)?;
+            }
+            let queue = queue.handle.0;
             for (index, value) in (0..).zip(values) {
                 match *value {
                     Value::Number { ref bytes, size } => {

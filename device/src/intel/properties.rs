@@ -17,6 +17,7 @@ pub struct Description {
     pub properties: Properties,
     pub abilities: Abilities,
     pub is_integrated: bool,
+    pub driver_version: String,
 }
 
 pub struct Abilities {
@@ -130,6 +131,7 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
     let register_bytes = if is_xe_hpc(ip_version) || ip_version >> 22 >= 20 { 64 } else { 32 };
     Ok(Description {
         is_integrated,
+        driver_version: version,
         abilities: Abilities {
             is_cpu,
             has_f64,

@@ -120,7 +120,7 @@ impl Queue {
     pub unsafe fn start(&'static self, command: &Command) -> Result<Event> {
         // SAFETY: the caller's promise, and queues are never released.
         unsafe {
-            let event = Event::new(self, command.enqueue(self.gpu, self.handle.0)?);
+            let event = Event::new(self, command.enqueue(self)?);
             cl!(self.gpu.driver.platform, clFlush(self.handle.0)).map(|()| event)
         }
     }

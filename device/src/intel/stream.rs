@@ -3,15 +3,16 @@
 use super::Gpu;
 use super::command::Command;
 use super::point::Point;
-use super::program::{Launch, Program, Source, Value};
+use super::program::{Launch, Program, Reach, Source, Value};
 use super::queue::Queue;
+use super::shared::{Tenancy, Users};
 use crate::gpu::memory::Allocation;
 use crate::gpu::native::{Callback, NativeEvent, NativeStream, Route, Rows};
-use crate::{Error, Monitor, Outside, Result, outside};
+use crate::{Error, Monitor, Outside, Result, Scope, outside};
 use anywarp_interop::Site;
 use parking_lot::Mutex;
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// OpenCL has no copy of rows in shared memory. Beyond this many, a kernel beats one copy for each.
 const FEW_ROWS: usize = 16;
@@ -23,11 +24,14 @@ pub struct Stream {
     pub queue: &'static Queue,
     /// Where the argument blocks go that kernels take by address, and its size.
     pub arguments: Mutex<Option<(Allocation, usize)>>,
+    /// From its owner's first attachment of memory.
+    tenancy: Mutex<Option<Arc<Tenancy>>>,
 }
 
 impl Stream {
     pub fn new(gpu: &'static Gpu) -> Result<&'static Self> {
-        Ok(Box::leak(Box::new(Self { queue: Queue::new(gpu)?, arguments: Mutex::default() })))
+        let (arguments, tenancy) = Default::default();
+        Ok(Box::leak(Box::new(Self { queue: Queue::new(gpu)?, arguments, tenancy })))
     }
 
     /// # Safety
@@ -54,6 +58,12 @@ impl Stream {
 impl NativeStream for Stream {
     fn report_to(&self, monitor: &Arc<Monitor>) {
         *self.queue.monitor.lock() = Arc::downgrade(monitor);
+    }
+
+    fn disown(&self) {
+        if let Some(tenancy) = self.tenancy.lock().take() {
+            tenancy.end.get_or_init(|| self.queue.end());
+        }
     }
 
     fn has_run(&self) -> Result<bool> {
@@ -96,6 +106,7 @@ impl NativeStream for Stream {
         let numbers = [to, to_pitch as u64, from, from_pitch as u64, width as u64];
         let launch = Launch {
             program: self.row_copier()?,
+            reach: Reach::Only([to, from]),
             values: numbers.iter().map(|number| Value::number(&number.to_le_bytes())).collect(),
             // A width with small factors lets the driver choose good work-groups.
             size: [width.div_ceil(CHUNK_BYTES).next_multiple_of(16), count, 1],
@@ -121,6 +132,16 @@ impl NativeStream for Stream {
             true => unsafe { self.fetch(address) },
             false => Ok(()),
         }
+    }
+
+    fn attach(&self, start: u64, bytes: usize, scope: Scope) -> Result<()> {
+        if !self.queue.gpu.shares_managed_memory() {
+            return Ok(());
+        }
+        let begin = || Arc::new(Tenancy { queue: self.queue, end: OnceLock::new() });
+        let users = Users::of(scope, || self.tenancy.lock().get_or_insert_with(begin).clone());
+        // SAFETY: an attachment uses no memory.
+        unsafe { self.submit(Command::Attach { start, bytes, users }) }
     }
 
     /// oneMKL does not keep the order of an OpenCL queue that it is given, and some of its calls read

@@ -28,7 +28,7 @@ impl Provider for dyn Blas {
             Native::Hip { release, ref processor, ref folders } => {
                 Box::new(rocblas::RocBlas::open(named, release, processor, folders)?)
             }
-            Native::OpenCl { context, device, has_f64 } => {
+            Native::OpenCl { context, device, has_f64, .. } => {
                 // SAFETY: they are the device's handles.
                 Box::new(unsafe { onemkl::OneMkl::open(named, [context, device], has_f64) }?)
             }

@@ -10,6 +10,7 @@ use anywarp_interop::Outside;
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, mpsc};
 
 /// What each library says of itself, on the trait that its providers implement.
@@ -52,6 +53,7 @@ impl<P: ?Sized> Default for State<P> {
 }
 
 struct Choice<P: ?Sized> {
+    device: Native,
     variable: String,
     /// Without one, why the user should know of that.
     provider: std::result::Result<Box<P>, Option<String>>,
@@ -61,6 +63,11 @@ struct Choice<P: ?Sized> {
 pub struct Chosen<P: ?Sized + 'static> {
     pub provider: &'static P,
     variable: &'static str,
+    device: &'static Native,
+}
+
+fn bars_providers(device: &Native) -> bool {
+    matches!(device, Native::OpenCl { any_attached, .. } if any_attached.load(Relaxed))
 }
 
 impl<P: Provider + ?Sized> Providers<P> {
@@ -94,9 +101,17 @@ impl<P: Provider + ?Sized> Providers<P> {
         stream: &Stream,
         accept: impl FnOnce(&'static P) -> std::result::Result<T, Lack>,
     ) -> Option<(Chosen<P>, T)> {
-        let Choice { variable, provider } = self.choice(stream).ok()?;
+        let Choice { device, variable, provider } = self.choice(stream).ok()?;
+        let accept = |provider| match bars_providers(device) {
+            true => Err(Lack::from(
+                "oneMKL could move managed memory that is attached to the host or another stream",
+            )),
+            false => accept(provider),
+        };
         match provider.as_deref().map(|provider| (provider, accept(provider))) {
-            Ok((provider, Ok(accepted))) => return Some((Chosen { provider, variable }, accepted)),
+            Ok((provider, Ok(accepted))) => {
+                return Some((Chosen { provider, variable, device }, accepted));
+            }
             Ok((_, Err(lack))) => self.say_once(stream, &lack),
             Err(absence) => self.say_once(stream, absence.as_ref()?),
         }
@@ -123,7 +138,7 @@ fn choose<P: Provider + ?Sized>(device: &Native) -> Result<Choice<P>> {
     let variable = format!("ANYWARP_{kind}_{}", P::LIBRARY);
     let setting = std::env::var_os(&variable).filter(|it| !it.is_empty() && it != "auto");
     if setting.as_ref().is_some_and(|it| it == "ptx") {
-        return Ok(Choice { variable, provider: Err(None) });
+        return Ok(Choice { device: device.clone(), variable, provider: Err(None) });
     }
     let provider = match P::open(device, setting.as_deref().map(Path::new)) {
         Ok(provider) => Ok(provider),
@@ -133,10 +148,15 @@ fn choose<P: Provider + ?Sized>(device: &Native) -> Result<Choice<P>> {
         }
         Err(Absence::Unloadable(cause) | Absence::Unsuited(cause)) => Err(Some(cause)),
     };
-    Ok(Choice { variable, provider })
+    Ok(Choice { device: device.clone(), variable, provider })
 }
 
 impl<P: Provider + ?Sized> Chosen<P> {
+    /// Whether it would no longer be offered any work.
+    pub fn is_barred(&self) -> bool {
+        bars_providers(self.device)
+    }
+
     /// Queues the provider's work as one [`Outside`] command.
     ///
     /// # Safety

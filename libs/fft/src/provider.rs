@@ -63,7 +63,7 @@ impl Provider for dyn Fft {
         Ok(match *device {
             Native::Host { workers } => Box::new(host::Host::open(named, workers)?),
             Native::Hip { ref folders, .. } => Box::new(rocfft::RocFft::open(named, folders)?),
-            Native::OpenCl { context, device, has_f64 } => {
+            Native::OpenCl { context, device, has_f64, .. } => {
                 // SAFETY: they are the device's handles.
                 Box::new(unsafe { onemkl::OneMkl::open(named, [context, device], has_f64) }?)
             }

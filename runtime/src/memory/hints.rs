@@ -2,7 +2,7 @@
 
 use super::{Allocation, Kind, containing};
 use crate::{Result, driver, fail};
-use anywarp_device::{Advice, Prefetch};
+use anywarp_device::{Advice, Command, Prefetch, Scope};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -84,6 +84,17 @@ impl Managed {
             Site::Host | Site::Numa(_) => None,
         };
         Ok(self.extent().map(|(address, bytes)| Prefetch { address, bytes, to }))
+    }
+
+    /// What a queue has to do to attach the whole allocation.
+    pub(crate) fn attachment(&self, scope: Scope) -> Command {
+        Command::Attach { address: self.allocation.start, bytes: self.allocation.bytes, scope }
+    }
+
+    /// Attaches a new allocation to the host.
+    pub fn make_for_host(&self) -> Result<()> {
+        let Allocation { start, bytes, ordinal, .. } = *self.allocation;
+        Ok(driver::device(ordinal as i32)?.backend.advise(start, bytes, Advice::MadeForHost)?)
     }
 
     /// For a topic that is only on or off, any site means on.

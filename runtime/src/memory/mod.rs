@@ -10,7 +10,7 @@ mod quarantine;
 mod ranges;
 mod spare;
 
-pub use anywarp_device::{ALLOCATION_ALIGNMENT, Access};
+pub use anywarp_device::{ALLOCATION_ALIGNMENT, Access, Scope, open_to_system_call};
 pub use block::Block;
 pub use copy::{CheckedCopy, CheckedSet, Location, Side};
 pub use hints::{Hints, Managed, Site, Topic};

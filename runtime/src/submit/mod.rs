@@ -12,7 +12,7 @@ pub use launch::launch;
 pub use ordered::{allocate, free};
 
 use crate::graph::Work;
-use crate::memory::{Managed, Site};
+use crate::memory::{Managed, Scope, Site};
 use crate::stream::HostFunction;
 use crate::{Batch, Result, Status, Stream};
 use anywarp_device::Command;
@@ -36,6 +36,12 @@ impl Stream {
         let prefetch = range.prefetch(site)?.filter(|_| !self.is_capturing());
         // SAFETY: freeing managed memory waits for the queues.
         prefetch.map_or(Ok(()), |it| unsafe { self.enqueue(Command::Prefetch(it)) })
+    }
+
+    /// Says in stream order whose kernels may use some managed memory.
+    pub fn attach(&self, memory: &Managed, scope: Scope) -> Result<()> {
+        // SAFETY: an attachment touches no memory.
+        unsafe { self.submit(memory.attachment(scope)) }
     }
 
     /// Runs `function` on a host thread in stream order, with the context's sticky error if any.

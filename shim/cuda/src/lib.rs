@@ -12,6 +12,7 @@ mod exports;
 mod nested;
 mod quirks;
 mod sanitizer;
+mod system_calls;
 mod tables;
 mod trace;
 

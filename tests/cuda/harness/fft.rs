@@ -28,7 +28,7 @@ pub fn package(toolkit: Toolkit) -> &'static str {
     if toolkit == CUDA_12 { "ANYWARP_TEST_CUFFT12" } else { "ANYWARP_TEST_CUFFT13" }
 }
 
-fn recipe(toolkit: Toolkit, name: &str) -> Recipe {
+pub fn recipe(toolkit: Toolkit, name: &str) -> Recipe {
     let recipe = Recipe::new(toolkit, name).compile(&["-O1", "-std=c++20"]).link(&["-lcufft"]);
     Recipe { package: Some(package(toolkit)), ..recipe }
 }

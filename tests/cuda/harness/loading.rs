@@ -61,6 +61,10 @@ fn libcuda_exports(toolkit: Toolkit) -> Result<()> {
         name.starts_with("cu")
             || name == "__asan_default_options"
             || name.contains("userEnabledCuDNN")
+            // These pass every call on, after they have brought managed memory back.
+            || ["read", "write", "recv", "send"].iter().any(|verb| {
+                name.trim_start_matches('_').trim_start_matches(['f', 'p']).starts_with(verb)
+            })
     };
     let foreign: Vec<_> = ours.exports.iter().filter(|name| !is_ours(name)).collect();
     ensure!(foreign.is_empty(), "it would also replace the program's {foreign:?}");

@@ -7,6 +7,7 @@ use crate::{Skipped, run, setting, trial};
 use anyhow::{Context, Result, ensure};
 use anywarp_harness::Device;
 use anywarp_harness::suite::Trial;
+use std::path::{Path, PathBuf};
 use std::{env, fs, process::Command};
 
 const LACKS: [&str; 3] = [
@@ -22,6 +23,9 @@ const unsigned anywarp_onemkl_version = VERSION;
 _Bool anywarp_onemkl_open() { return 1; }
 _Bool anywarp_onemkl_sibling() { return 1; }
 _Bool anywarp_onemkl_read() { return 1; }
+_Bool anywarp_onemkl_plan() { return 1; }
+_Bool anywarp_onemkl_transform() { return 1; }
+_Bool anywarp_onemkl_discard() { return 1; }
 _Bool anywarp_onemkl_multiply(void* queue, void* product, char* why) { return !strcpy(why, "it broke"); }
 "#;
 
@@ -96,17 +100,23 @@ fn fails(command: &mut Command, words: &[&str]) -> Result<()> {
     Ok(())
 }
 
+/// Builds a bridge whose products fail, and whose transforms do nothing.
+/// `version` is the option that defines `VERSION`.
+pub fn failing_bridge(folder: &Path, version: &str) -> Result<PathBuf> {
+    let (source, bridge) = (folder.join("bridge.c"), folder.join("bridge.so"));
+    fs::write(&source, FAILING_BRIDGE)?;
+    let mut command = Command::new("cc");
+    run::succeed(command.args(["-shared", "-fPIC", version, "-o"]).args([&bridge, &source]))?;
+    Ok(bridge)
+}
+
 fn failures(gpu: Device) -> Result<()> {
     let folder = run::scratch_folder()?;
-    let (source, bridge) = (folder.path().join("bridge.c"), folder.path().join("bridge.so"));
-    fs::write(&source, FAILING_BRIDGE)?;
     for (version, words) in [
         ("-DVERSION=0", ["another release", "ANYWARP_INTEL_BLAS"]),
         ("-DVERSION=1", ["oneMKL cannot multiply: it broke", "its context fails"]),
     ] {
-        run::succeed(
-            Command::new("cc").args(["-shared", "-fPIC", version, "-o"]).args([&bridge, &source]),
-        )?;
+        let bridge = failing_bridge(folder.path(), version)?;
         fails(
             command(gpu, &products(), "one_product")?.env("ANYWARP_INTEL_BLAS", &bridge),
             &words,

@@ -2,9 +2,9 @@
 //! and on the real one.
 
 use crate::build::{CUDA_12, CUDA_13, Recipe};
-use crate::programs::{driver_api, kernels, trials_of};
+use crate::programs::{cublas, driver_api, kernels, trials_of};
 use crate::run::{self, Output};
-use crate::{Skipped, setting, trial};
+use crate::{Skipped, fft, onemkl, sanitizers, setting, trial};
 use anyhow::{Result, anyhow, ensure};
 use anywarp_harness::Device;
 use anywarp_harness::suite::Trial;
@@ -48,6 +48,8 @@ pub fn trials() -> Vec<Trial> {
         ("dg2,dg2", "managed_memory_is_the_only_visible_gpus"),
         ("dg2,dg2", "managed_memory_of_several_gpus_is_the_hosts"),
         ("dg2", "managed_memory_stays_with_the_host_on_request"),
+        ("bmg", "managed_memory_stays_with_the_host_where_atomics_work_there"),
+        ("bmg", "managed_memory_moves_on_request"),
         ("dg2", "shared_memory_leaves_room_for_the_compilers_own"),
         ("dg2", "doubles_beside_integers"),
         ("pvc", "doubles_beside_integers"),
@@ -57,6 +59,7 @@ pub fn trials() -> Vec<Trial> {
     }));
     let suites = [
         ("dg2,dg2", "queues", driver_api(CUDA_12, "opencl_queues.cpp")),
+        ("dg2", "managed", managed_program()),
         ("bmg,bmg", "two_gpus", kernels(CUDA_13, "two_gpus.cu")),
         ("dg2", "limits", kernels(CUDA_12, "limits.cu")),
         ("dg2", "memory", driver_api(CUDA_12, "memory.cpp")),
@@ -87,6 +90,9 @@ pub fn trials() -> Vec<Trial> {
         trial("opencl::a_broken_driver", broken_driver),
         trial("opencl::a_driver_without_gpus", without_gpus),
         trial("opencl::a_driver_without_the_extensions", without_extensions),
+        trial("opencl::a_driver_without_cache_controls", without_cache_controls),
+        trial("opencl::dg2::managed::under_a_plain_preload", saved_under_a_plain_preload),
+        trial("opencl::dg2::managed::onemkl_moves_none_that_is_attached", leaves_onemkl),
         trial("opencl::auto_takes_the_discrete_gpus", choice),
         trial("opencl::each_way_to_install_the_driver", installations),
         trial("opencl::a_driver_with_its_own_cpp_library", own_cpp_library),
@@ -101,6 +107,10 @@ fn named(gpus: &str, test: &str) -> String {
 
 fn program() -> Recipe {
     driver_api(CUDA_12, "opencl.cpp")
+}
+
+fn managed_program() -> Recipe {
+    driver_api(CUDA_12, "opencl_managed.cpp")
 }
 
 /// Has the CPU runtime, and the mock as the driver of some GPUs.
@@ -131,8 +141,12 @@ impl Machine {
     }
 
     fn anywarp(&self, device: &str) -> Result<Command> {
+        self.command(device, &run::dist()?.join("bin/anywarp"))
+    }
+
+    fn command(&self, device: &str, program: &Path) -> Result<Command> {
         let mut command = Device::INTEL_CPU.command("env")?;
-        command.args(&self.settings).arg(run::dist()?.join("bin/anywarp"));
+        command.args(&self.settings).arg(program);
         command.env("ANYWARP_DEVICE", device).env("ANYWARP_CACHE_DIR", self.path("cache"));
         Ok(command)
     }
@@ -205,6 +219,48 @@ fn without_gpus() -> Result<()> {
 fn without_extensions() -> Result<()> {
     let lacks = "lacks cl_intel_unified_shared_memory, sub-groups of 32";
     Machine::new("old")?.has_no_usable_gpu(true, &["Mock old", lacks, "intel-opencl-icd"])
+}
+
+fn without_cache_controls() -> Result<()> {
+    let driver =
+        |version| Ok::<_, anyhow::Error>(Machine::new("dg2")?.with("MOCK_OPENCL_VERSION", version));
+    let words =
+        |version| [version, "lacks SPV_INTEL_cache_controls", "intel-opencl-icd 23.43 or later"];
+    for version in ["22.43.24595", "23.39.27427.26", "1.0.0"] {
+        driver(version)?.has_no_usable_gpu(true, &words(version))?;
+    }
+    // A distribution may build it with an older SPIR-V reader.
+    let version = "23.43.027642";
+    driver(version)?.lists(&["Mock dg2"])?;
+    let machine = driver(version)?.with("MOCK_OPENCL_FAULT", "old_reader");
+    machine.has_no_usable_gpu(true, &words(version))
+}
+
+fn saved_under_a_plain_preload() -> Result<()> {
+    let machine = Machine::new("dg2")?;
+    let mut command = machine.command("intel", "sh".as_ref())?;
+    command.args(["-c", sanitizers::PRELOAD]).arg(run::dist()?).arg(managed_program().build()?);
+    run::succeed_quietly(command.arg("results_can_be_saved_and_loaded")).map(drop)
+}
+
+fn leaves_onemkl() -> Result<()> {
+    let machine = Machine::new("dg2")?;
+    let bridge = onemkl::failing_bridge(machine.folder.path(), "-DVERSION=1")?;
+    let machine = machine.with("ANYWARP_INTEL_BLAS", &bridge).with("ANYWARP_INTEL_FFT", &bridge);
+    for (program, case) in [
+        (
+            cublas(CUDA_12, "attached_product.cpp"),
+            "a_product_beside_memory_that_is_attached_to_the_host",
+        ),
+        (
+            fft::recipe(CUDA_12, "attached_transform.cpp"),
+            "a_plan_leaves_its_provider_once_memory_is_attached",
+        ),
+    ] {
+        let said = run::succeed(&mut machine.case(&program, case)?)?.stderr;
+        one_line(&said, &["attached to the host", "using anywarp's own"])?;
+    }
+    Ok(())
 }
 
 fn choice() -> Result<()> {

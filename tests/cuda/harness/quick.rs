@@ -44,6 +44,7 @@ pub const SAMPLE: Sample = Sample {
         "rocfft::one_of_each",
         "opencl::dg2::a_compiler_that_crashes",
         "opencl::dg2::an_allocation_over_4_gib",
+        "opencl::dg2::managed::results_can_be_saved_and_loaded",
         "opencl::auto_takes_the_discrete_gpus",
         "opencl::the_drivers_binary_is_cached",
     ],

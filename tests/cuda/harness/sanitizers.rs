@@ -19,7 +19,8 @@ const BUILDS: [(&str, &[&str]); 4] = [
 /// Each starts `"$@"`, given anywarp's folder as `$0`.
 const LAUNCHER: &str = r#"exec "$0/bin/anywarp" run -- "$@""#;
 const ENV: &str = r#"eval "$("$0/bin/anywarp" env)" && exec "$@""#;
-const PRELOAD: &str = r#"LD_PRELOAD="$0/lib/libcuda.so.1${LD_PRELOAD:+:$LD_PRELOAD}" exec "$@""#;
+pub const PRELOAD: &str =
+    r#"LD_PRELOAD="$0/lib/libcuda.so.1${LD_PRELOAD:+:$LD_PRELOAD}" exec "$@""#;
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::from(BUILDS.map(|(name, linker)| {

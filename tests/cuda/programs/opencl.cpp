@@ -200,6 +200,13 @@ TEST(managed_memory_stays_with_the_host_on_request) {
   check_managed(0);
 }
 
+TEST(managed_memory_stays_with_the_host_where_atomics_work_there) { check_managed(0); }
+
+TEST(managed_memory_moves_on_request) {
+  setenv("ANYWARP_INTEL_MANAGED", "gpu", 1);
+  check_managed(4096);
+}
+
 // The rest is for Intel's real GPU driver in its capture mode, in which nothing executes.
 
 // Where the driver says that it moves shared allocations during `action`.
@@ -213,6 +220,7 @@ static std::string moves(Action action) {
 // A move to the GPU also shows that the driver has dealt with a kernel's indirect memory.
 TEST(the_driver_moves_managed_memory) {
   setenv("PrintUmdSharedMigration", "1", 1);
+  setenv("ANYWARP_INTEL_MANAGED", "gpu", 1);
   setenv("CUDA_VISIBLE_DEVICES", "0", 1);
   start();
   using std::string;
@@ -249,6 +257,17 @@ TEST(the_driver_moves_managed_memory) {
     };
     EQUAL(moves(behind_a_host_function), string("CPU GPU "));
   }
+
+  int file = memfd_create("results", 0);
+  EQUAL(moves([&] { EQUAL(write(file, (void*)memory, 1 << 16), 1 << 16); }), string("CPU "));
+
+  // From here on the kernel could only reach it indirectly.
+  CUdeviceptr elsewhere = allocate(1 << 16);
+  arguments[0] = &elsewhere;
+  EQUAL(moves([&] { OK(cuMemsetD2D8(elsewhere, 64, 7, 5, 100)); }), string());
+  OK(cuStreamAttachMemAsync(first, memory, 0, CU_MEM_ATTACH_SINGLE));
+  EQUAL(moves([&] { OK(launch(kernel, 1, arguments, second)); }), string());
+  EQUAL(moves([&] { OK(launch(kernel, 1, arguments, first)); }), string("GPU "));
 }
 
 TEST(occupancy_is_the_compiled_kernels) {

@@ -69,7 +69,7 @@ pub unsafe extern "C" fn info(
     let needed = "cl_intel_required_subgroup_size cl_intel_unified_shared_memory";
     match (what, model.as_str()) {
         (CL_DEVICE_NAME, _) => text(&format!("Mock {model}")),
-        (CL_DRIVER_VERSION, _) => text(&format!("mock{}", setting("VERSION"))),
+        (CL_DRIVER_VERSION, _) => text(&(setting("VERSION") + " mock")),
         (CL_DEVICE_EXTENSIONS, "old") => text("cl_intel_required_subgroup_size"),
         (CL_DEVICE_EXTENSIONS, "dg2") => text(needed),
         (CL_DEVICE_EXTENSIONS, _) => text(&format!("cl_khr_fp64 {needed}")),

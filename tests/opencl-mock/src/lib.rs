@@ -9,6 +9,7 @@ mod devices;
 mod memory;
 mod programs;
 mod queues;
+mod shared;
 
 use devices::PLATFORMS;
 use opencl_sys::cl_icd::_cl_icd_dispatch;
@@ -60,6 +61,8 @@ static TABLE: LazyLock<_cl_icd_dispatch> = LazyLock::new(|| _cl_icd_dispatch {
     clReleaseProgram: Some(programs::release),
     clSetKernelArg: Some(programs::set_argument),
     clGetKernelWorkGroupInfo: Some(programs::kernel_info),
+    clSetKernelExecInfo: Some(shared::set_exec_info),
+    clReleaseKernel: Some(shared::release_kernel),
     clCreateUserEvent: Some(queues::user_event),
     clSetUserEventStatus: Some(queues::end_user_event),
     clEnqueueBarrierWithWaitList: Some(queues::barrier),

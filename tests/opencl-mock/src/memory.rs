@@ -1,6 +1,7 @@
 //! Device memory and shared memory belong to one GPU, and a large allocation needs a flag.
 
 use crate::devices::ALLOCATION_BYTES;
+use crate::shared::{self, PAGE, Reach};
 use crate::{RUNTIME, real, real_device, refuse};
 use opencl_sys::*;
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,7 +37,8 @@ fn original<F>(name: &CStr) -> F {
 pub unsafe extern "C" fn extension(_: cl_platform_id, name: *const c_char) -> *mut c_void {
     match unsafe { CStr::from_ptr(name) }.to_bytes() {
         b"clHostMemAllocINTEL" => allocate_on_host as _,
-        b"clDeviceMemAllocINTEL" | b"clSharedMemAllocINTEL" => allocate as _,
+        b"clDeviceMemAllocINTEL" => allocate as _,
+        b"clSharedMemAllocINTEL" => allocate_shared as _,
         b"clMemFreeINTEL" => free as _,
         b"clEnqueueMemcpyINTEL" => copy as _,
         b"clEnqueueMemFillINTEL" => fill as _,
@@ -73,6 +75,22 @@ unsafe extern "C" fn allocate_on_host(
     unsafe { allocate(context, null_mut(), flags, bytes, alignment, status) }
 }
 
+unsafe extern "C" fn allocate_shared(
+    context: cl_context,
+    device: cl_device_id,
+    flags: *const u64,
+    bytes: usize,
+    _: u32,
+    status: *mut cl_int,
+) -> *mut c_void {
+    let bytes = bytes.next_multiple_of(PAGE);
+    let start = unsafe { allocate(context, device, flags, bytes, PAGE as u32, status) };
+    if !start.is_null() {
+        shared::add(start as usize, bytes);
+    }
+    start
+}
+
 unsafe extern "C" fn allocate(
     context: cl_context,
     device: cl_device_id,
@@ -104,11 +122,17 @@ unsafe extern "C" fn allocate(
 
 unsafe extern "C" fn free(context: cl_context, start: *mut c_void) -> cl_int {
     type Free = unsafe extern "C" fn(cl_context, usize) -> cl_int;
+    shared::remove(start as usize);
     match ALLOCATIONS.lock().unwrap().remove(&(start as usize)) {
         Some(Allocation { real: 0, bytes, .. }) => unsafe { libc::munmap(start, bytes) },
         Some(it) => unsafe { original::<Free>(c"clMemFreeINTEL")(context, it.real) },
         None => CL_INVALID_VALUE,
     }
+}
+
+pub fn is_allocated(address: usize) -> bool {
+    let allocations = ALLOCATIONS.lock().unwrap();
+    allocations.range(..=address).next_back().is_some_and(|(start, it)| address < start + it.bytes)
 }
 
 /// Whether the queue's GPU can reach all these bytes. `None` for pageable memory.
@@ -145,7 +169,8 @@ unsafe extern "C" fn copy(
         return CL_INVALID_VALUE;
     }
     let copy = original::<Enqueue>(c"clEnqueueMemcpyINTEL");
-    unsafe { copy(queue, blocks as usize, to, from, bytes, count, after, end) }
+    let copy = || unsafe { copy(queue, blocks as usize, to, from, bytes, count, after, end) };
+    unsafe { shared::with(&Reach { all: false, named: vec![to, from] }, end, copy) }
 }
 
 unsafe extern "C" fn fill(
@@ -168,5 +193,6 @@ unsafe extern "C" fn fill(
         }
     }
     let fill = original::<Enqueue>(c"clEnqueueMemFillINTEL");
-    unsafe { fill(queue, to, element, size, bytes, count, after, end) }
+    let fill = || unsafe { fill(queue, to, element, size, bytes, count, after, end) };
+    unsafe { shared::with(&Reach { all: false, named: vec![to] }, end, fill) }
 }

@@ -51,6 +51,15 @@ pub unsafe extern "C" fn from_spirv(
     bytes: usize,
     status: *mut cl_int,
 ) -> cl_program {
+    let has = |name: &[u8]| {
+        unsafe { std::slice::from_raw_parts(code.cast::<u8>(), bytes) }
+            .windows(name.len())
+            .any(|it| it == name)
+    };
+    // An old SPIR-V reader ends the process at an extension that it does not know.
+    if setting("FAULT") == "old_reader" && has(b"SPV_INTEL_cache_controls") {
+        std::process::exit(1);
+    }
     let program = real!(clCreateProgramWithIL(context, code, bytes, status));
     let words = (0..bytes / 4).map(|at| unsafe { code.cast::<u32>().add(at).read_unaligned() });
     // Capabilities follow the header, and take two words each.

@@ -6,7 +6,7 @@
 //!   taking `MOCK_OPENCL_KERNEL_SECONDS`, and none of that passes before it ends on the CPU runtime.
 //! - After that no event ends, and only a blocking wait says so.
 
-use crate::{answer, real, setting};
+use crate::{answer, real, setting, shared};
 use opencl_sys::*;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
@@ -61,7 +61,7 @@ pub unsafe extern "C" fn barrier(
     status
 }
 
-fn is_over(event: usize) -> bool {
+pub fn is_over(event: usize) -> bool {
     let (mut state, what) = (CL_QUEUED, CL_EVENT_COMMAND_EXECUTION_STATUS);
     real!(clGetEventInfo(event as _, what, 4, (&raw mut state).cast(), null_mut()));
     state == CL_COMPLETE
@@ -89,8 +89,11 @@ pub unsafe extern "C" fn launch(
     if IS_RESET.load(SeqCst) {
         return real!(clEnqueueMarkerWithWaitList(queue, count, after, end));
     }
-    let status =
-        real!(clEnqueueNDRangeKernel(queue, kernel, rank, offset, size, group, count, after, end));
+    let Some(reach) = shared::reach_of(kernel) else { return CL_INVALID_OPERATION };
+    let enqueue = || {
+        real!(clEnqueueNDRangeKernel(queue, kernel, rank, offset, size, group, count, after, end))
+    };
+    let status = unsafe { shared::with(&reach, end, enqueue) };
     if let (CL_SUCCESS, Some(seconds), Some(&end)) = (status, seconds, unsafe { end.as_ref() }) {
         real!(clRetainEvent(end));
         known.insert(end as usize, seconds);
@@ -105,17 +108,18 @@ pub unsafe extern "C" fn event_info(
     to: *mut c_void,
     size: *mut usize,
 ) -> cl_int {
-    match what == CL_EVENT_COMMAND_EXECUTION_STATUS && IS_RESET.load(SeqCst) {
+    let status = match what == CL_EVENT_COMMAND_EXECUTION_STATUS && IS_RESET.load(SeqCst) {
         true => unsafe { answer(&[CL_SUBMITTED], room, to, size) },
         false => real!(clGetEventInfo(event, what, room, to, size)),
-    }
+    };
+    shared::close_if_idle();
+    status
 }
 
 pub unsafe extern "C" fn wait(count: u32, events: *const cl_event) -> cl_int {
-    match real!(clWaitForEvents(count, events)) {
-        _ if IS_RESET.load(SeqCst) => CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
-        status => status,
-    }
+    let status = real!(clWaitForEvents(count, events));
+    shared::close_if_idle();
+    if IS_RESET.load(SeqCst) { CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST } else { status }
 }
 
 pub unsafe extern "C" fn profile(

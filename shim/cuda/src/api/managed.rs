@@ -4,7 +4,7 @@ use super::batches::spread;
 use super::mapped::no_flags;
 use crate::entry::{In, Out, check_flags};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::memory::{Managed, Site, Topic};
+use anywarp_runtime::memory::{Managed, Scope, Site, Topic};
 use anywarp_runtime::{Handle, Result, Stream, driver, fail};
 
 const THE_HOST: CUdevice = -1;
@@ -146,9 +146,14 @@ entry_points! {
     fn cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz(
         stream: Handle, address: CUdeviceptr, bytes: usize, flags: u32,
     ) {
-        Stream::resolve(stream, DEFAULT)?;
+        let stream = Stream::resolve(stream, DEFAULT)?;
         check_flags(flags, CU_MEM_ATTACH_GLOBAL | CU_MEM_ATTACH_HOST | CU_MEM_ATTACH_SINGLE)?;
-        Managed::around(address, bytes).map(drop)
+        let scope = match flags {
+            CU_MEM_ATTACH_HOST => Scope::Host,
+            CU_MEM_ATTACH_SINGLE => Scope::Queue,
+            _ => Scope::Global,
+        };
+        stream.attach(&Managed::around(address, bytes)?, scope)
     }
 
     fn cuMemRangeGetAttribute(

@@ -61,7 +61,13 @@ entry_points! {
         if ![CU_MEM_ATTACH_GLOBAL, CU_MEM_ATTACH_HOST].contains(&flags) {
             fail!(InvalidValue, "the flags {flags:#x} are not valid here");
         }
-        address.fill(|| allocate_some(bytes, Kind::Managed))
+        address.fill(|| {
+            let start = allocate_some(bytes, Kind::Managed)?;
+            if flags == CU_MEM_ATTACH_HOST {
+                memory::Managed::around(start, bytes)?.make_for_host()?;
+            }
+            Ok(start)
+        })
     }
 
     fn cuMemFree_v2(address: CUdeviceptr) {
