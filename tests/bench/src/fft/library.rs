@@ -18,19 +18,18 @@ pub fn seconds<T: Real>(size: Size, input: &[T], output: &mut [Complex<T>]) -> R
         let share = size.batch.div_ceil(threads);
         let mut rooms = vec![vec![Complex::default(); scratch]; threads];
         let mut input = input.to_vec();
-        let work =
-            |((from, to), scratch): ((&mut [T], &mut [Complex<T>]), &mut Vec<Complex<T>>)| {
-                if !size.is_real {
-                    return complex.process_immutable_with_scratch(
-                        bytemuck::cast_slice(from),
-                        to,
-                        scratch,
-                    );
-                }
-                for (from, to) in from.chunks_mut(length).zip(to.chunks_mut(bins)) {
-                    real.process_with_scratch(from, to, scratch).expect("the lengths fit");
-                }
-            };
+        let work = |((from, to), scratch): ((&mut [T], &mut [_]), &mut Vec<_>)| {
+            if !size.is_real {
+                return complex.process_immutable_with_scratch(
+                    bytemuck::cast_slice(from),
+                    to,
+                    scratch,
+                );
+            }
+            for (from, to) in from.chunks_mut(length).zip(to.chunks_mut(bins)) {
+                real.process_with_scratch(from, to, scratch).expect("the lengths fit");
+            }
+        };
         let (original, parts) = (input.clone(), input.len() / size.batch * share);
         best = best.min(best_seconds(|stopwatch| {
             if size.is_real {
