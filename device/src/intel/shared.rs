@@ -6,7 +6,7 @@
 
 use super::point::Point;
 use super::queue::Queue;
-use crate::Scope;
+use crate::{Error, Result, Scope};
 use parking_lot::{RwLock, RwLockReadGuard};
 use std::collections::BTreeMap;
 use std::ptr;
@@ -98,7 +98,17 @@ pub fn remove(start: u64) {
     ALLOCATIONS.write().0.remove(&start);
 }
 
-/// A part of an allocation, as from a pool, stays with all streams, since its neighbours must.
+/// A part of an allocation, as from a pool, moves with its neighbours, so it cannot be attached.
+pub fn check_whole(start: u64, bytes: usize) -> Result<()> {
+    let all = allocations();
+    match all.start_around(start).map(|whole| (whole, all.0[&whole].bytes)) {
+        Some(whole) if whole != (start, bytes) => Err(Error::Unsupported(
+            "unless ANYWARP_INTEL_MANAGED=host, attaching managed memory from a pool".into(),
+        )),
+        _ => Ok(()),
+    }
+}
+
 fn change(start: u64, bytes: usize, action: impl FnOnce(&mut Allocation)) {
     ALLOCATIONS.write().0.get_mut(&start).filter(|it| it.bytes == bytes).map(action);
 }

@@ -138,6 +138,9 @@ impl NativeStream for Stream {
         if !self.queue.gpu.shares_managed_memory() {
             return Ok(());
         }
+        if scope != Scope::Global {
+            super::shared::check_whole(start, bytes)?;
+        }
         let begin = || Arc::new(Tenancy { queue: self.queue, end: OnceLock::new() });
         let users = Users::of(scope, || self.tenancy.lock().get_or_insert_with(begin).clone());
         // SAFETY: an attachment uses no memory.

@@ -26,7 +26,7 @@ pub struct Library {
     /// One for each context that has used the library.
     pub(super) modules: Mutex<Vec<Arc<Module>>>,
     /// All contexts share the managed variables.
-    pub(super) managed: Mutex<Option<Block>>,
+    pub(super) managed: Mutex<Vec<Block>>,
     /// And the addresses of the functions, which those may hold.
     pub(super) functions: OnceLock<u64>,
 }

@@ -31,15 +31,15 @@ pub struct Variables {
 }
 
 impl Block {
-    /// Holds the variables that `wanted` picks: const ones at their offsets, others in turn.
+    /// Holds the variables with the `wanted` indices: const ones at their offsets, others in turn.
     fn new(
         context: &Context,
         variables: &[Variable],
         kind: Kind,
-        wanted: impl Fn(&Variable) -> bool,
+        wanted: impl IntoIterator<Item = usize>,
     ) -> Result<Self> {
         let (mut end, mut align, mut offsets) = (0u64, 1, Vec::new());
-        for (index, variable) in variables.iter().enumerate().filter(|(_, it)| wanted(it)) {
+        for (index, variable) in wanted.into_iter().map(|index| (index, &variables[index])) {
             // Programs copy to globals and cast them as freely as they do allocations.
             let own_align = u64::from(variable.align).max(16);
             let offset = match variable.space {
@@ -52,7 +52,9 @@ impl Block {
         if offsets.is_empty() {
             return Ok(Self::default());
         }
-        let bytes = end.saturating_add(align) as usize;
+        let is_whole_block =
+            kind == Kind::Managed && align <= anywarp_device::ALLOCATION_ALIGNMENT as u64;
+        let bytes = if is_whole_block { end.max(1) } else { end.saturating_add(align) } as usize;
         let place = kind.on_device();
         let memory: Arc<dyn Memory> = context.device.backend.allocate(bytes, place)?.into();
         let to = Place::linear(memory.address(), false);
@@ -85,11 +87,15 @@ impl Variables {
         let all = module.variables();
         let functions =
             *library.functions.get_or_init(|| function_addresses(module.function_span()));
-        let block = |kind, wanted: fn(&Variable) -> bool| Block::new(context, all, kind, wanted);
-        let constants = block(Kind::Device, |it| it.space == Space::Const)?;
-        let globals = block(Kind::Device, |it| it.space != Space::Const && !it.managed)?;
+        let those = |test: fn(&Variable) -> bool| (0..all.len()).filter(move |&it| test(&all[it]));
+        let block = |test| Block::new(context, all, Kind::Device, those(test));
+        let constants = block(|it| it.space == Space::Const)?;
+        let globals = block(|it| it.space != Space::Const && !it.managed)?;
         let mut shared = library.managed.lock();
-        let new = shared.is_none().then(|| block(Kind::Managed, |it| it.managed)).transpose()?;
+        // A driver may move only whole blocks, and each variable can be attached by itself.
+        let missing = those(|it| it.managed).filter(|_| shared.is_empty());
+        let new = missing.map(|index| Block::new(context, all, Kind::Managed, [index]));
+        let new = new.collect::<Result<Vec<_>>>()?;
 
         let mut addresses = vec![0; all.len()];
         for block in [&constants, &globals].into_iter().chain(&*shared).chain(&new) {
@@ -114,9 +120,7 @@ impl Variables {
                 }
             }
         }
-        if new.is_some() {
-            *shared = new;
-        }
+        shared.extend(new);
         Ok(Self {
             addresses,
             const_base: constants.start,

@@ -110,7 +110,7 @@ fn program() -> Recipe {
 }
 
 fn managed_program() -> Recipe {
-    driver_api(CUDA_12, "opencl_managed.cpp")
+    driver_api(CUDA_13, "opencl_managed.cpp")
 }
 
 /// Has the CPU runtime, and the mock as the driver of some GPUs.

@@ -84,6 +84,28 @@ TEST(the_host_keeps_its_stores_to_memory_allocated_for_it) {
   check_stores_survive(managed(CU_MEM_ATTACH_HOST), [] { store(nullptr); });
 }
 
+TEST(the_host_keeps_its_stores_to_an_attached_variable) {
+  start();
+  CUmodule module = load(PTX_HEADER ".global .attribute(.managed) .u32 x, y;");
+  CUdeviceptr x, y;
+  OK(cuModuleGetGlobal(&x, nullptr, module, "x"));
+  OK(cuModuleGetGlobal(&y, nullptr, module, "y"));
+  attach(nullptr, (int*)y, CU_MEM_ATTACH_HOST);
+  OK(cuCtxSynchronize());
+  check_stores_survive((int*)y, [&] { store(nullptr, (int*)x); });
+  EQUAL(*(int*)x, 7);
+}
+
+TEST(a_pools_memory_cannot_be_attached) {
+  start();
+  CUmemLocation device{CU_MEM_LOCATION_TYPE_DEVICE, 0};
+  CUmemoryPool pool;
+  CUdeviceptr memory;
+  OK(cuMemGetDefaultMemPool(&pool, &device, CU_MEM_ALLOCATION_TYPE_MANAGED));
+  OK(cuMemAllocFromPoolAsync(&memory, 4, pool, nullptr));
+  REFUSED(cuStreamAttachMemAsync(nullptr, memory, 0, CU_MEM_ATTACH_HOST), CUDA_ERROR_NOT_SUPPORTED, "from a pool");
+}
+
 TEST(a_pitched_copy_moves_only_its_own_memory) {
   start();
   int *memory = managed(), *rows = managed();
