@@ -96,13 +96,6 @@ unsafe fn try_to_prepare(
     if let Err(cause) = check(&function, &description, shape) {
         fail!(InvalidValue, "cannot launch kernel {}: {cause}", kernel.name);
     }
-    if shape.cooperative && !context.device.launches_cooperatively() {
-        fail!(
-            NotSupported,
-            "kernel {}: this device does not support a cooperative launch",
-            kernel.name
-        );
-    }
 
     let header = Header {
         grid: shape.grid,
@@ -138,7 +131,7 @@ unsafe fn try_to_prepare(
 
     let code = kernel.code(context, &header, &bytes[params..])?;
     if shape.cooperative {
-        check_residence(&function, shape, &*code)?;
+        check_cooperative(&function, shape, &*code)?;
     }
     let Shape { grid, cooperative, .. } = shape;
     let (name, checker) = (kernel.name.clone(), description.checker.clone());
@@ -180,7 +173,7 @@ fn check(
     Ok(())
 }
 
-fn check_residence(function: &Function, shape: Shape, code: &dyn Code) -> Result<()> {
+fn check_cooperative(function: &Function, shape: Shape, code: &dyn Code) -> Result<()> {
     let (name, device) = (&function.kernel.name, function.module.context.device);
     let (threads, dynamic) = (shape.block.iter().product(), shape.dynamic_shared_bytes);
     let each = function.occupancy_of(code, threads, dynamic)?;
@@ -191,6 +184,9 @@ fn check_residence(function: &Function, shape: Shape, code: &dyn Code) -> Result
             CooperativeLaunchTooLarge,
             "kernel {name} has {blocks} blocks in a cooperative launch, but {most} can be resident"
         );
+    }
+    if !device.launches_cooperatively() {
+        fail!(NotSupported, "kernel {name}: this device does not support a cooperative launch");
     }
     Ok(())
 }

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <rocfft/rocfft.h>
 
+#include <cfenv>
 #include <cmath>
 #include <complex>
 #include <cstdio>
@@ -82,6 +83,12 @@ struct Side {
 
 template <class Real>
 bool transform(const rocfft_plan_t& plan, void* input, void* output, void* stream) {
+  // A GPU knows nothing of the calling thread's rounding.
+  struct Rounding {
+    int callers = std::fegetround();
+    Rounding() { std::fesetround(FE_TONEAREST); }
+    ~Rounding() { std::fesetround(callers); }
+  } rounding;
   const Side in(plan, plan.layouts.input), out(plan, plan.layouts.output);
   const bool to_real = plan.type == rocfft_transform_type_real_inverse;
   const long double turn = (to_real || plan.type == rocfft_transform_type_complex_inverse ? 2 : -2) * M_PIl;
