@@ -6,7 +6,7 @@ use super::{Gpu, native};
 use crate::gpu::dispatch::{self, Needs};
 use crate::gpu::native::own;
 use crate::gpu::stream::Stream;
-use crate::{Code, Footprint, Launch, Monitor, Result};
+use crate::{Code, Error, Footprint, Launch, Monitor, Result};
 use anywarp_contract::Variant;
 use anywarp_contract::amd::Image;
 use anywarp_contract::launch::Header;
@@ -100,5 +100,7 @@ pub unsafe fn run(launch: &Launch, stream: &mut Stream, monitor: &Monitor) -> Re
                 )
             )
         }
+        // HIP 7 reports even the kernel's own fault here, if it comes soon. CUDA's next call does.
+        .or_else(|error| if matches!(error, Error::Lost(_)) { Ok(()) } else { Err(error) })
     })
 }

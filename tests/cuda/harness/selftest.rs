@@ -32,5 +32,7 @@ fn selftest(device: Device, checks: &str) -> Result<()> {
     // With a cache of its own, ocloc is spared these thousands of kernels.
     let cache = Store::shared()?.kernel_cache()?;
     command.args(["selftest", checks, "--jobs=1", "--cache"]).arg(cache.path());
+    // Under ROCm 7.2 the providers are the real rocBLAS and rocFFT, which read past their LDS.
+    command.envs((checks == "libraries").then_some(("ANYWARP_GPUSIM_WHOLE_LDS", "1")));
     run::succeed(command.args(run::on_system_driver().then_some("--nvidia"))).map(drop)
 }
