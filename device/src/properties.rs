@@ -87,11 +87,15 @@ pub struct Board {
 }
 
 impl Board {
+    /// Where Linux keeps one fact about the PCI device.
+    pub(crate) fn pci_path(&self, name: &str) -> String {
+        let [domain, bus, slot] = self.pci_address;
+        format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{slot:02x}.0/{name}")
+    }
+
     /// A number that Linux keeps about the PCI device, such as `numa_node` or `vendor`.
     pub fn pci_fact(&self, name: &str) -> Option<i32> {
-        let [domain, bus, slot] = self.pci_address;
-        let path = format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{slot:02x}.0/{name}");
-        let text = std::fs::read_to_string(path).ok()?;
+        let text = std::fs::read_to_string(self.pci_path(name)).ok()?;
         match text.trim().strip_prefix("0x") {
             Some(digits) => i32::from_str_radix(digits, 16).ok(),
             None => text.trim().parse().ok(),

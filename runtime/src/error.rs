@@ -91,14 +91,26 @@ impl From<Status> for Error {
     }
 }
 
+impl From<Fault> for Status {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Assert => Self::Assert,
+            Fault::IllegalAddress(_) => Self::IllegalAddress,
+            Fault::MisalignedAddress => Self::MisalignedAddress,
+            Fault::OutOfMemory => Self::LaunchOutOfResources,
+            Fault::Starvation => Self::LaunchTimeout,
+            _ => Self::LaunchFailed,
+        }
+    }
+}
+
 impl From<anywarp_device::Error> for Error {
     fn from(error: anywarp_device::Error) -> Self {
         let status = match error {
             anywarp_device::Error::OutOfMemory(_) => Status::OutOfMemory,
             anywarp_device::Error::Unsupported(_) => Status::NotSupported,
             anywarp_device::Error::Failed(_) => Status::Unknown,
-            anywarp_device::Error::Lost(Fault::IllegalAddress(_)) => Status::IllegalAddress,
-            anywarp_device::Error::Lost(_) => Status::LaunchFailed,
+            anywarp_device::Error::Lost(fault) => fault.into(),
             // Programs expect this of a destructor's calls.
             anywarp_device::Error::Exiting => return Status::Deinitialized.into(),
         };

@@ -67,8 +67,8 @@ fn f64_ratio(has_f64: bool, ip_version: u32) -> u32 {
 }
 
 /// Linux's own i915 does. xe does not, nor does Intel's separate i915, which Xe-HPC needs.
-fn cancels_requests(ip_version: u32, [domain, bus, device]: [u32; 3]) -> bool {
-    let link = format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{device:02x}.0/driver");
+fn cancels_requests(ip_version: u32, board: &Board) -> bool {
+    let link = board.pci_path("driver");
     !is_xe_hpc(ip_version) && !std::fs::read_link(link).is_ok_and(|driver| driver.ends_with("xe"))
 }
 
@@ -144,7 +144,7 @@ pub fn read(platform: Platform, device: cl_device_id, kind: Kind) -> Result<Desc
                 host,
                 CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL,
             ),
-            cancels_requests: !is_cpu && cancels_requests(ip_version, board.pci_address),
+            cancels_requests: !is_cpu && cancels_requests(ip_version, &board),
             local_bytes,
             allocation_bytes: ask(CL_DEVICE_MAX_MEM_ALLOC_SIZE).number(),
             identity: identity(platform, device),

@@ -16,3 +16,9 @@ pub fn chirp(length: usize, is_inverse: bool) -> Vec<Complex64> {
 pub fn filter(chirp: &[Complex64], padded: usize) -> impl Iterator<Item = Complex64> {
     (0..padded).map(move |j| chirp.get(j.min(padded - j)).map_or(Complex64::ZERO, Complex64::conj))
 }
+
+/// The shortest convolution whose length is a power of two times one of the `odd_factors`.
+pub fn padded_length(length: usize, odd_factors: &[usize]) -> usize {
+    let at_least = |odd: &usize| odd * (2 * length - 1).div_ceil(*odd).next_power_of_two();
+    odd_factors.iter().map(at_least).fold(usize::MAX, usize::min)
+}

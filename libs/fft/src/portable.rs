@@ -55,8 +55,7 @@ fn padded_length(length: usize) -> usize {
     if factors(length).is_some() {
         return length;
     }
-    let at_least = |odd: usize| odd * (2 * length - 1).div_ceil(odd).next_power_of_two();
-    [1, 3, 5, 7, 9].map(at_least).into_iter().fold(usize::MAX, usize::min)
+    crate::chirp::padded_length(length, &[1, 3, 5, 7, 9])
 }
 
 /// Two arrays, between which the passes go to and fro.

@@ -12,7 +12,7 @@ use crate::handle::{self, Handle, Table};
 use crate::objects::Objects;
 use crate::timeline::Timelines;
 use crate::{DeviceSlot, Error, Result, Status, driver, fail, process, trace};
-use anywarp_device::{Fault, Monitor, Queue};
+use anywarp_device::{Monitor, Queue};
 use parking_lot::Mutex;
 use provided::Provided;
 use std::collections::BTreeSet;
@@ -166,14 +166,7 @@ impl Context {
 
     /// The sticky error's status, if a kernel has faulted.
     pub(crate) fn fault_status(&self) -> Option<Status> {
-        Some(match self.monitor.fault()?.fault {
-            Fault::Assert => Status::Assert,
-            Fault::IllegalAddress(_) => Status::IllegalAddress,
-            Fault::MisalignedAddress => Status::MisalignedAddress,
-            Fault::OutOfMemory => Status::LaunchOutOfResources,
-            Fault::Starvation => Status::LaunchTimeout,
-            _ => Status::LaunchFailed,
-        })
+        Some(self.monitor.fault()?.fault.into())
     }
 
     /// Fails with the sticky error, if there is one.

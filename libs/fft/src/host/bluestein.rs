@@ -4,7 +4,7 @@
 //! in f64. 100,003 points then have an error of 7 steps, and 3 with the lengths that are chosen here.
 
 use super::{Real, with_widest_vectors};
-use crate::chirp::{chirp, filter};
+use crate::chirp::{chirp, filter, padded_length};
 use num_complex::Complex;
 use rustfft::algorithm::MixedRadix;
 use rustfft::num_traits::Zero;
@@ -54,8 +54,7 @@ struct Bluestein<T> {
 
 impl<T: Real> Bluestein<T> {
     fn new(planner: &mut FftPlanner<T>, length: usize, direction: FftDirection) -> Self {
-        let multiple = |odd: usize| odd * (2 * length - 1).div_ceil(odd).next_power_of_two();
-        let size = [1, 5, 7, 25].map(multiple).into_iter().min().expect("there are some");
+        let size = padded_length(length, &[1, 5, 7, 25]);
         let chirp = chirp(length, direction == FftDirection::Inverse);
         let mut spectrum = Vec::from_iter(filter(&chirp, size).map(T::nearest));
         let padded = planner.plan_fft(size, direction);
