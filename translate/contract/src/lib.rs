@@ -3,13 +3,16 @@
 #![forbid(unsafe_code)]
 
 pub mod amd;
+mod border;
 pub mod cpu;
+mod descriptor;
 pub mod fault;
 pub mod gpu;
 pub mod intel;
 pub mod launch;
 pub mod protocol;
 mod target;
+pub mod texture;
 
 pub use target::{CpuLevel, Target};
 
