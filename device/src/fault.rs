@@ -14,6 +14,10 @@ pub enum Fault {
     StackOverflow,
     #[error("it called through a pointer that is not to a function of its own module and type")]
     ForeignFunction,
+    #[error("it used a texture or a surface that is destroyed, unbound or of another kind")]
+    BadHandle,
+    #[error("it accessed a place outside a surface, in the boundary mode that traps")]
+    OutsideSurface,
     #[error("an assertion failed")]
     Assert,
     #[error("its threads wait at barriers that can never complete")]
@@ -36,6 +40,8 @@ impl Fault {
             (fault::ASSERTION, Self::Assert),
             (fault::STACK_OVERFLOW, Self::StackOverflow),
             (fault::FOREIGN_FUNCTION, Self::ForeignFunction),
+            (fault::BAD_HANDLE, Self::BadHandle),
+            (fault::OUTSIDE_SURFACE, Self::OutsideSurface),
             (fault::STARVATION, Self::Starvation),
         ];
         causes.into_iter().find(|(bit, _)| bits & bit != 0).map_or(Self::Trap, |(_, fault)| fault)

@@ -95,7 +95,9 @@ impl From<Fault> for Status {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Assert => Self::Assert,
-            Fault::IllegalAddress(_) => Self::IllegalAddress,
+            Fault::IllegalAddress(_) | Fault::BadHandle | Fault::OutsideSurface => {
+                Self::IllegalAddress
+            }
             Fault::MisalignedAddress => Self::MisalignedAddress,
             Fault::OutOfMemory => Self::LaunchOutOfResources,
             Fault::Starvation => Self::LaunchTimeout,

@@ -49,6 +49,10 @@ pub enum ControlOp {
         space: Space,
         bytes: u8,
     },
+    /// Stands before the trap for a bad handle of a texture or a surface, or for a place outside one.
+    ImageFault {
+        is_outside: bool,
+    },
     /// Stands before the trap for an indirect call of something that is not one of the module's
     /// functions.
     ForeignCall,
@@ -105,6 +109,7 @@ impl ControlOp {
             Self::Barrier(BarrierKind::All | BarrierKind::Any) => {
                 Signature::new(&[Pred], &[B32, B32, Pred])
             }
+            Self::ImageFault { .. } => Signature::new(&[], &[]),
             Self::Sleep => Signature::new(&[], &[B32]),
             Self::Check { space, .. } => Signature::new(&[], &[space.address_width()]),
             Self::AwaitCopies | Self::ForeignCall => Signature::new(&[], &[]),

@@ -1,12 +1,12 @@
 //! Gathers one kernel's program: the functions that it reaches, and where its variables lie.
 
-use super::index::{FunctionItem, Linkage};
+use super::index::{FunctionItem, Linkage, Shape};
 use super::symbols::Symbol;
-use super::{Global, LinkedKernel, Module, function_offset};
-use crate::error::{Result, ensure};
+use super::{Global, LinkedKernel, Module, function_offset, references};
+use crate::error::{Error, Result, ensure, unsupported};
 use crate::ir::{Param, Program, Reg, Space};
 use crate::parser;
-use crate::syntax::{Header, Lexer, Storage};
+use crate::syntax::{Header, Lexer, Opaque, Storage};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::hash::Hash;
@@ -29,6 +29,8 @@ pub enum Place {
         is_call_param: bool,
     },
     Function(FunctionId),
+    /// A `.samplerref`, whose value stands for its address.
+    Sampler(u64),
 }
 
 impl Place {
@@ -199,7 +201,9 @@ impl<'a> Linker<'a> {
         let item = &module.items.variables[id];
         let shape = item.shape.as_ref().map_err(Clone::clone)?;
         let align = shape.attributes.align;
-        let place = if shape.attributes.storage != Storage::Memory(Space::Shared) {
+        let place = if let Some(kind) = shape.attributes.opaque {
+            self.reference(id, kind, shape)?
+        } else if shape.attributes.storage != Storage::Memory(Space::Shared) {
             let slot = module.variables.slots[id].clone()?;
             match &module.variables.list[slot] {
                 variable if variable.space == Space::Const => {
@@ -216,6 +220,32 @@ impl<'a> Linker<'a> {
             )
         };
         Ok(Some((place, shape.attributes.element_bytes())))
+    }
+
+    fn reference(&mut self, id: usize, kind: Opaque, shape: &Shape) -> Result<Place> {
+        let (module, item) = (self.module, &self.module.items.variables[id].item);
+        ensure!(shape.dimensions.is_empty(), "`{}` cannot be an array", item.name);
+        if kind == Opaque::Sampler && item.linkage != Linkage::Extern {
+            return references::sampler(shape, &module.units[item.unit]).map(Place::Sampler);
+        }
+        if shape.initializer.is_some() {
+            return Err(unsupported!(
+                "only a sampler can have an initialiser, not `{}`",
+                item.name
+            ));
+        }
+        let index = module.references.items.binary_search(&id);
+        let index = index.map_err(|_| Error::undefined(&item.name))?;
+        Ok(Place::Global(self.global(Global::Reference(index))))
+    }
+
+    /// The index in the program of a [`super::Library`]'s function.
+    pub fn built_in(&mut self, name: &str) -> Result<u32> {
+        match self.module.symbols.exported(name).transpose()? {
+            Some(Symbol::Function(id)) => self.callee(FunctionId(id)),
+            _ => None,
+        }
+        .ok_or_else(|| unsupported!("it needs `{name}`, which no library here defines"))
     }
 
     /// The number under which the program names `global`.

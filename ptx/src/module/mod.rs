@@ -4,6 +4,7 @@ mod externals;
 mod index;
 mod initializer;
 pub(crate) mod link;
+mod references;
 pub(crate) mod scoped;
 mod source;
 mod symbols;
@@ -14,6 +15,8 @@ use crate::ir::{PRIVATE_ORIGIN, Program, Space};
 use crate::limits;
 use crate::syntax::Lexer;
 use index::{FunctionItem, Items};
+pub use references::Reference;
+use references::References;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use symbols::Symbols;
@@ -24,6 +27,7 @@ pub struct Module {
     items: Items,
     symbols: Symbols,
     variables: Variables,
+    references: References,
     /// Found when the first indirect call is linked, because that reads every body.
     address_taken: OnceLock<BTreeSet<usize>>,
 }
@@ -59,6 +63,7 @@ pub struct Relocation {
 /// PTX that joins any module which declares one of its functions.
 pub struct Library {
     pub text: &'static str,
+    /// A name that ends in a dot is an instruction that becomes a call, and needs no declaration.
     pub functions: &'static [&'static str],
 }
 
@@ -75,6 +80,10 @@ pub struct LinkedKernel {
 pub enum Global {
     /// An index into [`Module::variables`].
     Variable(usize),
+    /// The context's table of textures and surfaces, read from `%anywarp_descriptors`.
+    Descriptors,
+    /// An index into [`Module::references`]. A handle stands in the place of its address.
+    Reference(usize),
     /// Zeroed memory for barriers over the grid. Null unless the launch is cooperative.
     GridWorkspace,
     /// The context's heap, which a [`Library`] reads from `%anywarp_heap`.
@@ -138,16 +147,23 @@ impl Module {
             ensure!(text.len() as u64 <= most, "it is over the limit of {} MiB", most >> 20);
             items.scan(unit, text)?;
         }
+        let own = units.len();
         for Library { text, functions } in libraries {
             let mut declared = items.functions.iter().filter(|it| it.end.is_none());
-            if declared.any(|it| functions.contains(&&*it.item.name)) {
+            let mut opcodes = functions.iter().filter(|name| name.ends_with('.'));
+            if declared.any(|it| functions.contains(&&*it.item.name))
+                || opcodes.any(|opcode| units[..own].iter().any(|unit| mentions(unit, opcode)))
+            {
                 items.scan(units.len(), text)?;
+                // Its own target says nothing about the module.
+                items.targets[units.len()] = 20;
                 units.push((*text).into());
             }
         }
         let symbols = Symbols::resolve(&items, &units);
         let variables = Variables::build(&items, &symbols, &units, is_whole_program);
-        Ok(Self { units, items, symbols, variables, address_taken: OnceLock::new() })
+        let references = References::find(&items, &symbols);
+        Ok(Self { units, items, symbols, variables, references, address_taken: OnceLock::new() })
     }
 
     /// Fails where the index alone shows that NVIDIA's driver refuses the whole module.
@@ -197,6 +213,10 @@ impl Module {
         &self.variables.list
     }
 
+    pub fn references(&self) -> &[Reference] {
+        &self.references.list
+    }
+
     /// The size of the block that holds all `.const` variables.
     pub fn const_bytes(&self) -> u32 {
         self.variables.const_bytes
@@ -227,6 +247,12 @@ impl std::fmt::Debug for Module {
         let kernels = self.kernel_names().count();
         write!(f, "Module(sm_{}, {kernels} kernels)", self.target())
     }
+}
+
+fn mentions(text: &str, word: &str) -> bool {
+    let text = text.as_bytes();
+    let ends_a_name = |at: usize| text[..at].last().is_some_and(u8::is_ascii_alphanumeric);
+    !memchr::memmem::find_iter(text, word).all(ends_a_name)
 }
 
 /// The low bits are clear, since nvcc keeps a flag there.

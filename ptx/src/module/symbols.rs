@@ -98,6 +98,10 @@ impl Symbols {
         Some(self.exported.get(name).filter(|_| yields).unwrap_or(own).symbol.clone())
     }
 
+    pub fn exported(&self, name: &str) -> Option<Result<Symbol>> {
+        Some(self.exported.get(name)?.symbol.clone())
+    }
+
     /// Among the names that two units define, the error of the first in alphabetical order.
     pub fn first_clash(&self) -> Option<&Error> {
         let clashes = self.exported.iter().filter(|(_, claim)| claim.symbol.is_err());

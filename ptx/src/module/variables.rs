@@ -64,6 +64,7 @@ impl Variables {
     ) -> Result<Variable> {
         let shape = item.shape.as_ref().map_err(Clone::clone)?;
         let (name, unit, attributes) = (&*item.item.name, item.item.unit, shape.attributes);
+        ensure!(attributes.opaque.is_none(), "`{name}` is a reference, which has no memory");
         let Storage::Memory(space @ (Space::Global | Space::Const)) = attributes.storage else {
             return Err(invalid!("the shared variable `{name}` has no address before a launch"));
         };

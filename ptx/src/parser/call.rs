@@ -307,6 +307,11 @@ impl<'a> Parser<'a, '_> {
                 self.code.emit(ControlOp::AssertFail, &[], &src[..4])?;
                 self.stop(Terminator::Exit)
             }
+            (name @ ("__anywarp_bad_handle" | "__anywarp_outside_surface"), [], []) => {
+                let is_outside = name == "__anywarp_outside_surface";
+                self.code.emit(ControlOp::ImageFault { is_outside }, &[], &[])?;
+                self.stop(Terminator::Trap)
+            }
             (name @ ("vprintf" | "__assertfail"), ..) => {
                 Err(invalid!("`{name}` is declared wrongly"))
             }

@@ -100,6 +100,7 @@ impl Parser<'_, '_> {
                 (Space::Local, self.code.compute(MemoryOp::LocalAddress(index), &[])?)
             }
             Place::Computed { space, address, .. } => (space, address.into()),
+            Place::Sampler(value) => (Space::Global, Operand::Imm(value)),
             Place::Function(id) => {
                 return Err(invalid!("`{}` is a function", self.linker.name(id)));
             }

@@ -69,6 +69,14 @@ impl Parser<'_, '_> {
             "stacksave" => self.stacksave(),
             "stackrestore" => self.stackrestore(),
 
+            "tex" => self.tex(),
+            "tld4" => self.tld4(),
+            "txq" | "suq" => self.image_query(opcode == "suq"),
+            "istypep" => self.istypep(),
+            "suld" => self.suld(),
+            "sust" => self.sust(),
+            "sured" => self.sured(),
+
             "shfl" => self.shfl(),
             "vote" => self.vote(),
             "match" => self.match_lanes(),

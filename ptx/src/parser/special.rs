@@ -70,6 +70,7 @@ impl Parser<'_, '_> {
         let value = match name {
             "%clock64" => return Ok((self.read_special(Special::Clock)?, Width::B64)),
             "%globaltimer" => return Ok((self.read_special(Special::Timer)?, Width::B64)),
+            "%anywarp_descriptors" => return Ok((self.provided(Global::Descriptors)?, Width::B64)),
             "%gridid" => return Ok((self.read_special(Special::LaunchId)?, Width::B64)),
             "%anywarp_heap" => return Ok((self.provided(Global::Heap)?, Width::B64)),
             // It is 0 outside graphs that the device launches.

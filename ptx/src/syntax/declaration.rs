@@ -25,6 +25,14 @@ impl Storage {
     }
 }
 
+/// A type whose values are handles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opaque {
+    Texture,
+    Sampler,
+    Surface,
+}
+
 /// What the names of one declaration have in common.
 #[derive(Clone, Copy, Debug)]
 pub struct Attributes {
@@ -34,6 +42,7 @@ pub struct Attributes {
     pub lanes: u8,
     pub align: u32,
     pub managed: bool,
+    pub opaque: Option<Opaque>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +64,7 @@ impl Attributes {
         let (mut ty, mut lanes, mut align, mut managed) = (None, 1, 1, false);
         // What follows `.ptr` describes the memory pointed at, and is only a hint.
         let mut pointee = false;
+        let mut opaque = None;
         while let Some(word) = lexer.dotted() {
             match word {
                 "align" => {
@@ -76,7 +86,17 @@ impl Attributes {
                 }
                 "b128" => (ty, lanes) = (Some(Type::bits(Width::B64)), 2 * lanes),
                 "texref" | "samplerref" | "surfref" => {
-                    return Err(unsupported!("the type `.{word}` is not supported"));
+                    use Space::{Global, Param};
+                    ensure!(
+                        matches!(storage, Storage::Memory(Global | Param)),
+                        "a `.{word}` is `.global` or `.param`"
+                    );
+                    ty = Some(Type::bits(Width::B64));
+                    opaque = Some(match word {
+                        "texref" => Opaque::Texture,
+                        "samplerref" => Opaque::Sampler,
+                        _ => Opaque::Surface,
+                    });
                 }
                 _ => {
                     ensure!(ty.is_none(), "unexpected `.{word}` after the type");
@@ -92,7 +112,7 @@ impl Attributes {
             "this cannot be declared as {ty}"
         );
         let align = align.max(ty.width.bytes() * u32::from(lanes));
-        Ok(Self { storage, ty, lanes, align, managed })
+        Ok(Self { storage, ty, lanes, align, managed, opaque })
     }
 
     pub fn element_bytes(self) -> u32 {

@@ -6,7 +6,7 @@ mod header;
 mod lexer;
 mod types;
 
-pub use declaration::{Attributes, Declaration, MAX_VARIABLE_BYTES, Storage};
+pub use declaration::{Attributes, Declaration, MAX_VARIABLE_BYTES, Opaque, Storage};
 pub use header::Header;
 pub use lexer::{Lexer, Mark};
 pub use types::{Kind, Type};

@@ -117,6 +117,9 @@ unsafe fn try_to_prepare(
     for (slot, &global) in description.globals.iter().enumerate() {
         let address = match global {
             Global::Variable(index) => variables.addresses[index],
+            Global::Descriptors | Global::Reference(_) => {
+                fail!(NotSupported, "kernel {}: textures are not supported", kernel.name)
+            }
             Global::GridWorkspace if shape.cooperative => context.grid_workspace()?,
             Global::GridWorkspace => 0,
             Global::Functions => variables.functions,

@@ -149,6 +149,7 @@ impl<'a> Block<'a> {
             }
             Op::Control(ControlOp::Sleep | ControlOp::AwaitCopies) => smallvec![],
             // The interpreter makes its own checks.
+            Op::Control(ControlOp::ImageFault { .. }) => smallvec![],
             Op::Control(ControlOp::Check { .. } | ControlOp::ForeignCall) => smallvec![],
             Op::Control(ControlOp::Printf) => {
                 let count = printf::print(&mut spaces, src[0], src[1], &mut interpreter.printed)?;

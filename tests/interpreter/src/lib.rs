@@ -105,6 +105,8 @@ impl Interpreter {
             Global::Variable(index) => self.variables[index],
             // No launch here is cooperative.
             Global::GridWorkspace => 0,
+            // Nor are there textures or surfaces.
+            Global::Descriptors | Global::Reference(_) => 0,
             Global::Functions => FIRST_FUNCTION,
             Global::Heap => *self.malloc_heap.get_or_insert_with(|| {
                 let layout = heap::Layout::new(heap::DEFAULT_BYTES);

@@ -22,7 +22,7 @@ impl Emitter<'_, '_> {
                 self.fail_assertion(src);
                 smallvec![]
             }
-            ControlOp::Sleep | ControlOp::ForeignCall => {
+            ControlOp::Sleep | ControlOp::ForeignCall | ControlOp::ImageFault { .. } => {
                 unreachable!("the inliner replaces {op:?}")
             }
         }

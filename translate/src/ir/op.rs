@@ -82,6 +82,10 @@ pub enum TrapCause {
     StackOverflow,
     /// An indirect call of something that is not one of the module's functions.
     ForeignFunction,
+    /// A bad handle of a texture or a surface, or a place outside a surface.
+    Image {
+        is_outside: bool,
+    },
 }
 
 impl TrapCause {
@@ -89,6 +93,8 @@ impl TrapCause {
         match self {
             Self::StackOverflow => fault::STACK_OVERFLOW,
             Self::ForeignFunction => fault::FOREIGN_FUNCTION,
+            Self::Image { is_outside: false } => fault::BAD_HANDLE,
+            Self::Image { is_outside: true } => fault::OUTSIDE_SURFACE,
         }
     }
 }

@@ -57,7 +57,8 @@ fn phis(kernel: &Body, block: &Block, predecessors: &[BlockId]) -> Checked {
 
 fn instruction(kernel: &Body, Instruction { op, dst, src, .. }: &Instruction) -> Checked {
     match *op {
-        Op::Memory(MemoryOp::Stack(_)) | Op::Control(ControlOp::Sleep | ControlOp::ForeignCall) => {
+        Op::Memory(MemoryOp::Stack(_))
+        | Op::Control(ControlOp::Sleep | ControlOp::ForeignCall | ControlOp::ImageFault { .. }) => {
             return Err("the inliner should have replaced the operation".into());
         }
         Op::Memory(MemoryOp::LocalAddress(index)) => {

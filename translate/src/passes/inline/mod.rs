@@ -185,6 +185,9 @@ impl Inliner<'_> {
                         *op = Op::Scheduling(SchedulingOp::Yield);
                         instruction.src.clear();
                     }
+                    (op @ &mut Op::Control(ControlOp::ImageFault { is_outside }), _) => {
+                        *op = Op::Fault(FaultOp::Cause(TrapCause::Image { is_outside }))
+                    }
                     (op @ Op::Control(ControlOp::ForeignCall), _) => {
                         *op = Op::Fault(FaultOp::Cause(TrapCause::ForeignFunction))
                     }
