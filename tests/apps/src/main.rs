@@ -1,6 +1,7 @@
 //! `cargo xtask apps`: real applications, untouched, against their own CPU code.
 
 mod amd;
+mod gromacs;
 mod hashcat;
 mod intel;
 mod kernels;
@@ -65,6 +66,7 @@ fn checks(options: &Options) -> Result<Vec<Check<'_>>> {
     for hash in hashcat::HASHES {
         checks.push(check("hashcat", hash.name, move || hash.recovers(options)));
     }
+    checks.push(check("gromacs", "mdrun", move || gromacs::matches_its_cpu(options)));
     for script in python::scripts()?.into_iter().filter(|it| it.suits(options.device)) {
         let name = format!("{}/{}", script.stack, script.name);
         checks.push((name, Box::new(move || script.run(options))));

@@ -38,6 +38,7 @@ const APPLICATIONS: &[(&str, Source)] = &[
     ("oneccl", Other(collective::oneccl)),
     ("rccl", Other(collective::rccl)),
     ("hashcat", Other(debian::hashcat)),
+    ("gromacs", Other(gromacs)),
     ("nvrtc", Other(packages::nvrtc)),
     (
         "cupy",
@@ -87,6 +88,13 @@ pub fn install(name: &str) -> Result<PathBuf> {
         PyPi(requirements) => virtual_environment(name, requirements),
         Other(install) => install(),
     }
+}
+
+/// With only the libraries that it loads. It depends on the whole toolkit, for a cuFFT that is ours.
+fn gromacs() -> Result<PathBuf> {
+    const BUILD: &str = "gromacs ==2026.3 nompi_cuda_h39c90b0_0";
+    const FFTW: &str = "fftw ==3.3.11 nompi_h3b011a4_100";
+    conda::environment("gromacs", &["--no-deps", BUILD, FFTW, "libgcc", "libgomp", "libstdcxx"])
 }
 
 /// PyPI's Python package, whose own library has no CUDA, over conda-forge's library.
