@@ -29,6 +29,7 @@ pub mod settings;
 mod stream;
 pub mod submit;
 pub mod survey;
+pub mod texture;
 mod thread;
 mod timeline;
 pub mod trace;

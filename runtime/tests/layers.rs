@@ -17,6 +17,7 @@ const RUNTIME: &[&str] = &[
     "context precompile",
     "memory refusal",
     "array check lifecycle stream survey",
+    "texture",
     "event module",
     "profile values",
     "graph",

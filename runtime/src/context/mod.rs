@@ -1,10 +1,12 @@
 //! A context owns streams, events, modules and memory, and shares one sticky error among them.
 
 pub mod current;
+mod descriptors;
 mod limits;
 mod provided;
 mod storage;
 
+pub(crate) use descriptors::Slot;
 pub use limits::Limit;
 pub use storage::StorageDestructor;
 
@@ -47,6 +49,7 @@ pub struct Context {
     pub(crate) attachments: AtomicU32,
     limits: Mutex<[usize; 5]>,
     provided: Provided,
+    descriptors: descriptors::Descriptors,
     storage: Mutex<Vec<Stored>>,
     fault_reported: AtomicBool,
 }
@@ -86,6 +89,7 @@ impl Context {
             attachments: 0.into(),
             limits: Mutex::new(limits::DEFAULTS),
             provided: Provided::default(),
+            descriptors: Default::default(),
             storage: Mutex::default(),
             fault_reported: false.into(),
         });

@@ -3,6 +3,7 @@
 use super::{Context, Limit};
 use crate::Result;
 use anywarp_augment::heap;
+use anywarp_contract::texture::{Descriptor, SLOTS};
 use anywarp_device::{Command, Fill, Memory, MemoryKind, Place, Transfer};
 use parking_lot::Mutex;
 use std::ops::Range;
@@ -18,11 +19,15 @@ type Region = Mutex<Option<(Box<dyn Memory>, usize)>>;
 pub(super) struct Provided {
     grid_workspace: Region,
     heap: Region,
+    descriptors: Region,
 }
 
 impl Provided {
     pub fn close(&self) {
-        drop([&self.grid_workspace, &self.heap].map(|region| region.lock().take()));
+        drop(
+            [&self.grid_workspace, &self.heap, &self.descriptors]
+                .map(|region| region.lock().take()),
+        );
     }
 }
 
@@ -42,13 +47,21 @@ impl Context {
         self.provide(&self.provided.heap, &layout.header(), zeroed, bytes)
     }
 
+    pub(super) fn descriptor_table(&self) -> Result<u64> {
+        let bytes = SLOTS * Descriptor::BYTES;
+        self.provide(&self.provided.descriptors, &[0; 4], bytes, bytes)
+    }
+
     pub(super) fn has_heap(&self) -> bool {
         range(&self.provided.heap).is_some()
     }
 
     pub(crate) fn provided_around(&self, address: u64) -> Option<Range<u64>> {
-        let Provided { grid_workspace, heap } = &self.provided;
-        [grid_workspace, heap].into_iter().filter_map(range).find(|it| it.contains(&address))
+        let Provided { grid_workspace, heap, descriptors } = &self.provided;
+        [grid_workspace, heap, descriptors]
+            .into_iter()
+            .filter_map(range)
+            .find(|it| it.contains(&address))
     }
 
     /// The address of `bytes` that at first hold `header`, and zeros up to `zeroed`.

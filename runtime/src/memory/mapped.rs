@@ -103,7 +103,12 @@ pub fn free_reservation(start: u64, bytes: usize) -> Result<()> {
 
 /// Whether an address is reserved, and so cannot be pageable memory.
 pub(super) fn is_reserved(address: u64) -> bool {
-    RESERVATIONS.lock().range(..=address).next_back().is_some_and(|(_, it)| address < it.range.end)
+    reservation_end(address).is_some()
+}
+
+pub(super) fn reservation_end(address: u64) -> Option<u64> {
+    let end = RESERVATIONS.lock().range(..=address).next_back()?.1.range.end;
+    (address < end).then_some(end)
 }
 
 fn reservation_around(

@@ -131,6 +131,7 @@ fn release(allocation: Arc<Allocation>) -> Result<()> {
             outcome = after_work(&context);
         }
     }
+    Context::revoke_descriptors(allocation.id, true);
     quarantine::note_free(&allocation, &Users::default());
     allocation.unlist();
     outcome
@@ -162,6 +163,7 @@ fn give_up(allocation: Arc<Allocation>, users: Users) -> Result<()> {
     if let Source::Graph = allocation.source {
         return Block::at(start)?.free(users);
     }
+    Context::revoke_descriptors(allocation.id, false);
     quarantine::note_free(&allocation, &users);
     if !allocation.unlist() {
         fail!(InvalidValue, "{start:#x} was freed twice");

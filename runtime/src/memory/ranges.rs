@@ -71,6 +71,7 @@ impl Object for Allocation {
     }
 
     fn close(&self) {
+        Context::revoke_descriptors(self.id, true);
         RANGES.write().remove(&self.start);
     }
 }
@@ -146,6 +147,12 @@ impl Allocation {
 
     pub(super) fn end(&self) -> u64 {
         self.start + self.bytes as u64
+    }
+
+    /// The end of what a range that starts in it may cover. A mapping may get neighbours.
+    pub(crate) fn reach(&self) -> u64 {
+        let is_mapping = matches!(self.source, Source::Mapped(_));
+        is_mapping.then(|| mapped::reservation_end(self.start)).flatten().unwrap_or(self.end())
     }
 
     pub(crate) fn range(&self) -> Range<u64> {

@@ -29,6 +29,7 @@ pub enum Kind {
     Refusal,
     Function,
     Module,
+    Texture,
     Mipmap,
     Array,
     Allocation,
@@ -41,6 +42,7 @@ const NAMES: [&str; Kind::Allocation as usize + 1] = [
     "refusal",
     "function",
     "module",
+    "texture or surface",
     "mipmapped array",
     "array",
     "allocation",
@@ -86,6 +88,11 @@ impl Objects {
         // Far above the handles of [`handle::fresh`].
         static NEXT: AtomicUsize = AtomicUsize::new(0x1000_0000_0000);
         NEXT.fetch_add(SLOT_COUNT * ALIGNMENT, Relaxed) + self.slot * ALIGNMENT
+    }
+
+    /// Where to list an object of a kind that has numbers of its own.
+    pub fn numbered(&self, number: u32) -> Handle {
+        (number as usize * SLOT_COUNT + self.slot) * ALIGNMENT
     }
 
     /// For an object that need not know its handle.

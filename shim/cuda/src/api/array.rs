@@ -1,66 +1,38 @@
 //! CUDA arrays, and the copies that reach their first row.
 
 use super::copy::{Route, on, sync};
-use crate::entry::{In, Out, check_flags};
+use super::formats::{code, flags_of, format, set_switches};
+use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::array::{self, Array, Layout};
+use anywarp_runtime::array::{Array, Layout, Mipmap};
 use anywarp_runtime::memory::Location::{self, Any, Device};
 use anywarp_runtime::memory::Side;
 use anywarp_runtime::{Handle, Result, fail};
 
-/// The limits are those of NVIDIA's GPUs.
-fn check_size(it: &CUDA_ARRAY3D_DESCRIPTOR) -> Result<()> {
-    let size @ [width, height, depth] = [it.Width, it.Height, it.Depth];
-    let has = |flags| it.Flags & flags != 0;
-    let limits: &[[usize; 3]] = if has(CUDA_ARRAY3D_TEXTURE_GATHER) {
-        if height == 0 || depth != 0 {
-            fail!(InvalidValue, "only an array of two dimensions can be for gathering");
-        }
-        &[[32768, 32768, 0]]
-    } else if has(CUDA_ARRAY3D_CUBEMAP) {
-        &[[32768, 32768, 6 * 2046]]
-    } else if has(CUDA_ARRAY3D_LAYERED) {
-        &[[32768, 32768, 2048]]
-    } else {
-        &[[131072, 65536, 0], [16384; 3], [8192, 8192, 32768]]
-    };
-    if !limits.iter().any(|limit| size.iter().zip(limit).all(|(length, most)| length <= most)) {
-        fail!(InvalidValue, "an array of {width}x{height}x{depth} is beyond the limits {limits:?}");
-    }
-    Ok(())
+fn uses(it: &mut Layout) -> [(u32, &mut bool); 4] {
+    [
+        (CUDA_ARRAY3D_LAYERED, &mut it.layered),
+        (CUDA_ARRAY3D_CUBEMAP, &mut it.cubemap),
+        (CUDA_ARRAY3D_SURFACE_LDST, &mut it.for_surfaces),
+        (CUDA_ARRAY3D_TEXTURE_GATHER, &mut it.for_gathers),
+    ]
 }
 
 fn layout(it: &CUDA_ARRAY3D_DESCRIPTOR) -> Result<Layout> {
-    const LAYERS: u32 = CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP;
-    const USES: u32 = CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_TEXTURE_GATHER;
-    let (format, channels, flags) = (it.Format, it.NumChannels, it.Flags);
-    let channel_bytes = match format {
-        CU_AD_FORMAT_UNSIGNED_INT8 | CU_AD_FORMAT_SIGNED_INT8 => 1,
-        CU_AD_FORMAT_UNSIGNED_INT16 | CU_AD_FORMAT_SIGNED_INT16 | CU_AD_FORMAT_HALF => 2,
-        CU_AD_FORMAT_UNSIGNED_INT32 | CU_AD_FORMAT_SIGNED_INT32 | CU_AD_FORMAT_FLOAT => 4,
-        CU_AD_FORMAT_UNORM_INT_101010_2.. => {
-            fail!(NotSupported, "normalised, compressed and video formats are not supported")
-        }
-        _ => fail!(InvalidValue, "{format:#x} is not an array format"),
-    };
-    if ![1, 2, 4].contains(&channels) {
-        fail!(InvalidValue, "an array has 1, 2 or 4 channels, not {channels}");
-    }
-    if flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING) != 0 {
+    if it.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING) != 0 {
         fail!(NotSupported, "sparse arrays and deferred mapping are not supported");
     }
-    check_flags(flags, LAYERS | USES)?;
-    let faces = it.Depth == 6 || (flags & LAYERS == LAYERS && it.Depth.is_multiple_of(6));
-    if flags & CUDA_ARRAY3D_CUBEMAP != 0 && !(faces && it.Width == it.Height) {
-        fail!(InvalidValue, "a cubemap has six square faces");
-    }
-    check_size(it)?;
-    Ok(Layout {
-        size: [it.Width, it.Height, it.Depth],
-        element_bytes: channel_bytes * channels as usize,
-        layered: flags & LAYERS != 0,
-        labels: [format, channels, flags],
-    })
+    let (size, format) = ([it.Width, it.Height, it.Depth], format(it.Format, it.NumChannels)?);
+    let [layered, cubemap, for_surfaces, for_gathers] = [false; 4];
+    let mut layout = Layout { size, format, layered, cubemap, for_surfaces, for_gathers };
+    set_switches(uses(&mut layout), it.Flags).map(|()| layout)
+}
+
+fn describe(array: Handle) -> Result<CUDA_ARRAY3D_DESCRIPTOR> {
+    let mut layout @ Layout { size: [Width, Height, Depth], format, .. } =
+        Array::get(array)?.layout;
+    let (Format, NumChannels, Flags) = (code(format), format.channels, flags_of(uses(&mut layout)));
+    Ok(CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Depth, Format, NumChannels, Flags })
 }
 
 fn row(array: Handle, offset: usize, bytes: usize) -> Result<Side> {
@@ -90,15 +62,16 @@ entry_points! {
     }
 
     fn cuArrayGetDescriptor_v2(descriptor: Out<CUDA_ARRAY_DESCRIPTOR>, array: Handle) {
-        let Layout { size, labels: [Format, NumChannels, _], .. } = Array::get(array)?.layout;
-        let [Width, Height, 0] = size else { fail!(InvalidValue, "the array has a depth") };
+        let CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Depth: 0, Format, NumChannels, .. } =
+            describe(array)?
+        else {
+            fail!(InvalidValue, "the array has a depth")
+        };
         descriptor.set(CUDA_ARRAY_DESCRIPTOR { Width, Height, Format, NumChannels })
     }
 
     fn cuArray3DGetDescriptor_v2(descriptor: Out<CUDA_ARRAY3D_DESCRIPTOR>, array: Handle) {
-        let layout = Array::get(array)?.layout;
-        let ([Width, Height, Depth], [Format, NumChannels, Flags]) = (layout.size, layout.labels);
-        descriptor.set(CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Depth, Format, NumChannels, Flags })
+        descriptor.set(describe(array)?)
     }
 
     fn cuArrayDestroy(array: Handle) {
@@ -108,15 +81,15 @@ entry_points! {
     fn cuMipmappedArrayCreate(
         mipmap: Out<Handle>, descriptor: In<CUDA_ARRAY3D_DESCRIPTOR>, levels: u32,
     ) {
-        mipmap.fill(|| array::create_mipmap(layout(descriptor.get()?)?, levels))
+        mipmap.fill(|| Mipmap::create(layout(descriptor.get()?)?, levels))
     }
 
     fn cuMipmappedArrayGetLevel(array: Out<Handle>, mipmap: Handle, level: u32) {
-        array.set(array::mipmap_level(mipmap, level)?)
+        array.set(Mipmap::get(mipmap)?.level(level)?)
     }
 
     fn cuMipmappedArrayDestroy(mipmap: Handle) {
-        array::destroy_mipmap(mipmap)
+        Mipmap::destroy(mipmap)
     }
 
     fn cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds(to: Handle, offset: usize, from: u64, bytes: usize) {

@@ -65,7 +65,7 @@ fn element_bytes(copy: &CUDA_MEMCPY3D_BATCH_OP) -> Result<usize> {
     let [to, from] = [&copy.dst, &copy.src].map(|operand| {
         // SAFETY: the union is plain data.
         let array = unsafe { operand.op.array.array } as Handle;
-        let bytes = || Array::get(array).map(|it| it.layout.element_bytes);
+        let bytes = || Array::get(array).map(|it| it.layout.format.element_bytes());
         (operand.type_ == CU_MEMCPY_OPERAND_TYPE_ARRAY).then(bytes).transpose()
     });
     match (to?, from?) {

@@ -4,7 +4,6 @@ use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
 use anywarp_abi::parse_pci_address;
 use anywarp_runtime::driver::{self, device};
-use anywarp_runtime::memory::ALLOCATION_ALIGNMENT;
 use anywarp_runtime::module::{
     BLOCK_REGISTERS, DEFAULT_SHARED_BYTES, MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID,
 };
@@ -15,6 +14,9 @@ fn attribute(attribute: CUdevice_attribute, device: &DeviceSlot) -> Result<i32> 
     // Room for the attributes of runtimes newer than our headers.
     const LAST: CUdevice_attribute = 255;
     let (properties, capability) = (device.properties(), driver::get()?.capability);
+    if let Some(limit) = super::texture_limits::limit(attribute) {
+        return Ok(limit as i32);
+    }
     let board = properties.board;
     let pci_fact = |name| board.and_then(|it| it.pci_fact(name));
     let pci_id =
@@ -51,10 +53,6 @@ fn attribute(attribute: CUdevice_attribute, device: &DeviceSlot) -> Result<i32> 
         CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH => {
             board.map_or(64, |board| board.memory_bus_bits)
         }
-        CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT | CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT => {
-            ALLOCATION_ALIGNMENT as u32
-        }
-        CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT => 32,
         // A CPU's vectors hold half as many `f64`.
         CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO => {
             board.map_or(2, |it| it.f64_ratio)

@@ -10,6 +10,7 @@ mod device;
 mod errors;
 mod event;
 mod executable;
+mod formats;
 mod function;
 mod graph;
 mod init;
@@ -26,8 +27,11 @@ mod nodes;
 mod peer;
 mod pointer;
 mod pool;
+mod sampling;
 mod staged;
 mod stream;
+mod texture;
+mod texture_limits;
 mod values;
 
 pub use {array::*, link::*, logs::*, peer::*, staged::*};
@@ -35,3 +39,4 @@ pub use {attributes::*, batches::*, capture::*, executable::*, managed::*, mappe
 pub use {context::*, copy::*, device::*, errors::*, event::*, function::*, graph::*, init::*};
 pub use {launch::*, memory::*, module::*, pointer::*, stream::*};
 pub use {nodes::*, pool::*, values::*};
+pub use {texture::*, texture_limits::*};
