@@ -1,6 +1,7 @@
 //! Checks a launch, and packs its arguments.
 
 use super::{Description, Function};
+use crate::context::Slot;
 use crate::{Context, Error, Handle, Result, fail, refusal};
 use anywarp_contract::launch::{ALIGNMENT, Header, global_offset, params_offset};
 use anywarp_device::{Code, Command, Launch, MAX_SHARED_BYTES};
@@ -35,6 +36,8 @@ pub struct Prepared {
     pub was_packed: bool,
     launch: Arc<Launch>,
     params: std::ops::Range<usize>,
+    /// The descriptors of the references that it names.
+    _slots: Vec<Arc<Slot>>,
 }
 
 impl Prepared {
@@ -114,12 +117,12 @@ unsafe fn try_to_prepare(
         block.as_mut_ptr().cast::<Header>().write(header);
         std::slice::from_raw_parts_mut(block.as_mut_ptr().cast::<u8>(), size)
     };
+    let mut slots = Vec::new();
     for (slot, &global) in description.globals.iter().enumerate() {
         let address = match global {
             Global::Variable(index) => variables.addresses[index],
-            Global::Descriptors | Global::Reference(_) => {
-                fail!(NotSupported, "kernel {}: textures are not supported", kernel.name)
-            }
+            Global::Descriptors => context.descriptors()?,
+            Global::Reference(index) => function.module.bound(index, &mut slots)?,
             Global::GridWorkspace if shape.cooperative => context.grid_workspace()?,
             Global::GridWorkspace => 0,
             Global::Functions => variables.functions,
@@ -139,7 +142,14 @@ unsafe fn try_to_prepare(
     let Shape { grid, cooperative, .. } = shape;
     let (name, checker) = (kernel.name.clone(), description.checker.clone());
     let launch = Launch { code, name, grid, cooperative, arguments: block, checker };
-    Ok(Prepared { function, shape, was_packed, launch: Arc::new(launch), params: params..size })
+    Ok(Prepared {
+        function,
+        shape,
+        was_packed,
+        launch: Arc::new(launch),
+        params: params..size,
+        _slots: slots,
+    })
 }
 
 fn check(

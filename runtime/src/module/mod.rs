@@ -12,6 +12,7 @@ mod occupancy;
 mod own;
 mod preferences;
 pub mod record;
+mod references;
 mod registers;
 mod staged;
 mod translation;
@@ -40,6 +41,7 @@ pub struct Module {
     pub context: Arc<Context>,
     pub library: Arc<Library>,
     variables: Variables,
+    references: references::References,
     /// By the kernel's handle.
     functions: Mutex<FxHashMap<Handle, Arc<Function>>>,
 }
@@ -72,7 +74,8 @@ impl Module {
             false => Variables::new(&library, &*library.ptx()?, &context)?,
         };
         let (handle, functions) = (context.objects.fresh(), Mutex::default());
-        Ok(Arc::new(Self { handle, context, library, variables, functions }))
+        let references = Default::default();
+        Ok(Arc::new(Self { handle, context, library, variables, references, functions }))
     }
 
     /// Loads into the current context. If `checked`, a broken kernel fails the whole module, at the
@@ -108,6 +111,7 @@ impl Module {
 
     fn unlist(&self) {
         objects::discard::<Self>(self.handle);
+        self.references.unlist();
         for function in std::mem::take(&mut *self.functions.lock()).into_values() {
             objects::discard::<Function>(function.handle);
         }

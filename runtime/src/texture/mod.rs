@@ -1,9 +1,11 @@
 //! Texture and surface objects. Each is a descriptor in its context's table.
 
+mod reference;
 mod resource;
 mod view;
 
 pub use anywarp_contract::texture::{AddressMode, Sampler};
+pub use reference::{Binding, Reference};
 pub use resource::{ALIGNMENT, MAX_LINEAR_WIDTH, MAX_PITCHED, PITCH_ALIGNMENT, Resource};
 pub use view::View;
 
@@ -87,6 +89,9 @@ impl Object {
     /// In the current context, as with the functions below.
     pub fn create(definition: Definition) -> Result<u64> {
         let context = Context::current()?;
+        if let Resource::Linear { address, .. } = definition.resource {
+            resource::check_alignment(address)?;
+        }
         let (mut slot, mut taken) = (definition.describe(&context)?, Vec::new());
         // An object outlives its slot if its memory is freed, and keeps its id.
         while objects::get::<Self>(key(&context, slot.handle)).is_ok() {

@@ -75,13 +75,17 @@ fn of_levels(context: &Context, mut levels: Vec<Array>, view: Option<&View>) -> 
     })
 }
 
+pub(super) fn check_alignment(address: u64) -> Result<()> {
+    if address == 0 || !address.is_multiple_of(ALIGNMENT as u64) {
+        fail!(InvalidValue, "the address {address:#x} is null, or not a multiple of {ALIGNMENT}");
+    }
+    Ok(())
+}
+
 /// The allocation at an address, where kernels see the address, and how many of `bytes` it has.
 fn locate(address: u64, format: Format, bytes: usize) -> Result<(Arc<Allocation>, u64, usize)> {
     if format.is_compressed() {
         fail!(InvalidValue, "only an array can have a compressed format");
-    }
-    if address == 0 || !address.is_multiple_of(ALIGNMENT as u64) {
-        fail!(InvalidValue, "the address {address:#x} is null, or not a multiple of {ALIGNMENT}");
     }
     let address = memory::registered_as(address).unwrap_or(address);
     let allocation = memory::containing(address, 0)?;
@@ -89,14 +93,17 @@ fn locate(address: u64, format: Format, bytes: usize) -> Result<(Arc<Allocation>
     Ok((allocation, start, bytes.min(room as usize)))
 }
 
-/// What lies past the allocation's end is out of range, and reads as 0.
+/// What lies past the allocation's end is out of range, and reads as 0. Only a reference may have an
+/// address that is not aligned. Its texels then start at the aligned one before.
 fn linear(address: u64, format: Format, bytes: usize) -> Result<Texels> {
     let count = bytes / format.element_bytes();
     if count > MAX_LINEAR_WIDTH {
         fail!(InvalidValue, "{count} texels are beyond the limit, {MAX_LINEAR_WIDTH}");
     }
     let (allocation, start, bytes) = locate(address, format, bytes)?;
-    let (size, levels) = ([bytes / format.element_bytes(), 0, 0], vec![start]);
+    let skipped = address % ALIGNMENT as u64;
+    let size = [(skipped as usize + bytes) / format.element_bytes(), 0, 0];
+    let levels = vec![start - skipped];
     Ok(Texels {
         allocation: allocation.id,
         geometry: Geometry::Buffer,
@@ -116,6 +123,7 @@ fn pitched(address: u64, format: Format, size: [usize; 2], pitch: usize) -> Resu
     if !pitch.is_multiple_of(PITCH_ALIGNMENT) {
         fail!(InvalidValue, "the pitch, {pitch}, is not a multiple of {PITCH_ALIGNMENT}");
     }
+    check_alignment(address)?;
     let needed = height.saturating_sub(1) * pitch + width.max(1) * format.element_bytes();
     let (allocation, start, bytes) = locate(address, format, needed)?;
     if bytes < needed {

@@ -27,6 +27,8 @@ mod nodes;
 mod peer;
 mod pointer;
 mod pool;
+mod reference_modes;
+mod references;
 mod sampling;
 mod staged;
 mod stream;
@@ -39,4 +41,4 @@ pub use {attributes::*, batches::*, capture::*, executable::*, managed::*, mappe
 pub use {context::*, copy::*, device::*, errors::*, event::*, function::*, graph::*, init::*};
 pub use {launch::*, memory::*, module::*, pointer::*, stream::*};
 pub use {nodes::*, pool::*, values::*};
-pub use {texture::*, texture_limits::*};
+pub use {reference_modes::*, references::*, texture::*, texture_limits::*};

@@ -6,7 +6,7 @@ use anywarp_abi::cuda::*;
 use anywarp_runtime::texture::{AddressMode, Sampling};
 use anywarp_runtime::{Result, fail};
 
-pub(super) fn address_mode(mode: CUaddress_mode) -> Result<AddressMode> {
+fn address_mode(mode: CUaddress_mode) -> Result<AddressMode> {
     Ok(match mode {
         CU_TR_ADDRESS_MODE_WRAP => AddressMode::Wrap,
         CU_TR_ADDRESS_MODE_CLAMP => AddressMode::Clamp,
@@ -16,7 +16,7 @@ pub(super) fn address_mode(mode: CUaddress_mode) -> Result<AddressMode> {
     })
 }
 
-pub(super) fn is_linear(filter: CUfilter_mode) -> Result<bool> {
+fn is_linear(filter: CUfilter_mode) -> Result<bool> {
     if filter > CU_TR_FILTER_MODE_LINEAR {
         fail!(InvalidValue, "{filter} is not a filter mode");
     }
@@ -33,13 +33,9 @@ fn switches(it: &mut Sampling) -> [(u32, &mut bool); 5] {
     ]
 }
 
-pub(super) fn set_flags(sampling: &mut Sampling, flags: u32) -> Result<()> {
-    set_switches(switches(sampling), flags)
-}
-
 pub(super) fn sampling(given: &CUDA_TEXTURE_DESC_v1) -> Result<Sampling> {
     let mut sampling = Sampling { anisotropy: given.maxAnisotropy, ..Sampling::default() };
-    set_flags(&mut sampling, given.flags)?;
+    set_switches(switches(&mut sampling), given.flags)?;
     let (it, [x, y, z]) = (&mut sampling.sampler, given.addressMode.map(address_mode));
     it.address = [x?, y?, z?];
     it.linear = is_linear(given.filterMode)?;
