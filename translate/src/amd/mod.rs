@@ -7,6 +7,7 @@ mod flushing;
 mod multiply;
 mod native;
 mod permutes;
+mod signs;
 mod units;
 mod wave;
 
@@ -74,6 +75,7 @@ pub fn compile(
         machine.optimise(b, "default<O2>")?;
         atomics::finish(b);
         permutes::hide_from_wide_users(b);
+        signs::split_pairs(b);
         machine.object(b)
     })?;
     let (needed, limit) =
