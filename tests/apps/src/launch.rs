@@ -61,10 +61,10 @@ pub fn run(command: &mut Command, log_path: &Path) -> Result<Run> {
     Ok(Run { output, log })
 }
 
-/// The last line, unless that is only the end of a compiler's list of passes.
+/// The last line, unless Intel's handler for crashes wrote it.
 fn cause(log: &str) -> &str {
     if log.contains("submit a bug report to https://software.intel.com") {
-        return "the compiler in Intel's OpenCL runtime crashed";
+        return "Intel's OpenCL runtime crashed, or a kernel on it did";
     }
     log.lines().last().unwrap_or_default()
 }

@@ -237,3 +237,31 @@ TEST(a_product_and_its_sum_are_fused_unless_they_name_a_rounding) {
   check::only_on_anywarp("the rest has not been seen on NVIDIA's hardware");
   EQUAL(std::vector{got[2], got[5], got[6]}, std::vector{-lost, 0.f, square});
 }
+
+// Each row is the last moved along by one, and lanes read their neighbours' stores with no sync.
+__global__ void shift_rows(int* table, int rows) {
+  int lane = threadIdx.x;
+  if (lane >= 16) return;
+  int* row = table + lane;
+  row[0] = lane, row[16] = 100 + lane;
+#pragma unroll 2
+  for (int made = 1; made < rows; made++, row += 32) {
+    row[32] = lane == 0 ? -made : row[-1];
+    row[48] = lane == 15 ? made : row[17];
+  }
+}
+
+TEST(lanes_read_their_neighbours_stores_without_a_sync) {
+  check::only_on_anywarp("the program has a race, which a GPU wins only in practice");
+  const int rows = 31;
+  std::vector<int> expected(32 * rows);
+  for (int row = 0; row < rows; row++) {
+    for (int lane = 0; lane < 16; lane++) {
+      expected[32 * row + lane] = lane - row;
+      expected[32 * row + 16 + lane] = lane + row < 16 ? 100 + lane + row : lane + row - 15;
+    }
+  }
+  Buffer<int> table(std::vector<int>(32 * rows, 777));
+  shift_rows<<<1, 32>>>(table, rows);
+  EQUAL(table.read(), expected);
+}

@@ -9,6 +9,7 @@ mod failures;
 pub mod hardware;
 mod memory;
 mod mirror;
+mod neighbours;
 pub mod plan;
 mod polling;
 mod preload;

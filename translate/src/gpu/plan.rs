@@ -1,7 +1,7 @@
 //! Chooses whether a kernel's threads can run in plain lock step.
 
 use super::scheduler::COUNTED_BARRIER_BYTES;
-use super::{failures, polling, starvation, yielding};
+use super::{failures, neighbours, polling, starvation, yielding};
 use crate::analysis::lock_step::{self, Meetings};
 use crate::analysis::waiting::{Request, Wait};
 use crate::ir::{Body, ControlOp, Op, WARP_SIZE};
@@ -67,6 +67,7 @@ impl Plan {
         choose: impl FnOnce(&Body) -> Form,
     ) -> Self {
         let Limits { barrier, spill_threshold, .. } = limits;
+        kernel.run_if(Pass::Neighbours, neighbours::keep_order);
         // Where all threads must reach each barrier, none can poll or exit behind the others' backs.
         let has_regions = barrier == Barrier::Waves;
         if has_regions {

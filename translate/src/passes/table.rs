@@ -60,6 +60,7 @@ passes! {
     FlatAddresses "flat_addresses": [OneFrame SpaceOffsets] [] [FlatMemory],
     SliceOrder "slice_order": [Ordered IsolatedWaits] [IsolatedWaits] [],
 
+    Neighbours "neighbours": [SingleAssignment Ordered] [] [],
     Starvation "starvation": [SingleAssignment Ordered] [SingleAssignment Ordered] [],
     MergeFailures "merge_failures": [] [SingleAssignment Ordered] [NoTraps],
     Sleeps "sleeps": [SingleAssignment Ordered] [] [],
