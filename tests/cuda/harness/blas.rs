@@ -1,7 +1,7 @@
 //! cuBLAS's packed and banded routines, FP8, the logs, the legacy interface, cuBLASXt and CUDA 11.
 
 use crate::build::{CUDA_12, CUDA_13, Recipe};
-use crate::programs::{cublas, cublas_lt, passes, trials_of, trials_on};
+use crate::programs::{DEPRECATED, cublas, cublas_lt, passes, trials_of, trials_on};
 use crate::{loading, run, setting, trial};
 use anyhow::Result;
 use anywarp_harness::Device;
@@ -26,6 +26,8 @@ pub fn trials() -> Vec<Trial> {
         trials.extend(all.filter(is_wanted));
     }
     trials.extend(trials_of("blas_11", &Recipe::new(CUDA_12, "blas_11.cpp"), with_cuda_11));
+    let references = Recipe::new(CUDA_12, "references_11.cpp").compile(&[DEPRECATED]);
+    trials.extend(trials_of("references_11", &references, with_cuda_11));
     if Device::gpus().any(Device::is_simulated) {
         trials.push(trial("two_gpus::blas_xt", move || {
             let pair = Device::simulated_amd("gfx1100,gfx942");

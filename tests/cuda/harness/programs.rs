@@ -43,6 +43,7 @@ pub fn linked() -> Recipe {
     linked.link(&["-arch=sm_80"])
 }
 
+pub const DEPRECATED: &str = "-Wno-deprecated-declarations";
 const UNSUPPORTED: &[&str] = &["-gencode=arch=compute_90a,code=compute_90a"];
 const MACHINE_CODE: &[&str] = &["-gencode=arch=compute_80,code=sm_80", "-DMACHINE_CODE"];
 
@@ -59,6 +60,11 @@ fn programs() -> Vec<(&'static str, Recipe)> {
         ("modules", driver_api(CUDA_13, "modules.cpp")),
         ("queries", driver_api(CUDA_13, "queries.cpp")),
         ("arrays", driver_api(CUDA_12, "arrays.cpp")),
+        ("texture_api", driver_api(CUDA_13, "texture_api.cpp").compile(&[DEPRECATED])),
+        (
+            "texture_use",
+            kernels(CUDA_13, "texture_use.cu").compile(&[DEPRECATED]).link(&["-lcuda"]),
+        ),
         ("graphs", driver_api(CUDA_12, "graphs.cpp")),
         ("graph_nodes", driver_api(CUDA_13, "graph_nodes.cpp")),
         ("capture", driver_api(CUDA_12, "capture.cpp")),
