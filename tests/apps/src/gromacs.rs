@@ -17,7 +17,7 @@ const TOLERANCE: f64 = 1e-4;
 
 /// What its log says when the device has the work.
 const OFFLOADED: [&str; 3] = [
-    "PP tasks will do (non-perturbed) short-ranged interactions on the GPU",
+    "PP tasks will do non-perturbed short-ranged interactions on the GPU",
     "PP task will update and constrain coordinates on the GPU",
     "PME tasks will do all aspects on the GPU",
 ];
