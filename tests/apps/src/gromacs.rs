@@ -10,7 +10,7 @@ const UREA_MOLECULES: usize = 8;
 
 /// In the order of its file of energies.
 const TERMS: [&str; 7] =
-    ["Bond", "Proper-Dih.", "LJ-(SR)", "Coulomb-(SR)", "Coul.-recip.", "Potential", "Kinetic-En."];
+    ["Bond", "Angle", "LJ-(SR)", "Coulomb-(SR)", "Coul.-recip.", "Potential", "Kinetic-En."];
 
 /// Relative. Both runs sum in single precision, in different orders.
 const TOLERANCE: f64 = 1e-4;
