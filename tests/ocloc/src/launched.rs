@@ -4,13 +4,13 @@ use crate::{GPUS, Gpu, Job, Ocloc, Source};
 use anyhow::{Result, ensure};
 use anywarp_contract::intel::Image;
 use anywarp_contract::{CompiledKernel, Response, Variant, protocol};
-use std::{fs, path::Path};
+use std::{env, fs, path::Path};
 
 const WARP_SIZE: u32 = 32;
 
 impl Ocloc {
-    /// Checks that each kernel in that `ANYWARP_CACHE_DIR` compiles for every GPU, with a warp as
-    /// one hardware thread. Returns them.
+    /// Checks that each kernel in that `ANYWARP_CACHE_DIR` compiles, with a warp as one hardware
+    /// thread. Its hash picks the GPU, and `ANYWARP_TEST_LONG` asks for all. Returns the kernels.
     pub fn compile_launched(&self, cache: &Path) -> Result<Vec<Image>> {
         let (images, mut jobs) = (images(cache)?, Vec::new());
         for image in &images {
@@ -18,7 +18,12 @@ impl Ocloc {
             let room = if image.variant == Variant::Slab { 0 } else { image.fixed_shared_bytes };
             let suits =
                 |gpu: &Gpu| room <= gpu.local_bytes && image.dpas.is_none_or(|it| it == gpu.dpas);
-            jobs.extend(GPUS.into_iter().filter(suits).map(|gpu| Job {
+            let mut gpus = Vec::from_iter(GPUS.into_iter().filter(suits));
+            if env::var_os("ANYWARP_TEST_LONG").is_none() && !gpus.is_empty() {
+                gpus =
+                    vec![gpus[usize::from(blake3::hash(&image.code).as_bytes()[0]) % gpus.len()]];
+            }
+            jobs.extend(gpus.into_iter().map(|gpu| Job {
                 source: Source::Spirv(&image.code),
                 gpu,
                 options: gpu.options(image.doubles),
