@@ -4,12 +4,12 @@ use crate::{
     dist::{self, Dist},
     gpusim,
     process::{Run, cargo, target_folder, workspace},
-    setup::{collective, convolution, cupti, debian, packages, system},
+    setup::{collective, convolution, cupti, debian, onemkl, packages, system},
     toolchain::Toolchain,
 };
 use anyhow::{Context, Result};
 use anywarp_harness::Device;
-use std::{env, ffi::OsString, path::PathBuf, process::Command};
+use std::{env, ffi::OsString, path::PathBuf, process::Command, thread};
 
 type Settings = Vec<(&'static str, PathBuf)>;
 
@@ -23,12 +23,8 @@ pub fn test(arguments: &[OsString]) -> Result<()> {
             _ => filters.push(argument),
         }
     }
-    let mut settings = install()?;
     // A quick or filtered run is a step in someone's work, so the lints wait for the full one.
-    if !quick && filters.is_empty() {
-        lint()?;
-    }
-    let dist = build(&mut settings)?;
+    let (dist, settings) = prepare(!quick && filters.is_empty())?;
     if let Some(device) = device {
         let probe = dist.run_on(device).arg("true").run();
         probe.with_context(|| format!("cannot test with `--device {device}` on this machine"))?;
@@ -50,8 +46,7 @@ fn own_gpu(name: Option<&OsString>) -> Result<&'static str> {
 }
 
 pub fn matrix(options: &[OsString]) -> Result<()> {
-    let mut settings = install()?;
-    let (dist, target) = (build(&mut settings)?, target_folder()?);
+    let ((dist, settings), target) = (prepare(false)?, target_folder()?);
     let mut command = Command::new(target.join("release/anywarp-matrix"));
     for (flag, path) in [
         ("--dist", dist.root),
@@ -70,10 +65,32 @@ pub fn matrix(options: &[OsString]) -> Result<()> {
         .run()
 }
 
-fn install() -> Result<Settings> {
+/// Downloads what the tests need while it builds them.
+fn prepare(lints: bool) -> Result<(Dist, Settings)> {
     system::build_tools()?;
     // These go into LLVM's folder, and a change there after the build would repeat it.
     system::amd_tools()?;
+    let installing = thread::spawn(install);
+    if lints {
+        lint()?;
+    }
+    // Selecting the tests here settles the dependencies' features, so nothing is built twice.
+    let selection = ["--workspace", "--lib", "--bins", "--tests"];
+    let dist = dist::build_with(Toolchain::system()?, &selection)?;
+    let mut settings = installing.join().expect("its panic has been reported")?;
+    settings.extend([
+        ("ANYWARP_TEST_ONEMKL", dist.add_onemkl_bridges()?.join("lib")),
+        ("ANYWARP_TEST_DIST", dist.root.clone()),
+        ("ANYWARP_TEST_OPENCL_MOCK", target_folder()?.join("release/libanywarp_opencl_mock.so")),
+        ("ANYWARP_TEST_GPUSIM", gpusim::lay_out()?),
+    ]);
+    Ok((dist, settings))
+}
+
+fn install() -> Result<Settings> {
+    // The steps after the build ask for these, and for ROCm 7.
+    onemkl::prefix()?;
+    packages::hip_runtime()?;
     let mut settings = vec![
         ("ANYWARP_TEST_CUDA11", crate::setup::cuda_11::libraries()?),
         ("ANYWARP_TEST_CUDA12", packages::cuda_12()?),
@@ -96,6 +113,7 @@ fn install() -> Result<Settings> {
     ];
     // Elsewhere than on Debian, the tests that need them are skipped.
     if debian::is_known() {
+        debian::rocm_7()?;
         settings.push(("ANYWARP_TEST_RCCL_HEADERS", collective::rccl_headers()?));
         settings.push(("ANYWARP_TEST_ROCBLAS_HEADERS", debian::rocblas_headers()?));
         settings.push(("ANYWARP_TEST_ROCFFT_HEADERS", debian::rocfft_headers()?));
@@ -113,17 +131,4 @@ fn lint() -> Result<()> {
     }
     Command::new(packages::mypy()?).current_dir(workspace()).run()?;
     cargo(&["clippy", "--release", "--workspace", "--all-targets", "--", "-D", "warnings"])?.run()
-}
-
-fn build(settings: &mut Settings) -> Result<Dist> {
-    // Selecting the tests here settles the dependencies' features, so nothing is built twice.
-    let selection = ["--workspace", "--lib", "--bins", "--tests"];
-    let dist = dist::build_with(Toolchain::system()?, &selection)?;
-    settings.extend([
-        ("ANYWARP_TEST_ONEMKL", dist.add_onemkl_bridges()?.join("lib")),
-        ("ANYWARP_TEST_DIST", dist.root.clone()),
-        ("ANYWARP_TEST_OPENCL_MOCK", target_folder()?.join("release/libanywarp_opencl_mock.so")),
-        ("ANYWARP_TEST_GPUSIM", gpusim::lay_out()?),
-    ]);
-    Ok(dist)
 }

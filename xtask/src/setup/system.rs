@@ -2,7 +2,7 @@
 
 use crate::process::{Run, on_path};
 use anyhow::{Context, Result, ensure};
-use std::{env, fs, os::unix::fs::MetadataExt, path::Path, process::Command};
+use std::{env, fs, os::unix::fs::MetadataExt, path::Path, process::Command, sync::Mutex};
 
 /// Where Debian puts LLVM 22, and so the default in `.cargo/config.toml`.
 const DEBIAN_LLVM: &str = "/usr/lib/llvm-22";
@@ -56,6 +56,9 @@ pub fn require(what: &str, debian_packages: &[&str], found: bool) -> Result<()> 
         ensure!(found, "please install {what}");
         return Ok(());
     }
+    // apt refuses to run twice at once.
+    static APT: Mutex<()> = Mutex::new(());
+    let _turn = APT.lock();
     let missing: Vec<&str> =
         debian_packages.iter().copied().filter(|package| !is_installed(package)).collect();
     if missing.is_empty() {
