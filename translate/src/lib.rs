@@ -47,8 +47,9 @@ fn read(request: &Request) -> Result<Program, CompileError> {
     anywarp_ptx::verify(&program).map_err(|error| CompileError::Bug(error.to_string()))?;
     if !request.selectors.is_empty() {
         let selectors = Selectors::find(&program);
-        selectors.build_in(selectors.select(&request.selectors), &mut program);
+        selectors.build_in(&selectors.select(&request.selectors), &mut program);
     }
+    passes::samplers::specialise(&mut program);
     Ok(program)
 }
 

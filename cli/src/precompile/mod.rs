@@ -95,7 +95,7 @@ fn request(job: &Job, target: &Target, block: Option<[u32; 3]>) -> Result<Reques
     let block = block_for(&program, job.launched.map(|it| it.block).or(block))?;
     // A value that a damaged record gives is dropped here, as it would be in a run.
     let known = Selectors::find(&program);
-    let selectors = job.launched.map(|it| known.values(known.select(&it.parameters)));
+    let selectors = job.launched.map(|it| known.select(&it.parameters).values());
     // The CPU has no limits that a variant would work around.
     let variant = job.launched.filter(|_| !matches!(target, Target::Cpu(_))).map(|it| it.variant);
     Ok(Request {

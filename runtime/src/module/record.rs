@@ -24,7 +24,7 @@ pub struct Launched {
     pub capability: u32,
     pub block: [u32; 3],
     /// The values of its selectors, by their offsets among the parameters.
-    pub parameters: BTreeMap<usize, u8>,
+    pub parameters: BTreeMap<usize, u32>,
     pub variant: Variant,
     /// The program's limit for a thread's stack, if that mattered.
     #[serde(default, skip_serializing_if = "Option::is_none")]

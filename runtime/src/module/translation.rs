@@ -18,8 +18,7 @@ impl Kernel {
         let (start, name, driver) = (Instant::now(), &self.name, driver::get()?);
         let target = device.properties().target.clone();
         let description = self.description()?;
-        let (program, selectors) =
-            (description.program.clone(), description.selectors.values(selection));
+        let (program, selectors) = (description.program.clone(), selection.values());
         let request = Request { target, program, selectors, block, variant, stack_bytes };
         let about =
             |status, cause: &dyn Display| Error::new(status, format!("kernel {name}: {cause}"));

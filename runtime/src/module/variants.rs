@@ -16,7 +16,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 /// What a kernel's code depends on.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     /// The device's ordinal.
     pub device: usize,
@@ -39,7 +39,8 @@ impl Kernel {
     ) -> Result<Arc<dyn Code>> {
         let (device, description) = (context.device, self.description()?);
         let (block, selection) = (launch.block, description.selectors.read(params));
-        let variant = |variant| self.variant(context, &description, block, selection, variant);
+        let variant =
+            |variant| self.variant(context, &description, block, selection.clone(), variant);
         let shared = description.static_shared_bytes + launch.dynamic_shared_bytes;
         let fits = shared <= device.properties().shared_bytes;
         let first = if fits { Variant::Plain } else { Variant::Slab };
@@ -77,6 +78,7 @@ impl Kernel {
         let known = match variants.entry(key) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
+                let key = entry.key().clone();
                 let waiting =
                     || format!("compiling kernel {}; the cache will have it next time", self.name);
                 let code = log::if_slow(waiting, || self.compile(device, key));

@@ -75,7 +75,7 @@ impl Definition {
         sampler.srgb |= format.srgb;
         context.add_descriptor(texels.allocation, |id| match self.role {
             Role::Texture => Descriptor::texture(id, &texels.image(), &sampler),
-            Role::Surface => Descriptor::surface(id, &texels.image()),
+            Role::Surface => Descriptor::surface(id, &texels.image(), format.normalized),
         })
     }
 }

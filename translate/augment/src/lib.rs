@@ -4,10 +4,13 @@
 #![forbid(unsafe_code)]
 
 pub mod checks;
+mod definitions;
 pub mod heap;
 mod selectors;
+pub mod textures;
 
 pub use selectors::{Selection, Selectors};
 
 /// The device functions that anywarp defines for every module.
-pub const BUILT_IN: &[anywarp_ptx::Library] = &[heap::ALLOCATOR];
+pub const BUILT_IN: &[anywarp_ptx::Library] =
+    &[heap::ALLOCATOR, textures::SAMPLING, textures::SURFACES];

@@ -27,10 +27,10 @@ fn only_the_compared_word_is_built_in() {
     let selection = selectors.read(&params([27, 28, 29, 30]));
     assert_eq!(selection, selectors.read(&params([1, 2, 3, 30])));
     assert_eq!(selectors.read(&params([1, 2, 3, 33])), Selection::default());
-    assert_eq!(selectors.values(selection), [(12, 30)].into());
+    assert_eq!(selection.values(), [(12, 30)].into());
     assert_eq!(selectors.select(&[(0, 1), (12, 30)].into()), selection);
 
-    selectors.build_in(selection, &mut program);
+    selectors.build_in(&selection, &mut program);
     anywarp_ptx::verify(&program).unwrap();
     let is_used =
         |&value: &u64| program.kernel().instructions().any(|it| it.src.contains(&Imm(value)));

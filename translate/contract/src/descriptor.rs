@@ -22,6 +22,13 @@ pub mod mode {
     pub const MIPMAPPED: u32 = 22;
     pub const TEXTURE: u32 = 23;
     pub const SURFACE: u32 = 24;
+    /// A texel's index may need more than 31 bits.
+    pub const LARGE: u32 = 26;
+
+    /// Whether a texture could have this mode.
+    pub fn is_of_texture(mode: u32) -> bool {
+        (mode & !(1 << LARGE)) >> TEXTURE == 1
+    }
 }
 
 #[repr(C)]
@@ -47,10 +54,7 @@ impl Descriptor {
     pub fn texture(id: u32, image: &Image, sampler: &Sampler) -> Self {
         use Format::*;
         let mut texture = Self::new(id, image, mode::TEXTURE);
-        let integer = match image.format {
-            U8 | S8 | U16 | S16 => sampler.read_as_integer,
-            format => matches!(format, U32 | S32),
-        };
+        let integer = gives_integers(image.format, sampler.read_as_integer);
         let srgb = sampler.srgb && !integer && matches!(image.format, U8 | Bc1 | Bc2 | Bc3 | Bc7);
         let filters = !integer && image.geometry != Geometry::Buffer;
         for (bit, is_set) in [
@@ -79,20 +83,25 @@ impl Descriptor {
         texture
     }
 
-    pub fn surface(id: u32, image: &Image) -> Self {
-        Self::new(id, image, mode::SURFACE)
+    /// `is_normalized` is the format's, and matters only to `sust.p`.
+    pub fn surface(id: u32, image: &Image, is_normalized: bool) -> Self {
+        let mut surface = Self::new(id, image, mode::SURFACE);
+        surface.mode |= u32::from(gives_integers(image.format, !is_normalized)) << mode::INTEGER;
+        surface
     }
 
     fn new(id: u32, image: &Image, kind: u32) -> Self {
         let level_count = image.levels.len().min(MAX_LEVELS);
         let mut levels = [0; MAX_LEVELS];
         levels[..level_count].copy_from_slice(&image.levels[..level_count]);
+        let mut size = image.size.map(|length| length.max(1));
+        let bytes = u64::from(image.pitch) * u64::from(size[1]) * u64::from(size[2]);
         let mode = (image.format as u32) << mode::FORMAT
             | (channels(image) - 1) << mode::CHANNELS
             | (image.geometry as u32) << mode::GEOMETRY
             | u32::from(level_count > 1) << mode::MIPMAPPED
+            | u32::from(bytes >> 31 != 0) << mode::LARGE
             | 1 << kind;
-        let mut size = image.size.map(|length| length.max(1));
         if image.geometry == Geometry::Buffer {
             size[0] = image.size[0];
         }
@@ -111,6 +120,11 @@ impl Descriptor {
         let words = words.chain(self.unused).chain(self.border).flat_map(u32::to_le_bytes);
         words.chain(self.levels.into_iter().flat_map(u64::to_le_bytes)).collect()
     }
+}
+
+fn gives_integers(format: Format, if_narrow: bool) -> bool {
+    use Format::*;
+    matches!(format, U32 | S32) || if_narrow && matches!(format, U8 | S8 | U16 | S16)
 }
 
 fn channels(image: &Image) -> u32 {

@@ -27,7 +27,7 @@ pub struct Request {
     #[serde(with = "serde_bytes")]
     pub program: Vec<u8>,
     /// The values to build in, from `anywarp_augment::Selectors::values`.
-    pub selectors: BTreeMap<usize, u8>,
+    pub selectors: BTreeMap<usize, u32>,
     /// The only block shape that the code will run with.
     pub block: [u32; 3],
     pub variant: Variant,

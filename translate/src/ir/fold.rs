@@ -53,6 +53,9 @@ fn integer(op: IntegerOp, ty: IntType, src: &[u64]) -> Option<u64> {
         IntegerOp::Not => !a,
         IntegerOp::Shl => a << shift(),
         IntegerOp::Shr => a >> shift(),
+        IntegerOp::Bfe if !ty.signed && src[1].max(src[2]) < 64 => {
+            a >> src[1] & ((1 << src[2]) - 1)
+        }
         IntegerOp::Compare(relation) => holds(relation, a, b).into(),
         _ => return None,
     };

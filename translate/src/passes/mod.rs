@@ -16,6 +16,7 @@ mod promote_locals;
 pub mod reducible;
 pub mod reductions;
 pub mod rounding;
+pub mod samplers;
 mod simplify;
 mod specialise;
 pub mod ssa;
