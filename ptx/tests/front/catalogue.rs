@@ -5,10 +5,9 @@ use anywarp_ptx::instructions;
 
 #[test]
 fn only_these_instructions_are_refused() {
-    let textures = "istypep suld suq sured sust tex tld4 txq";
     let clusters = "getctarank mapa red.async st.async";
     let later = "cp.reduce.async.bulk multimem setmaxnreg st.bulk tcgen05 tensormap";
-    let lists = [textures, clusters, later, "mma.sp wgmma"];
+    let lists = [clusters, later, "mma.sp wgmma"];
     let mut expected: Vec<_> = lists.iter().flat_map(|list| list.split(' ')).collect();
     expected.sort_unstable();
     let refused = instructions().filter(|(_, implemented)| !implemented).map(|(name, _)| name);

@@ -81,8 +81,7 @@ fn ptx_that_we_lack_is_unsupported() {
             ("mma.sp::ordered_metadata.sync.aligned.m16n8k16 {%r1};", "`.sp::ordered_metadata`"),
             ("mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4 {%r1};", "`.kind::f8f6f4`"),
             ("wgmma.fence.sync.aligned;", "`wgmma`"),
-            ("tex.1d.v4.f32.s32 {%f1, %f2, %f3, %f4}, [%d1, {%r1}];", "`tex`"),
-            ("suld.b.1d.b32.trap {%r1}, [%d1, {%r2}];", "`suld`"),
+            ("tex.2dms.v4.f32.s32 {%f1, %f2, %f3, %f4}, [%d1, {%r1}];", "multi-sample"),
             ("cvt.rs.f16x2.f32 %r1, %f1, %f2, %r2;", "`.rs`"),
             ("cvt.rn.satfinite.e2m3x2.f32 %h1, %f1, %f2;", "`.e2m3x2`"),
             ("mapa.shared::cluster.u32 %r1, %r1, 1;", "`mapa`"),
@@ -117,7 +116,10 @@ fn a_fault_fails_only_the_kernels_that_use_it() {
             ".extern .func cudaLaunchDeviceV2(); .entry bad() { call cudaLaunchDeviceV2; }",
             Unsupported,
         ),
-        (".global .texref t; .entry bad() { .reg .b64 d; mov.u64 d, t; }", Unsupported),
+        (
+            ".global .texref t = {width = 4}; .entry bad() { .reg .b64 d; mov.u64 d, t; }",
+            Unsupported,
+        ),
         (".global .u8 v[1] = {1, 2}; .entry bad() { st.u8 [v], 0; }", Invalid),
         (".extern .global .u8 v[]; .global .u64 p = v; .entry bad() { st.u8 [p], 0; }", Invalid),
     ];

@@ -37,11 +37,11 @@ TEST(broken_kernel) {
 }
 
 TEST(unsupported_instruction) {
-  check::only_on_anywarp("NVIDIA's driver supports surfaces");
+  check::only_on_anywarp("NVIDIA's driver supports `wgmma`");
   start();
-  CUmodule module = load(with_bad_kernel("  suld.b.1d.b32.trap {%r1}, [%rd1, {%r2}];").c_str());
+  CUmodule module = load(with_bad_kernel("  wgmma.fence.sync.aligned;").c_str());
   REFUSED(look_up_and_launch(module, "faulty"), CUDA_ERROR_NOT_SUPPORTED, "faulty", "line 19",
-          "suld");
+          "wgmma");
   check_count_up(function(module));
 }
 
@@ -97,7 +97,7 @@ TEST(an_error_log_has_every_kernel_checked) {
   CHECK(std::strstr(log, "line 19"));
 
   // A kernel that is valid but unsupported still fails alone.
-  OK(load_with("  suld.b.1d.b32.trap {%r1}, [%rd1, {%r2}];"));
+  OK(load_with("  wgmma.fence.sync.aligned;"));
   CHECK(!log[0]);
   check_count_up(function(module));
 }
