@@ -1,7 +1,7 @@
 //! Chooses the compute capability. Programs read it before they hand over any code, and their host
 //! code must agree with the PTX that is then loaded, so it comes from the files that are mapped.
 
-use crate::{Result, log, settings};
+use crate::{Result, log, quirks, settings};
 use anywarp_ptx::image::lowest_capability;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -30,10 +30,14 @@ const NVIDIA_LIBRARIES: [&str; 16] = [
 ];
 
 pub(crate) fn of_process() -> Result<u32> {
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let files = own_code(&maps);
+    if let Some(capability) = files.iter().find_map(|file| quirks::capability_of(file)) {
+        return settings::capability_or(|| capability);
+    }
     settings::capability_for(|| {
-        let maps = fs::read("/proc/self/maps").ok()?;
         let need = |path| Some((lowest_capability(File::open(path).ok()?).ok()??, path));
-        let (target, path) = own_code(&maps).into_iter().filter_map(need).max()?;
+        let (target, path) = files.into_iter().filter_map(need).max()?;
         log::debug(format_args!("the PTX of {} needs compute_{target}", path.display()));
         Some(target)
     })

@@ -3,12 +3,12 @@
 pub(crate) use anywarp_device::setting as variable;
 
 use crate::{Result, fail};
+use anywarp_ptx::image::DEFAULT_CAPABILITY;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-const DEFAULT_CAPABILITY: u32 = 86;
 pub(crate) const DEFAULT_CACHE_BYTES: u64 = 4 << 30;
 
 /// 86 for "8.6".
@@ -25,9 +25,12 @@ pub fn capability() -> Result<u32> {
 
 /// The same for a program whose PTX needs at least this one.
 pub fn capability_for(needed: impl FnOnce() -> Option<u32>) -> Result<u32> {
-    let Some(text) = variable("ANYWARP_CC") else {
-        return Ok(needed().unwrap_or(0).max(DEFAULT_CAPABILITY));
-    };
+    capability_or(|| needed().unwrap_or(0).max(DEFAULT_CAPABILITY))
+}
+
+/// What the user has asked for, or else `chosen`.
+pub(crate) fn capability_or(chosen: impl FnOnce() -> u32) -> Result<u32> {
+    let Some(text) = variable("ANYWARP_CC") else { return Ok(chosen()) };
     match parse_capability(&text) {
         Some(capability) => Ok(capability),
         None => fail!(InvalidValue, "ANYWARP_CC is `{text}`, not a compute capability like 8.6"),

@@ -1,6 +1,6 @@
 //! A fatbin holds one source file's code for several targets, as PTX or as cubins.
 
-use super::{Error, elf, field, invalid, room_for, slice, text};
+use super::{DEFAULT_CAPABILITY, Error, elf, field, invalid, room_for, slice, text};
 use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use object::ReadRef;
 use std::io::Read;
@@ -49,9 +49,19 @@ pub fn has_kernel_only_as_machine_code(bytes: &[u8], fatbin: Range<u64>) -> Resu
 
 /// The lowest capability that can load the fatbin's PTX. PTX for one architecture alone, like
 /// `compute_90a`, does not count: programs use it only where they find that architecture.
+///
+/// Host code takes a cubin for its device to mean that code of that generation runs. So where the
+/// default capability has a cubin and only PTX of earlier generations, later PTX is preferred.
 pub fn lowest_target<'a>(data: impl ReadRef<'a>, fatbin: Range<u64>) -> Result<Option<u32>, Error> {
-    let portable = |it: &Entry| it.kind == KIND_PTX && it.flags & FLAGS_SPECIFIC == 0;
-    Ok(entries(data, fatbin)?.into_iter().filter(portable).map(|it| it.target).min())
+    let entries = entries(data, fatbin)?;
+    let portable = |kind| {
+        let fits = move |it: &&Entry| it.kind == kind && it.flags & FLAGS_SPECIFIC == 0;
+        entries.iter().filter(fits).map(|it| it.target)
+    };
+    let generation = DEFAULT_CAPABILITY / 10 * 10..=DEFAULT_CAPABILITY;
+    let has_cubin = portable(KIND_CUBIN).any(|target| generation.contains(&target));
+    let recent = portable(KIND_PTX).filter(|target| has_cubin && target >= generation.start());
+    Ok(recent.min().or(portable(KIND_PTX).min()))
 }
 
 /// Where the fatbin that begins at `start` lies.

@@ -13,6 +13,9 @@ pub use inventory::{Inventory, inventory};
 use crate::limits::UNIT_BYTES;
 use object::ReadRef;
 
+/// What devices report to a program whose PTX asks for nothing else.
+pub const DEFAULT_CAPABILITY: u32 = 86;
+
 /// PTX that defines nothing.
 pub const EMPTY_UNIT: &str = ".version 3.2\n.target sm_20\n.address_size 64\n";
 

@@ -97,6 +97,13 @@ fn a_file_needs_the_capability_that_loads_each_of_its_fatbins() {
     assert_eq!(needed(".nv_fatbin", &[wide, &[(PTX, 90, ONE_ARCHITECTURE)]]), Some(70));
     assert_eq!(needed(".nv_fatbin", &[&[(CUBIN, 90, PLAIN)]]), None);
     assert_eq!(needed("__nv_relfatbin", &[new, &[(PTX, 121, LZ4)]]), Some(90));
+    // With a cubin for the default capability, the PTX must be no older than its generation.
+    let beside = |ptx: &[u32]| {
+        let ptx = ptx.iter().map(|&target| (PTX, target, PLAIN));
+        needed(".nv_fatbin", &[&Vec::from_iter(ptx.chain([(CUBIN, 80, PLAIN)]))])
+    };
+    let chosen = [&[50, 120][..], &[50, 90, 120], &[50, 80, 120], &[50, 75]].map(beside);
+    assert_eq!(chosen, [120, 90, 80, 50].map(Some));
     assert_eq!(needed(".rodata", &[new]), None);
 }
 

@@ -10,10 +10,10 @@ use loaded::Loaded;
 
 use crate::{log, settings};
 use std::ffi::{CStr, OsString, c_char};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fs};
-use table::{Key, QUIRKS, Quirk, Remedy};
+use table::{CAPABILITIES, Capability, Key, QUIRKS, Quirk, Remedy};
 
 /// The variable that `--no-quirks` sets.
 pub const OFF: &str = "ANYWARP_NO_QUIRKS";
@@ -49,6 +49,21 @@ pub fn apply_to_new_files() {
             QUIRKS.iter().filter(|it| it.key.fits(file, &constants)).for_each(Quirk::apply);
         }
     });
+}
+
+/// The compute capability at which the application in this file takes its PTX, if it is a known one.
+pub(crate) fn capability_of(file: &Path) -> Option<u32> {
+    let (folder, name) = (file.parent()?.file_name().unwrap_or_default(), file.file_name()?);
+    let path = format!("{}/{}", folder.display(), name.display()).to_lowercase();
+    let fits = |quirk: &&Capability| {
+        quirk.paths.iter().any(|word| path.contains(word))
+            && loaded::constants(file, &[])
+                .is_some_and(|it| memchr::memmem::find(&it, quirk.text.as_bytes()).is_some())
+    };
+    let Capability { application, capability, .. } =
+        CAPABILITIES.iter().filter(|_| !settings::is_set(OFF)).find(fits)?;
+    log::info(format_args!("quirk for {application}: capability {capability}"));
+    Some(*capability)
 }
 
 impl Key {

@@ -43,6 +43,25 @@ pub struct Flags {
     pub defaults: &'static [(&'static str, &'static str)],
 }
 
+/// An application that keeps its device code in files of its own, and picks one by the capability.
+pub struct Capability {
+    pub application: &'static str,
+    /// Its host code has this among its constants.
+    pub text: &'static str,
+    /// Only a file whose name, with its folder's, has one of these is read. It has no CUDA code
+    /// to tell it by.
+    pub paths: &'static [&'static str],
+    pub capability: u32,
+}
+
+// It takes its PTX only if it has no cubin for the device, and no GPU has capability 8.5.
+pub const CAPABILITIES: &[Capability] = &[Capability {
+    application: "Blender's Cycles",
+    text: "lib/%s_sm_%d%d.cubin",
+    paths: &["blender", "bpy/__init__", "cycles"],
+    capability: 85,
+}];
+
 pub const FLAGS: &[Flags] = &[Flags {
     application: "XLA",
     variable: "XLA_FLAGS",

@@ -15,7 +15,8 @@ const FUSION: &str = "GGML_CUDA_DISABLE_FUSION";
 type Test = fn(&Mocks) -> Result<()>;
 
 pub fn trials() -> Vec<Trial> {
-    let tests: [(_, Test); 6] = [
+    let tests: [(_, Test); 7] = [
+        ("cycles_sees_a_device_without_a_cubin", cycles_sees_a_device_without_a_cubin),
         ("ggml_by_its_version", ggml_by_its_version),
         ("ggml_in_a_stripped_program", ggml_in_a_stripped_program),
         ("ggml_opened_after_cuda_has_started", ggml_opened_after_cuda_has_started),
@@ -116,6 +117,23 @@ fn ggml_opened_after_cuda_has_started(mocks: &Mocks) -> Result<()> {
         return ((int (*)())dlsym(dlopen(arguments[1], RTLD_NOW), \"fusion\"))(); }";
     let program = with_cuda(mocks, "program", text, &["-ldl"])?;
     behaves(&program, &[&back_end], "unset\n1", "unset\nunset")
+}
+
+fn cycles_sees_a_device_without_a_cubin(mocks: &Mocks) -> Result<()> {
+    let program = |name: &str, known_by: &str| {
+        let text = format!(
+            "#include <dlfcn.h>\n#include <stdio.h>\nconst char text[] = \"{known_by}\";\n\
+            int main() {{ void* cuda = dlopen(\"libcuda.so.1\", RTLD_NOW); int major, minor;\n\
+            ((int (*)(int))dlsym(cuda, \"cuInit\"))(0);\n\
+            ((int (*)(int*, int*, int))dlsym(cuda, \"cuDeviceComputeCapability\"))(&major, &minor, 0);\n\
+            printf(\"%d.%d\", major, minor); }}"
+        );
+        mocks.cc(name, &text, &["-ldl"])
+    };
+    let blender = program("blender", "lib/%s_sm_%d%d.cubin.zst")?;
+    behaves(&blender, &[], "8.5", "8.6")?;
+    prints(run::launched(&run::dist()?, blender.as_ref()).env("ANYWARP_CC", "9.0"), "9.0")?;
+    behaves(&program("bicycles", "")?, &[], "8.6", "8.6")
 }
 
 fn python_starts_with_its_variables(mocks: &Mocks) -> Result<()> {
