@@ -13,6 +13,8 @@ mod syntax;
 mod verify;
 
 pub use error::{Error, ErrorKind};
-pub use module::{Global, Library, LinkedKernel, Module, Reference, Relocation, Variable};
+pub use module::{
+    Global, LOCK_BYTES, Library, LinkedKernel, Module, Reference, Relocation, Variable,
+};
 pub use parser::catalogue::instructions;
 pub use verify::{exists, verify};

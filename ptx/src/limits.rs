@@ -24,3 +24,6 @@ pub const NESTING: usize = 2048;
 
 /// Declarations such as `%r<N>` in the scopes that are open.
 pub const RANGES: usize = 4096;
+
+/// The names of one such declaration, unless they are registers.
+pub const RANGE_VARIABLES: u64 = 1024;

@@ -226,6 +226,7 @@ fn memory_exists(op: MemoryOp) -> bool {
             matches!(space, Space::Generic | Space::Global | Space::Shared)
                 && match op {
                     AtomicOp::FloatAdd { ty, packed } => !packed || ty.width() == Width::B16,
+                    AtomicOp::FloatExtreme { ty, .. } => ty.width() == Width::B16,
                     AtomicOp::CompareExchange(_) => bits >= 16,
                     _ => bits >= 32,
                 }

@@ -125,6 +125,12 @@ pub enum AtomicOp {
         ty: FloatType,
         packed: bool,
     },
+    /// As `min` or `max`, on 16-bit floats.
+    FloatExtreme {
+        ty: FloatType,
+        packed: bool,
+        is_max: bool,
+    },
 }
 
 impl AtomicOp {
@@ -138,7 +144,8 @@ impl AtomicOp {
             | Self::CompareExchange(w) => w,
             Self::Min(ty) | Self::Max(ty) => ty.width,
             Self::Increment | Self::Decrement | Self::FloatAdd { packed: true, .. } => Width::B32,
-            Self::FloatAdd { ty, .. } => ty.width(),
+            Self::FloatExtreme { packed: true, .. } => Width::B32,
+            Self::FloatAdd { ty, .. } | Self::FloatExtreme { ty, .. } => ty.width(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The scan of a unit's top level, which skips bodies and initialisers.
 
+use super::dialect::Dialect;
 use crate::error::{Error, ErrorKind, Result, ensure, invalid, unsupported};
 use crate::ir::Space;
 use crate::limits;
@@ -42,6 +43,9 @@ pub struct Shape {
     pub dimensions: Vec<u64>,
     pub size: u64,
     pub initializer: Option<Mark>,
+    /// The variables of its function that the initialiser names, in order, each with what the module
+    /// calls it.
+    pub scoped: Vec<(String, String)>,
 }
 
 pub struct Alias {
@@ -53,7 +57,7 @@ pub struct Alias {
 #[derive(Default)]
 pub struct Items {
     /// Of each unit.
-    pub targets: Vec<u32>,
+    pub dialects: Vec<Dialect>,
     pub functions: Vec<FunctionItem>,
     pub variables: Vec<VariableItem>,
     pub aliases: Vec<Alias>,
@@ -62,11 +66,7 @@ pub struct Items {
 impl Items {
     pub fn scan(&mut self, unit: usize, text: &str) -> Result<()> {
         let mut lexer = Lexer::new(text);
-        lexer.statement(version)?;
-        self.targets.push(lexer.statement(|lexer| {
-            ensure!(lexer.eat_dotted("target"), "`.target` must follow `.version`");
-            target(lexer)
-        })?);
+        self.dialects.push(Dialect::parse(&mut lexer)?);
         let mut after_body = false;
         let mut broken = 0;
         while !lexer.at_end() {
@@ -75,7 +75,9 @@ impl Items {
             if let Err(error) = lexer.statement(|lexer| self.item(lexer, unit)) {
                 broken += 1;
                 // After a body, stray text is most likely the rest of it, behind a `}` too many.
-                let Some(function) = self.functions.last_mut().filter(|_| after_body) else {
+                let Some(function) =
+                    self.functions.iter_mut().rfind(|it| it.end.is_some()).filter(|_| after_body)
+                else {
                     return Err(error);
                 };
                 function.fault.get_or_insert(error);
@@ -123,8 +125,8 @@ impl Items {
         match word {
             "entry" | "func" => {
                 let function = function(lexer, word == "entry", item)?;
-                self.scan_scoped(lexer.fork(function.header), &function);
-                self.functions.push(function);
+                let declared = self.scan_scoped(lexer.fork(function.header), &function);
+                self.functions.extend([function].into_iter().chain(declared));
             }
             "global" | "const" | "shared" | "local" | "tex" => self.variable(lexer, word, item)?,
             "alias" => {
@@ -138,7 +140,7 @@ impl Items {
                 32 => return Err(invalid!("32-bit addresses do not suit a 64-bit program")),
                 _ => return Err(invalid!("the address size is 32 or 64")),
             },
-            "target" => self.targets[unit] = self.targets[unit].max(target(lexer)?),
+            "target" => self.dialects[unit].add_target(lexer)?,
             "file" => lexer.skip_file()?,
             "pragma" => lexer.skip_pragma()?,
             "section" => {
@@ -187,50 +189,26 @@ impl Items {
             .filter(|&storage| storage != Storage::Memory(Space::Local))
             .ok_or_else(|| unsupported!("`.{space}` is not supported outside a function"))?;
         let attributes = Attributes::parse(lexer, storage)?;
-        let declared = lexer.list(|lexer| {
+        lexer.list(|lexer| {
             let declaration = Declaration::parse(lexer, attributes)?;
             let initializer = lexer.eat(b'=').then(|| lexer.mark());
             if initializer.is_some() {
                 ensure!(space != "shared", "a shared variable cannot have an initialiser");
+                ensure!(declaration.range.is_none(), "a range cannot have an initialiser");
                 lexer.skip_initializer()?;
             }
-            let (dimensions, size) = (declaration.dimensions.to_vec(), declaration.size());
-            let shape = Ok(Shape { attributes, dimensions, size, initializer });
-            Ok(VariableItem { item: item(declaration.name), shape })
+            for name in declaration.names() {
+                let (dimensions, size) = (declaration.dimensions.to_vec(), declaration.size());
+                let shape = Shape { attributes, dimensions, size, initializer, scoped: Vec::new() };
+                self.variables.push(VariableItem { item: item(&name), shape: Ok(shape) });
+            }
+            self.check_limits(0)
         })?;
-        self.variables.extend(declared);
         lexer.expect(b';')
     }
 }
 
-fn version(lexer: &mut Lexer) -> Result<()> {
-    ensure!(lexer.eat_dotted("version"), "PTX starts with `.version`");
-    ensure!(lexer.constant()?.integer().is_err(), "a version is MAJOR.MINOR");
-    Ok(())
-}
-
-fn target(lexer: &mut Lexer) -> Result<u32> {
-    let mut target = None;
-    for name in lexer.list(Lexer::name)? {
-        match name {
-            "debug" | "texmode_unified" | "texmode_independent" => {}
-            "map_f64_to_f32" => return Err(unsupported!("`{name}` is not supported")),
-            _ => {
-                let number = name.strip_prefix("sm_").or(name.strip_prefix("compute_"));
-                target = number.and_then(|number| number.trim_end_matches(['a', 'f']).parse().ok());
-                ensure!(target.is_some(), "unknown target `{name}`");
-            }
-        }
-    }
-    match target {
-        None => Err(invalid!("the target names no architecture")),
-        // These flush subnormals, and round `mad`, without saying so.
-        Some(..20) => Err(unsupported!("targets below sm_20 are not supported")),
-        Some(target) => Ok(target),
-    }
-}
-
-fn function(
+pub(super) fn function(
     lexer: &mut Lexer,
     is_kernel: bool,
     item: impl Fn(&str) -> Item,

@@ -1,5 +1,6 @@
 //! A variable's initialiser, as bytes and relocations.
 
+use super::dialect::Dialect;
 use super::index::Shape;
 use super::symbols::{Symbol, Symbols};
 use super::{Global, Relocation, Variable, function_offset};
@@ -13,6 +14,9 @@ pub struct Initializer<'a> {
     pub lexer: Lexer<'a>,
     pub symbols: &'a Symbols,
     pub unit: usize,
+    pub dialect: Dialect,
+    /// The variables of a function that it names, with what the module calls them.
+    pub scoped: &'a [(String, String)],
     /// Collects the functions that the initialiser names.
     pub functions: &'a mut BTreeSet<usize>,
     /// Counts those of the whole module.
@@ -65,7 +69,7 @@ impl Initializer<'_> {
             if self.lexer.eat(b'(') {
                 self.masked(constant.integer()?, ty, offset)?
             } else {
-                constant.encode(ty)?
+                self.dialect.encode(constant, ty)?
             }
         };
         let bytes = &bits.to_le_bytes()[..ty.width.bytes() as usize];
@@ -103,7 +107,8 @@ impl Initializer<'_> {
             ty.format().is_none() && (byte.is_some() || ty.width.bits() >= 32),
             "an address cannot be {ty}"
         );
-        let symbol = self.symbols.find(self.unit, name);
+        let scoped = self.scoped.binary_search_by_key(&name, |(own, _)| own);
+        let symbol = self.symbols.find(self.unit, scoped.map_or(name, |at| &self.scoped[at].1));
         let (target, addend) =
             match symbol.ok_or_else(|| invalid!("`{name}` is not declared"))?? {
                 Symbol::Function(id) => {

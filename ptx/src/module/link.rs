@@ -1,5 +1,6 @@
 //! Gathers one kernel's program: the functions that it reaches, and where its variables lie.
 
+use super::dialect::Dialect;
 use super::index::{FunctionItem, Linkage, Shape};
 use super::symbols::Symbol;
 use super::{Global, LinkedKernel, Module, function_offset, references};
@@ -59,6 +60,7 @@ pub enum SharedKey {
     Function {
         unit: usize,
         offset: usize,
+        member: u64,
     },
 }
 
@@ -171,8 +173,15 @@ impl<'a> Linker<'a> {
             return Err(fault.clone());
         }
         let mut lexer = self.module.lexer(function);
-        let header = Header::parse(&mut lexer);
+        let mut header = Header::parse(&mut lexer);
+        if function.is_kernel && self.dialect(function.item.unit).has_params_in_body() {
+            header = header.and_then(|header| header.with_params_of_body(lexer));
+        }
         Ok((header.map_err(|error| lexer.place(error, function.item.start))?, lexer))
+    }
+
+    pub fn dialect(&self, unit: usize) -> Dialect {
+        self.module.items.dialects[unit]
     }
 
     pub fn header(&self, id: FunctionId) -> Result<Header<'a>> {

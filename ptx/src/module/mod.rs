@@ -1,5 +1,6 @@
 //! A module: PTX units that are indexed when loaded, and parsed a kernel at a time.
 
+pub(crate) mod dialect;
 mod externals;
 mod index;
 mod initializer;
@@ -88,10 +89,15 @@ pub enum Global {
     GridWorkspace,
     /// The context's heap, which a [`Library`] reads from `%anywarp_heap`.
     Heap,
+    /// The context's [`LOCK_BYTES`] of locks for atomics of 128 bits. They start as zero.
+    Locks,
     /// The first of [`Module::function_span`] addresses that stand for the module's functions, and
     /// for nothing in another module. They fit 32 bits, and no memory lies there.
     Functions,
 }
+
+/// The size of [`Global::Locks`]: a page, with a lock for each 16 bytes.
+pub const LOCK_BYTES: usize = 4096;
 
 impl Variable {
     /// The first bytes with their addresses filled in, given the generic address of each target.
@@ -156,7 +162,7 @@ impl Module {
             {
                 items.scan(units.len(), text)?;
                 // Its own target says nothing about the module.
-                items.targets[units.len()] = 20;
+                items.dialects[units.len()].target = 20;
                 units.push((*text).into());
             }
         }
@@ -192,12 +198,13 @@ impl Module {
 
     /// The highest `.target` of the units: 80 for `sm_80`.
     pub fn target(&self) -> u32 {
-        self.items.targets.iter().copied().max().unwrap_or_default()
+        self.items.dialects.iter().map(|it| it.target).max().unwrap_or_default()
     }
 
     /// The `.target` of a kernel's own unit.
     pub fn target_of(&self, kernel: &str) -> Option<u32> {
-        Some(self.items.targets[self.items.functions[self.symbols.kernel(kernel)?].item.unit])
+        let unit = self.items.functions[self.symbols.kernel(kernel)?].item.unit;
+        Some(self.items.dialects[unit].target)
     }
 
     /// In the order of the text.

@@ -1,5 +1,6 @@
 //! The module's `.global` and `.const` variables.
 
+use super::dialect::Dialect;
 use super::index::{Items, Linkage, VariableItem};
 use super::initializer::Initializer;
 use super::symbols::{Symbol, Symbols};
@@ -34,7 +35,13 @@ impl Variables {
         for (id, variable) in items.variables.iter().enumerate() {
             let item = &variable.item;
             let lexer = Lexer::resume(&units[item.unit], item.start);
-            let result = variables.define(id, variable, symbols, &units[item.unit]);
+            let result = variables.define(
+                id,
+                variable,
+                symbols,
+                &units[item.unit],
+                items.dialects[item.unit],
+            );
             built.push(result.map_err(|error| lexer.place(error, item.start)));
         }
         spread_faults(&mut built);
@@ -61,6 +68,7 @@ impl Variables {
         item: &VariableItem,
         symbols: &Symbols,
         text: &str,
+        dialect: Dialect,
     ) -> Result<Variable> {
         let shape = item.shape.as_ref().map_err(Clone::clone)?;
         let (name, unit, attributes) = (&*item.item.name, item.item.unit, shape.attributes);
@@ -86,7 +94,8 @@ impl Variables {
         if let Some(mark) = shape.initializer {
             let lexer = Lexer::resume(text, mark);
             let (functions, relocations) = (&mut self.functions, &mut self.relocations);
-            Initializer { lexer, symbols, unit, functions, relocations, variable: &mut variable }
+            let (scoped, variable) = (&*shape.scoped, &mut variable);
+            Initializer { lexer, symbols, unit, dialect, scoped, functions, relocations, variable }
                 .read(shape)?;
         }
         if space == Space::Const {

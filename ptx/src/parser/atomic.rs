@@ -3,7 +3,7 @@
 use super::Parser;
 use super::memory::Address;
 use super::operands::Fit;
-use crate::error::{Result, ensure, invalid, unsupported};
+use crate::error::{Result, ensure, invalid};
 use crate::ir::*;
 use crate::syntax::{Kind, Type};
 
@@ -11,11 +11,15 @@ impl Parser<'_, '_> {
     fn atomic_op(&mut self, ty: Type, returns: bool) -> Result<AtomicOp> {
         use AtomicOp::*;
         if let Some(format) = ty.format() {
-            self.modifiers.require("add")?;
+            let packed = matches!(ty.kind, Kind::FloatPair(_));
             if format.width() == Width::B16 {
                 self.modifiers.require("noftz")?;
+                if let Some(is_max) = self.modifiers.choice(&[("min", false), ("max", true)]) {
+                    return Ok(FloatExtreme { ty: format, packed, is_max });
+                }
             }
-            return Ok(FloatAdd { ty: format, packed: matches!(ty.kind, Kind::FloatPair(_)) });
+            self.modifiers.require("add")?;
+            return Ok(FloatAdd { ty: format, packed });
         }
         let (width, int) = (ty.width, ty.as_int());
         let op = self.modifiers.pick(|name| match name {
@@ -35,20 +39,20 @@ impl Parser<'_, '_> {
     }
 
     /// `atom`, which `returns` the old value, or `red`.
-    pub(super) fn atomic(&mut self, returns: bool) -> Result<()> {
-        let (spelled, ty) = (self.spelled_space(), self.modifiers.ty()?);
-        let lanes = self.modifiers.lanes();
+    pub(super) fn atomic(&mut self, returns: bool, usual_scope: Scope) -> Result<()> {
+        let spelled = self.spelled_space();
+        if returns && self.modifiers.flag("b128") {
+            return self.atom_wide(spelled);
+        }
+        let (ty, lanes) = (self.modifiers.ty()?, self.modifiers.lanes());
         if lanes > 1 {
             let bytes = ty.width.bytes() * u32::from(lanes);
             ensure!(ty.format().is_some() && ty.width != Width::B64, "it has no vectors of {ty}");
             ensure!(bytes <= 16, "the vector is too wide");
-            if self.modifiers.flag("min") || self.modifiers.flag("max") {
-                return Err(unsupported!("an atomic `.min` or `.max` of floats is not supported"));
-            }
         }
         let op = self.atomic_op(ty, returns)?;
         let ordering = self.ordering().unwrap_or(Ordering::Relaxed);
-        let scope = self.scope().unwrap_or(Scope::Device);
+        let scope = self.scope().unwrap_or(usual_scope);
         let mut dst = None;
         if returns {
             self.next_operand()?;

@@ -14,6 +14,8 @@ pub struct Builder {
     open: Vec<Instruction>,
     /// Counts the kernel's other functions too.
     size: Size,
+    /// `map_f64_to_f32`.
+    pub demotes_doubles: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,7 +33,13 @@ pub struct Edge {
 
 impl Builder {
     pub fn new(statement: Mark, size: Size) -> Self {
-        Self { function: Function::default(), statement, open: Vec::new(), size }
+        Self {
+            function: Function::default(),
+            statement,
+            open: Vec::new(),
+            size,
+            demotes_doubles: false,
+        }
     }
 
     pub fn size(&self) -> Result<Size> {
@@ -59,6 +67,9 @@ impl Builder {
     pub fn emit(&mut self, op: impl Into<Op>, dst: &[Reg], src: &[Operand]) -> Result<()> {
         let op = op.into();
         ensure!(exists(op), "these types and modifiers do not go together");
+        if self.demotes_doubles && self.emit_demoted(op, dst, src)? {
+            return Ok(());
+        }
         // A call's operands have no fixed number.
         self.size.instructions += 1 + (dst.len() + src.len()) / 32;
         self.size()?;
@@ -105,6 +116,19 @@ impl Builder {
     pub fn relu(&mut self, value: Operand, mode: FloatMode) -> Result<Operand> {
         let max = FloatOp::Max(MinMax { propagate_nan: true, xorsign_abs: false });
         self.compute((max, mode), &[value, Operand::Imm(0)])
+    }
+
+    /// `count` bits of a 32-bit value, from bit `first` up.
+    pub fn field(&mut self, value: Operand, first: u64, count: u64) -> Result<Operand> {
+        let shifted = self.u32(IntegerOp::Shr, value, Operand::Imm(first))?;
+        self.u32(IntegerOp::And, shifted, Operand::Imm((1 << count) - 1))
+    }
+
+    /// An f16 or a bf16 as an f32.
+    pub fn widen(&mut self, half: Operand, from: FloatType) -> Result<Operand> {
+        let (to, rounding, clamp) = (FloatType::F32, Rounding::NearestEven, Clamp::None);
+        let op = ConvertOp::FloatToFloat { from, to, rounding, ftz: false, clamp, finite: false };
+        self.compute(op, &[half])
     }
 
     /// Truncates or zero-extends.

@@ -95,6 +95,18 @@ impl Parser<'_, '_> {
         count
     }
 
+    /// It only moves registers between the warps of NVIDIA's GPUs.
+    pub(super) fn setmaxnreg(&mut self) -> Result<()> {
+        self.modifiers.required(&[("inc", ()), ("dec", ())])?;
+        ["sync", "aligned", "u32"].into_iter().try_for_each(|it| self.modifiers.require(it))?;
+        let count = self.src(Type::U32)?.imm().unwrap_or(0);
+        ensure!(
+            (24..=256).contains(&count) && count % 8 == 0,
+            "it needs a multiple of 8 from 24 to 256"
+        );
+        Ok(())
+    }
+
     pub(super) fn nanosleep(&mut self) -> Result<()> {
         self.modifiers.require("u32")?;
         let duration = self.src(Type::U32)?;

@@ -7,6 +7,9 @@ use crate::ir::FloatOp::*;
 use crate::ir::*;
 use crate::syntax::{Kind, Type};
 
+/// The NaN that a tensor copy may put in place of 16-bit elements outside the tensor.
+const OUT_OF_BOUNDS: u64 = 0x7ff7;
+
 impl Parser<'_, '_> {
     /// Takes `.ftz`, `.sat` and `.relu`. Whether they suit the operation is checked when it is emitted.
     fn float_mode(&mut self, ty: Type, rounding: Option<Rounding>) -> Result<FloatMode> {
@@ -56,6 +59,9 @@ impl Parser<'_, '_> {
         {
             return self.mixed_precision(op, mode, half, arity);
         }
+        if op == Fma && mode.ty.width() == Width::B16 && self.modifiers.flag("oob") {
+            return self.fma_out_of_bounds(ty, mode);
+        }
         if op == Fma && mode.ty == FloatType::BF16 && mode.rounding != Rounding::NearestEven {
             return self.directed_bf16_fma(ty, mode);
         }
@@ -76,21 +82,32 @@ impl Parser<'_, '_> {
         arity: usize,
     ) -> Result<()> {
         ensure!(!mode.ftz, "these types and modifiers do not go together");
-        let widen = ConvertOp::FloatToFloat {
-            from: half,
-            to: FloatType::F32,
-            rounding: Rounding::NearestEven,
-            ftz: false,
-            clamp: Clamp::None,
-            finite: false,
-        };
         let (dst, mut src) = (self.dst(Type::F32)?, Vec::new());
         for _ in 1..arity {
             let narrow = self.src(Type::float(half))?;
-            src.push(self.code.compute(widen, &[narrow])?);
+            src.push(self.code.widen(narrow, half)?);
         }
         src.push(self.src(Type::F32)?);
         self.code.emit((op, mode), &[dst], &src)
+    }
+
+    /// A factor that a tensor copy has filled in makes the result +0.
+    fn fma_out_of_bounds(&mut self, ty: Type, mode: FloatMode) -> Result<()> {
+        ensure!(!mode.ftz, "these types and modifiers do not go together");
+        let is_filler = (IntegerOp::Compare(Relation::Eq), IntType::unsigned(Width::B16));
+        let lane = |code: &mut Builder, src: &[Operand]| {
+            src[1..].iter().try_fold(src[0], |sum, &factor| {
+                let is_filler = code.compute(is_filler, &[factor, Operand::Imm(OUT_OF_BOUNDS)])?;
+                code.select(Width::B16, is_filler, Operand::Imm(0), sum)
+            })
+        };
+        let (dst, [a, b, c]) = (self.dst(ty)?, self.srcs([ty; 3])?);
+        let src = [self.code.compute((Fma, mode), &[a, b, c])?, a, b];
+        if mode.packed {
+            return self.code.pairwise(Width::B16, dst, &src, lane);
+        }
+        let sum = lane(&mut self.code, &src)?;
+        self.code.copy(dst, sum)
     }
 
     /// ptxas takes these roundings, though the ISA has only `.rn`. Two roundings in one direction

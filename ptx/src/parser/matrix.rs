@@ -1,13 +1,14 @@
-//! `mma`, `ldmatrix`, `stmatrix` and `movmatrix`.
+//! What the matrix instructions share, and `ldmatrix`, `stmatrix` and `movmatrix`.
 
 use super::Parser;
+use super::builder::Builder;
 use super::memory::Spelled;
 use super::operands::{Destinations, Fit, Sources};
-use crate::error::{Result, ensure, invalid, unsupported};
+use crate::error::{Result, ensure, invalid};
 use crate::ir::*;
 use crate::syntax::Type;
 
-const TYPES: [(&str, MatrixType); 13] = {
+pub(super) const TYPES: [(&str, MatrixType); 13] = {
     use MatrixType::*;
     [
         ("b1", B1),
@@ -26,12 +27,6 @@ const TYPES: [(&str, MatrixType); 13] = {
     ]
 };
 
-/// Sparse and block-scaled products, and the elements and shapes that came with `sm_100`.
-fn is_lacking(modifier: &str) -> bool {
-    matches!(modifier, "sp" | "sp::ordered_metadata" | "block_scale" | "b8" | "b8x16")
-        || modifier.starts_with("kind::")
-}
-
 /// `m16n8k32` as its three numbers.
 fn shape(name: &str) -> Option<(u8, u8, u16)> {
     let (m, rest) = name.strip_prefix('m')?.split_once('n')?;
@@ -49,10 +44,7 @@ fn register_type(ty: MatrixType) -> Type {
 
 impl Parser<'_, '_> {
     /// Takes the modifiers that every instruction of the family has.
-    pub(super) fn whole_warp(&mut self, opcode: &str) -> Result<()> {
-        if let Some(name) = self.modifiers.pick(|name| is_lacking(name).then(|| name.to_owned())) {
-            return Err(unsupported!("`{opcode}` with `.{name}` is not supported"));
-        }
+    pub(super) fn whole_warp(&mut self) -> Result<()> {
         // It went without saying before PTX 6.3.
         self.modifiers.flag("aligned");
         self.modifiers.require("sync")
@@ -117,41 +109,25 @@ impl Parser<'_, '_> {
         Ok((dst, src))
     }
 
-    pub(super) fn mma(&mut self) -> Result<()> {
-        self.whole_warp("mma")?;
-        let (m, n, k) = self.product_shape()?;
-        let (a_by_row, b_by_row) = (self.by_row()?, self.by_row()?);
-        let [d, a, b, c] = self.matrix_types()[..] else {
-            return Err(invalid!("it needs four types"));
-        };
-        let mode = if (m, k, a) == (8, 4, MatrixType::F16) {
-            ProductMode::QuadPairs { a_by_row, b_by_row }
-        } else {
-            ensure!(a_by_row && !b_by_row, "this shape needs `.row.col`");
-            self.product_mode(a)?
-        };
-        ensure!(m <= 16 && n == 8, "`mma` does not have this shape");
-        let product = Product { m, n, k, a, b, c, d, mode };
-        let (dst, src) = self.product_operands(product, 0)?;
-        self.code.emit(MatrixOp::Multiply(product), &dst, &src)
-    }
-
     /// The modifiers of an instruction that moves tiles. Returns whether it has `.trans`.
-    fn tile_modifiers(&mut self, opcode: &str) -> Result<bool> {
-        self.whole_warp(opcode)?;
+    fn tile_modifiers(&mut self) -> Result<bool> {
+        self.whole_warp()?;
         self.modifiers.require("m8n8")?;
         self.modifiers.require("b16")?;
         Ok(self.modifiers.flag("trans"))
     }
 
-    fn tiles(&mut self, opcode: &str) -> Result<Tiles> {
-        let transposed = self.tile_modifiers(opcode)?;
-        let count = self.modifiers.required(&[("x1", 1), ("x2", 2), ("x4", 4)])?;
-        Ok(Tiles { count, transposed, offset: 0 })
+    fn tiles(&mut self) -> Result<Tiles> {
+        let transposed = self.tile_modifiers()?;
+        Ok(Tiles { count: self.tile_count()?, transposed, offset: 0 })
+    }
+
+    pub(super) fn tile_count(&mut self) -> Result<u8> {
+        self.modifiers.required(&[("x1", 1), ("x2", 2), ("x4", 4)])
     }
 
     /// The shared address of a row, and a small offset. A generic address must lie there too.
-    fn row_address(&mut self) -> Result<(Operand, i16)> {
+    pub(super) fn row_address(&mut self) -> Result<(Operand, i16)> {
         let spelled = self.spelled_space();
         ensure!(spelled != Spelled::AnyParam, "the matrices must be in shared memory");
         let address = self.address(spelled)?;
@@ -169,14 +145,20 @@ impl Parser<'_, '_> {
     }
 
     pub(super) fn ldmatrix(&mut self) -> Result<()> {
-        let tiles = self.tiles("ldmatrix")?;
+        if let Some(is_square) = self.modifiers.choice(&[("m8n16", false), ("m16n16", true)]) {
+            return self.load_byte_tiles(is_square);
+        }
+        let tiles = self.tiles()?;
         let dst = self.fragment_dst(MatrixType::F16, tiles.count.into())?;
         let (address, offset) = self.row_address()?;
         self.code.emit(MatrixOp::Load(Tiles { offset, ..tiles }), &dst, &[address])
     }
 
     pub(super) fn stmatrix(&mut self) -> Result<()> {
-        let tiles = self.tiles("stmatrix")?;
+        if self.modifiers.flag("m16n8") {
+            return self.store_byte_tiles();
+        }
+        let tiles = self.tiles()?;
         let (address, offset) = self.row_address()?;
         let mut src = self.fragment(MatrixType::F16, tiles.count.into())?;
         src.insert(0, address);
@@ -184,7 +166,36 @@ impl Parser<'_, '_> {
     }
 
     pub(super) fn movmatrix(&mut self) -> Result<()> {
-        ensure!(self.tile_modifiers("movmatrix")?, "it needs `.trans`");
+        ensure!(self.tile_modifiers()?, "it needs `.trans`");
         self.simple(MatrixOp::Transpose, Type::B32, &[Type::B32])
+    }
+}
+
+impl Builder {
+    /// The lane's group of four, which holds a row or a column, and its place in that.
+    pub(super) fn group_and_member(&mut self) -> Result<(Operand, Operand)> {
+        let lane = self.compute(ControlOp::Special(Special::LaneId), &[])?;
+        Ok((self.field(lane, 2, 3)?, self.field(lane, 0, 2)?))
+    }
+
+    pub(super) fn read_member(
+        &mut self,
+        word: Operand,
+        group: Operand,
+        member: Operand,
+    ) -> Result<Operand> {
+        let first = self.u32(IntegerOp::Shl, group, Operand::Imm(2))?;
+        let lane = self.u32(IntegerOp::Add, first, member)?;
+        self.read_lane(word, lane)
+    }
+
+    /// All lanes of the warp take part.
+    pub(super) fn read_lane(&mut self, word: Operand, lane: Operand) -> Result<Operand> {
+        if word.imm().is_some() {
+            return Ok(word);
+        }
+        let dst = [self.register(Width::B32), self.register(Width::Pred)];
+        let src = [word, lane, Operand::Imm(31), Operand::Imm(u32::MAX.into())];
+        self.emit(WarpOp::Shuffle(ShuffleMode::Index), &dst, &src).map(|()| dst[0].into())
     }
 }

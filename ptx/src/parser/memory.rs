@@ -2,6 +2,7 @@
 
 use super::Parser;
 use super::operands::{Fit, Named, undeclared};
+use super::wide_atomic::WideAccess;
 use crate::Global;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::*;
@@ -179,7 +180,7 @@ impl Parser<'_, '_> {
         Ok(address)
     }
 
-    fn consistency(&mut self) -> Result<Consistency> {
+    pub(super) fn consistency(&mut self) -> Result<Consistency> {
         if let Some(ordering) = self.ordering() {
             // `.mmio` only forbids merging accesses, as being atomic does already.
             self.modifiers.flag("mmio");
@@ -231,10 +232,14 @@ impl Parser<'_, '_> {
     }
 
     fn load(&mut self, spelled: Spelled, consistency: Consistency) -> Result<()> {
+        let is_wide = self.modifiers.has("b128");
         let (ty, count) = self.accessed_type()?;
         self.next_operand()?;
         let dst = self.vector_register(ty, count, Fit::OrWider)?;
         let address = self.address(spelled)?;
+        if let (true, Consistency::Atomic(ordering, scope)) = (is_wide, consistency) {
+            return self.locked(&address, ordering, scope, WideAccess::Load, &dst);
+        }
         self.code.emit(
             MemoryOp::Load(address.access(ty, count, consistency)),
             &dst,
@@ -250,13 +255,18 @@ impl Parser<'_, '_> {
             let operators = [("wb", Weak), ("cg", Uncached), ("cs", Weak), ("wt", Uncached)];
             consistency = self.modifiers.choice(&operators).unwrap_or(Weak);
         }
+        let is_wide = self.modifiers.has("b128");
         let (ty, count) = self.accessed_type()?;
         let address = self.address(spelled)?;
         ensure!(!matches!(address.space, Space::Const | Space::Param), "this memory is read-only");
         self.next_operand()?;
         let mut src = self.vector_value(ty, count, Fit::OrWider)?;
-        src.insert(0, address.base);
-        self.code.emit(MemoryOp::Store(address.access(ty, count, consistency)), &[], &src)?;
+        if let (true, Consistency::Atomic(ordering, scope)) = (is_wide, consistency) {
+            self.locked(&address, ordering, scope, WideAccess::Store(&src), &[])?;
+        } else {
+            src.insert(0, address.base);
+            self.code.emit(MemoryOp::Store(address.access(ty, count, consistency)), &[], &src)?;
+        }
         self.skip_cache_hints()
     }
 

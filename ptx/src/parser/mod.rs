@@ -2,8 +2,10 @@
 
 mod async_copy;
 mod atomic;
+mod block_scale;
 mod builder;
 mod bulk_copy;
+mod byte_tiles;
 mod call;
 pub mod catalogue;
 mod cluster;
@@ -13,15 +15,21 @@ mod convert;
 mod float;
 mod image;
 mod integer;
+mod legacy;
 mod matrix;
 mod mbarrier;
 mod memory;
 mod modifiers;
+mod multimem;
 mod narrow;
 mod opcodes;
 mod operands;
+mod product;
 mod scalar_video;
 mod scopes;
+mod small_floats;
+mod small_pairs;
+mod sparse;
 mod special;
 mod stack;
 mod surface;
@@ -29,10 +37,12 @@ mod texture;
 mod video;
 mod warp;
 mod wide;
+mod wide_atomic;
 mod wmma;
 
-use crate::error::{Result, ensure, invalid, unsupported};
+use crate::error::{Result, ensure, invalid};
 use crate::ir::{Function, LocalVariable, Reg, Space};
+use crate::module::dialect::Dialect;
 use crate::module::link::{Linker, Place, SharedKey};
 use crate::module::scoped;
 use crate::syntax::{Attributes, Declaration, Header, Lexer, Mark, Storage, Type};
@@ -46,6 +56,7 @@ struct Parser<'a, 'l> {
     lexer: Lexer<'a>,
     linker: &'l mut Linker<'a>,
     unit: usize,
+    dialect: Dialect,
     is_kernel: bool,
     code: Builder,
     scopes: Scopes<'a>,
@@ -72,6 +83,7 @@ pub fn parse<'a>(
     let mut parser = Parser {
         lexer,
         code: Builder::new(lexer.mark(), linker.size),
+        dialect: linker.dialect(unit),
         linker,
         unit,
         is_kernel: kernel_offsets.is_some(),
@@ -83,6 +95,7 @@ pub fn parse<'a>(
         operands_read: 0,
         widenings: Vec::new(),
     };
+    parser.code.demotes_doubles = parser.dialect.demotes_doubles;
     match kernel_offsets {
         Some(offsets) => {
             for (param, &offset) in header.params.iter().zip(offsets) {
@@ -181,6 +194,9 @@ impl<'a> Parser<'a, '_> {
         read: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         self.modifiers.read(&mut self.lexer);
+        if self.dialect.version < 32 || self.dialect.flushes() {
+            self.imply_modifiers(opcode);
+        }
         self.operands_read = 0;
         read(self)
             .and_then(|()| self.modifiers.finish(opcode))
@@ -199,7 +215,19 @@ impl<'a> Parser<'a, '_> {
                 self.declarations(Storage::Memory(Space::Shared), true)
             }
             "global" | "const" => self.module_variables(word),
-            "extern" | "func" => Err(unsupported!("`.{word}` is supported only outside functions")),
+            // The module knows it already.
+            "extern" | "func" if word == "func" || self.lexer.eat_dotted("func") => {
+                Header::parse(&mut self.lexer)?;
+                self.lexer.expect(b';')
+            }
+            "param" if self.is_kernel && self.dialect.has_params_in_body() => {
+                let attributes = Attributes::parse(&mut self.lexer, Storage::Memory(Space::Param))?;
+                for param in self.lexer.list(|it| Declaration::parse(it, attributes))? {
+                    let is_known = self.scopes.find(param.name, &mut self.code).is_some();
+                    ensure!(is_known, "the parameters must come before the instructions");
+                }
+                self.lexer.expect(b';')
+            }
             _ => {
                 let storage = Storage::named(word);
                 self.declarations(
@@ -237,7 +265,11 @@ impl<'a> Parser<'a, '_> {
                 self.scopes
                     .declare(declaration.name, Binding::Place(place, attributes.element_bytes()))?;
             } else if let Some(count) = declaration.range {
-                self.scopes.declare_range(declaration.name, count, attributes)?;
+                let eager = if storage == Storage::Register { 0 } else { count };
+                let members = (0..eager).map(|member| self.bind(&declaration, member));
+                let members = members.collect::<Result<_>>()?;
+                self.scopes.declare_range(declaration.name, count, attributes, members)?;
+                self.code.size()?;
             } else {
                 self.declare(&declaration)?;
                 self.code.size()?;
@@ -254,10 +286,19 @@ impl<'a> Parser<'a, '_> {
         let storage = Storage::named(space).expect("it is `global` or `const`");
         let attributes = Attributes::parse(&mut self.lexer, storage)?;
         loop {
-            let name = Declaration::parse(&mut self.lexer, attributes)?.name;
-            let found = self.linker.find(self.unit, &scoped::name(name, statement))?;
-            let (place, element) = found.ok_or_else(|| operands::undeclared(name))?;
-            self.scopes.declare(name, Binding::Place(place, element))?;
+            let declaration = Declaration::parse(&mut self.lexer, attributes)?;
+            let mut members = Vec::new();
+            for name in declaration.names() {
+                let found = self.linker.find(self.unit, &scoped::name(&name, statement))?;
+                let (place, element) = found.ok_or_else(|| operands::undeclared(&name))?;
+                members.push(Binding::Place(place, element));
+            }
+            match declaration.range {
+                Some(count) => {
+                    self.scopes.declare_range(declaration.name, count, attributes, members)?
+                }
+                None => self.scopes.declare(declaration.name, members[0])?,
+            }
             if self.lexer.eat(b'=') {
                 self.lexer.skip_initializer()?;
             }
@@ -268,13 +309,20 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn declare(&mut self, declaration: &Declaration<'a>) -> Result<Binding> {
+        let binding = self.bind(declaration, 0)?;
+        self.scopes.declare(declaration.name, binding).map(|()| binding)
+    }
+
+    /// Makes room for a variable, or for one member of a range.
+    fn bind(&mut self, declaration: &Declaration<'a>, member: u64) -> Result<Binding> {
         ensure!(!declaration.is_open_array(), "`{}` has no size", declaration.name);
         let Attributes { storage, align, .. } = declaration.attributes;
         let (size, element) = (declaration.small_size()?, declaration.attributes.element_bytes());
-        let binding = match storage {
+        Ok(match storage {
             Storage::Register => Binding::registers(&mut self.code, declaration.attributes),
             Storage::Memory(Space::Shared) => {
-                let key = SharedKey::Function { unit: self.unit, offset: self.lexer.mark().offset };
+                let (unit, offset) = (self.unit, self.lexer.mark().offset);
+                let key = SharedKey::Function { unit, offset, member };
                 Binding::Shared { key, size, align, element }
             }
             // It is copied eight bytes at a time.
@@ -286,8 +334,6 @@ impl<'a> Parser<'a, '_> {
                 Place::Local(self.code.local(LocalVariable { size, align })),
                 element,
             ),
-        };
-        self.scopes.declare(declaration.name, binding)?;
-        Ok(binding)
+        })
     }
 }

@@ -9,25 +9,18 @@ use crate::syntax::{Lexer, Type};
 const LACKING: &[&str] = &[
     "async",
     "async::generic",
-    "b128",
     "bulk",
     "cluster",
-    "e2m1x2",
     "e2m1x4",
-    "e2m3x2",
     "e2m3x4",
-    "e3m2x2",
     "e3m2x4",
     "e4m3x4",
     "e5m2x4",
-    "oob",
     "rs",
-    "s2f6x2",
     "sync_restrict::shared::cluster",
     "sync_restrict::shared::cta",
     "tensormap",
     "tensormap::generic",
-    "ue8m0x2",
     "unified",
 ];
 
@@ -56,6 +49,22 @@ impl<'a> Modifiers<'a> {
     /// Whether a type that is left comes before the modifier `name`.
     pub fn has_type_before(&self, name: &str) -> bool {
         self.left.iter().take_while(|&&found| found != name).any(|it| Type::named(it).is_some())
+    }
+
+    /// The types that are left, which stay.
+    pub fn types(&self) -> Vec<Type> {
+        self.left.iter().filter_map(|name| Type::named(name)).collect()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.left.contains(&name)
+    }
+
+    /// Adds one that the text may leave out.
+    pub fn imply(&mut self, name: &'a str) {
+        if !self.has(name) {
+            self.left.push(name);
+        }
     }
 
     #[inline]
@@ -114,7 +123,7 @@ impl<'a> Modifiers<'a> {
     /// A modifier that we lack makes its instruction look invalid in all sorts of ways.
     #[cold]
     pub fn explain(&self, opcode: &str, error: Error) -> Error {
-        let lacking = |name: &&&str| LACKING.contains(name) || name.starts_with("scaled::");
+        let lacking = |name: &&&str| LACKING.contains(name);
         match self.left.iter().find(lacking) {
             Some(modifier) if error.kind == ErrorKind::Invalid => {
                 unsupported!("`{opcode}` with `.{modifier}` is not supported")

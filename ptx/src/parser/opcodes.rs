@@ -2,7 +2,7 @@
 
 use super::{Parser, catalogue};
 use crate::error::{Result, invalid, unsupported};
-use crate::ir::{Approximation, FloatOp, IntegerOp, Terminator};
+use crate::ir::{Approximation, FloatOp, IntegerOp, Scope, Terminator};
 
 impl Parser<'_, '_> {
     pub(super) fn dispatch(&mut self, opcode: &str) -> Result<()> {
@@ -57,8 +57,9 @@ impl Parser<'_, '_> {
             "cvt" => self.cvt(),
 
             "ldu" => self.ldu(),
-            "atom" => self.atomic(true),
-            "red" => self.atomic(false),
+            "atom" => self.atomic(true, Scope::Device),
+            "red" => self.atomic(false, Scope::Device),
+            "multimem" => self.multimem(),
             "cvta" => self.cvta(),
             "isspacep" => self.isspacep(),
             "membar" => self.membar(),
@@ -105,6 +106,7 @@ impl Parser<'_, '_> {
             "bar" | "barrier" => self.barrier(opcode == "barrier"),
             "mbarrier" => self.mbarrier(),
             "pmevent" => self.pmevent(),
+            "setmaxnreg" => self.setmaxnreg(),
             "nanosleep" => self.nanosleep(),
             "griddepcontrol" => self.griddepcontrol(),
 

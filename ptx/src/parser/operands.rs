@@ -178,7 +178,7 @@ impl<'a> Parser<'a, '_> {
         let negated = ty.kind == Kind::Pred && self.lexer.eat(b'!');
         let Some(name) = self.lexer.identifier().filter(|&name| name != "WARP_SZ") else {
             self.lexer = start;
-            return Ok(Operand::Imm(self.lexer.constant()?.encode(ty)?));
+            return Ok(Operand::Imm(self.dialect.encode(self.lexer.constant()?, ty)?));
         };
         match self.named(name)? {
             Named::Register(reg, found) => {

@@ -52,6 +52,8 @@ struct Range<'a> {
     attributes: Attributes,
     /// The first register of each member. Those far beyond the rest are among the scope's names.
     members: Vec<Option<Reg>>,
+    /// All the members of a range that is not of registers.
+    variables: Vec<Binding>,
 }
 
 impl Range<'_> {
@@ -141,12 +143,13 @@ impl<'a> Scopes<'a> {
         prefix: &'a str,
         count: u64,
         attributes: Attributes,
+        variables: Vec<Binding>,
     ) -> Result<()> {
         let visible: usize = self.open.iter().map(|scope| scope.ranges.len()).sum();
         ensure!(visible < RANGES, "the scopes are over the limit of {RANGES} ranges of registers");
         let ranges = &mut self.innermost().ranges;
         ensure!(ranges.iter().all(|range| range.prefix != prefix), "`{prefix}` is declared twice");
-        ranges.push(Range { prefix, count, attributes, members: Vec::new() });
+        ranges.push(Range { prefix, count, attributes, members: Vec::new(), variables });
         Ok(())
     }
 
@@ -161,6 +164,9 @@ impl<'a> Scopes<'a> {
             else {
                 continue;
             };
+            if let Some(&variable) = range.variables.get(index) {
+                return Some(variable);
+            }
             let Range {
                 attributes: attributes @ Attributes { lanes, ty, .. },
                 ref mut members,

@@ -1,7 +1,7 @@
 //! Instructions across the lanes of a warp.
 
 use super::Parser;
-use crate::error::{Result, unsupported};
+use crate::error::Result;
 use crate::ir::*;
 use crate::syntax::Type;
 
@@ -66,11 +66,40 @@ impl Parser<'_, '_> {
         let ty = self.modifiers.ty_where(|ty| ty.is_plain() && ty.width == Width::B32)?;
         let signed = ty == Type::S32;
         let reduction = self.modifiers.required(&match ty {
-            Type::F32 => return Err(unsupported!("`redux` on .f32 is not supported")),
+            Type::F32 => return self.redux_floats(),
             Type::B32 => [("and", And), ("or", Or), ("xor", Xor)],
             _ => [("add", Add), ("min", Min { signed }), ("max", Max { signed })],
         })?;
         self.simple(WarpOp::Reduce(reduction), ty, &[ty, Type::U32])
+    }
+
+    /// Reduces keys that are in the order of the floats. A NaN gets the key that wins, with `.NaN`,
+    /// or else the one that loses.
+    fn redux_floats(&mut self) -> Result<()> {
+        use {IntegerOp::*, Operand::Imm};
+        const CANONICAL_NAN: u64 = 0x7fff_ffff;
+        let is_max = self.modifiers.required(&[("min", false), ("max", true)])?;
+        let (abs, nan_wins) = (self.modifiers.flag("abs"), self.modifiers.flag("NaN"));
+        let (dst, [x, members]) = (self.dst(Type::F32)?, self.srcs([Type::F32, Type::U32])?);
+        let code = &mut self.code;
+        // It is its own inverse.
+        let key_of = |code: &mut super::Builder, bits| {
+            let signs = code.compute((Shr, IntType::S32), &[bits, Imm(31)])?;
+            let flipped = code.u32(Shr, signs, Imm(1))?;
+            code.u32(Xor, bits, flipped)
+        };
+        let magnitude = code.u32(And, x, Imm(CANONICAL_NAN))?;
+        let key = if abs { magnitude } else { key_of(code, x)? };
+        let is_nan =
+            code.u32(Compare(Relation::Gt), magnitude, Imm(f32::INFINITY.to_bits().into()))?;
+        let nan_key = Imm(CANONICAL_NAN + u64::from(is_max != nan_wins));
+        let key = code.select(Width::B32, is_nan, nan_key, key)?;
+        let how =
+            if is_max { Reduction::Max { signed: true } } else { Reduction::Min { signed: true } };
+        let best = code.compute(WarpOp::Reduce(how), &[key, members])?;
+        let (number, is_nan) =
+            (key_of(code, best)?, code.u32(Compare(Relation::Eq), best, nan_key)?);
+        code.emit(ConvertOp::Select(Width::B32), &[dst], &[Imm(CANONICAL_NAN), number, is_nan])
     }
 
     pub(super) fn activemask(&mut self) -> Result<()> {

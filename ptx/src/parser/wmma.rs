@@ -82,7 +82,7 @@ fn half_of<T>(all: &[T], index: usize) -> &[T] {
 
 impl Parser<'_, '_> {
     pub(super) fn wmma(&mut self) -> Result<()> {
-        self.whole_warp("wmma")?;
+        self.whole_warp()?;
         if self.modifiers.flag("load") {
             let roles = [("a", Role::A), ("b", Role::B), ("c", Role::Accumulator)];
             let role = self.modifiers.required(&roles)?;

@@ -3,6 +3,7 @@
 use super::{Kind, Lexer, Type};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::{FloatType, Space, Width};
+use crate::limits::RANGE_VARIABLES;
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,14 +127,17 @@ impl<'a> Declaration<'a> {
         let name = lexer.name()?;
         let mut declaration = Self { attributes, name, range: None, dimensions: SmallVec::new() };
         if lexer.eat(b'<') {
-            if attributes.storage != Storage::Register {
-                return Err(unsupported!("only registers can be declared as a range"));
-            }
-            declaration.range = Some(lexer.integer()?);
+            let count = lexer.integer()?;
+            ensure!(
+                attributes.storage == Storage::Register || count <= RANGE_VARIABLES,
+                "the range is over the limit of {RANGE_VARIABLES} variables"
+            );
+            declaration.range = Some(count);
             lexer.expect(b'>')?;
         }
         while lexer.eat(b'[') {
             ensure!(attributes.storage != Storage::Register, "a register cannot be an array");
+            ensure!(declaration.range.is_none(), "a range cannot be of arrays");
             ensure!(declaration.dimensions.len() < 32, "the array has too many dimensions");
             let open = lexer.peek() == b']' && declaration.dimensions.is_empty();
             declaration.dimensions.push(if open { 0 } else { lexer.constant()?.integer()? });
@@ -145,6 +149,14 @@ impl<'a> Declaration<'a> {
         );
         ensure!(declaration.size() <= MAX_VARIABLE_BYTES, "`{name}` is too large");
         Ok(declaration)
+    }
+
+    /// Its name, or those of its range.
+    pub fn names(&self) -> Vec<String> {
+        match self.range {
+            Some(count) => (0..count).map(|index| format!("{}{index}", self.name)).collect(),
+            None => vec![self.name.into()],
+        }
     }
 
     pub fn size(&self) -> u64 {

@@ -31,6 +31,23 @@ impl<'a> Header<'a> {
         Ok(header)
     }
 
+    /// Adds the parameters that a kernel declares in its body, as it did before PTX 1.4.
+    pub fn with_params_of_body(mut self, mut lexer: Lexer<'a>) -> Result<Self> {
+        lexer.expect(b'{')?;
+        while let Some(word) = lexer.dotted() {
+            match word {
+                "param" => {
+                    let attributes = Attributes::parse(&mut lexer, Storage::Memory(Space::Param))?;
+                    self.params.extend(lexer.list(|it| Declaration::parse(it, attributes))?);
+                }
+                "loc" | "file" => lexer.skip_line(),
+                _ => lexer.skip_to(b';', b';'),
+            }
+            lexer.eat(b';');
+        }
+        Ok(self)
+    }
+
     fn directive(&mut self, lexer: &mut Lexer) -> Result<()> {
         match lexer.dotted().unwrap_or_default() {
             "maxntid" => {

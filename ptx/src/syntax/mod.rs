@@ -6,6 +6,7 @@ mod header;
 mod lexer;
 mod types;
 
+pub use constant::Constant;
 pub use declaration::{Attributes, Declaration, MAX_VARIABLE_BYTES, Opaque, Storage};
 pub use header::Header;
 pub use lexer::{Lexer, Mark};

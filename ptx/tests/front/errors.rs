@@ -51,6 +51,16 @@ fn what_is_not_ptx_is_invalid() {
             ("st.param.u64 [out], 0;", "read-only"),
             ("bar.sync 16;", "0 to 15"),
             ("mov.u32 %r1, %envreg32;", "not declared"),
+            ("setmaxnreg.inc.sync.aligned.u32 20;", "multiple of 8"),
+            (".local .u32 x<1025>;", "limit of 1024"),
+            (".shared .u32 x<2>; ld.u32 %r1, [x2];", "`x2` is not declared"),
+            ("mma.sp.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%f1};", "this shape"),
+            ("mma.sp.sync.aligned.m16n8k16.row.col.f32.f16.b1.f32 {%f1};", "this shape"),
+            (
+                "mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 \
+                 {%r1, %r1}, {%r1, %r1}, {%r1, %r1}, {%r1, %r1}, %r1, 4;",
+                "below 4",
+            ),
             ("pmevent 16;", "below 16"),
             ("cvt.rn.e4m3x2.f32 %h1, %f1, %f2;", "`.satfinite`"),
             ("alloca.u32 %r1, 4, 3;", "power of two"),
@@ -75,24 +85,15 @@ fn ptx_that_we_lack_is_unsupported() {
         Unsupported,
         &[
             ("cp.async.bulk.tensor.1d.global.shared::cta.bulk_group;", "`.tensor`"),
-            ("atom.max.noftz.v2.f16 {%h1, %h1}, [%d1], {%h1, %h1};", "`.max`"),
-            ("ldmatrix.sync.aligned.m16n16.x1.trans.b8 {%r1, %r2}, [%d1];", "`.b8`"),
-            ("mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%r1, %r2};", "`.sp`"),
-            ("mma.sp::ordered_metadata.sync.aligned.m16n8k16 {%r1};", "`.sp::ordered_metadata`"),
-            ("mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4 {%r1};", "`.kind::f8f6f4`"),
             ("wgmma.fence.sync.aligned;", "`wgmma`"),
             ("tex.2dms.v4.f32.s32 {%f1, %f2, %f3, %f4}, [%d1, {%r1}];", "multi-sample"),
             ("cvt.rs.f16x2.f32 %r1, %f1, %f2, %r2;", "`.rs`"),
-            ("cvt.rn.satfinite.e2m3x2.f32 %h1, %f1, %f2;", "`.e2m3x2`"),
             ("mapa.shared::cluster.u32 %r1, %r1, 1;", "`mapa`"),
             ("alloca.u32 %r1, 4, 8192;", "alignment"),
-            (".global .u64 a, b = a;", "the address of `a`"),
-            (".local .u32 x<4>;", "range"),
             ("barrier.cluster.wait;", "`barrier.cluster`"),
             ("barrier.cluster.arrive; bar.sync 0; barrier.cluster.wait;", "`barrier.cluster`"),
             ("fence.proxy.tensormap::generic.release.gpu;", "`.tensormap::generic`"),
             ("selp.u32 %r1, 1, 0, %is_explicit_cluster;", "`%is_explicit_cluster`"),
-            (".reg .b128 wide; atom.exch.b128 wide, [%d1], wide;", "`.b128`"),
             ("mov.f64 %d1, 0f3f800000;", "`0d`"),
         ],
     );
@@ -145,6 +146,7 @@ fn a_module_needs_a_sound_top_level() {
     assert_eq!(refusal(".version 8.0 .entry k() {}"), Invalid);
     assert_eq!(refusal(&format!("{PREAMBLE}int main() {{}}")), Invalid);
     assert_eq!(refusal(".version 8.0 .target sm_80 .address_size 32"), Invalid);
+    assert_eq!(refusal(".version 1.4 .target sm_13, map_f64_to_f32"), Invalid);
     assert_eq!(module(".func f() {}").kernel("f").unwrap_err().kind, NotFound);
 }
 

@@ -1,11 +1,17 @@
-//! Every 8-bit float, and every f16, against a search among the formats' values. The interpreter
+//! Every float of 8 bits or fewer, and every f16, against a search among the formats' values. The interpreter
 //! runs the same expansions as the devices, so it cannot be their judge.
 
 use crate::{REGISTERS, module};
 use anywarp_interpreter::{Interpreter, Launch};
 
-/// The name, the bits of the fraction, the bias and the largest number's bits.
-const FORMATS: [(&str, u32, i32, u32); 2] = [("e4m3", 3, 7, 0x7e), ("e5m2", 2, 15, 0x7b)];
+/// The name, the bits of the fraction, the bias, the largest number's bits and the sign's.
+const FORMATS: [(&str, u32, i32, u32, u32); 5] = [
+    ("e4m3", 3, 7, 0x7e, 0x80),
+    ("e5m2", 2, 15, 0x7b, 0x80),
+    ("e3m2", 2, 3, 0x1f, 0x20),
+    ("e2m3", 3, 1, 0x1f, 0x20),
+    ("e2m1", 1, 1, 7, 8),
+];
 
 fn magnitude(bits: u32, fraction_bits: u32, bias: i32) -> f64 {
     let (exponent, fraction) = (bits >> fraction_bits, bits % (1 << fraction_bits));
@@ -29,16 +35,16 @@ fn results(body: &str, count: u32) -> Vec<u32> {
 }
 
 #[test]
-fn each_half_goes_to_the_nearest_fp8() {
-    for (name, fraction_bits, bias, largest) in FORMATS {
+fn each_half_goes_to_the_nearest_small_float() {
+    for (name, fraction_bits, bias, largest, sign) in FORMATS {
         let values: Vec<_> = (0..=largest).map(|it| magnitude(it, fraction_bits, bias)).collect();
         let body = format!("cvt.rn.satfinite.{name}x2.f16x2 %h1, %r1; cvt.u32.u16 %r0, %h1;");
         for (half, found) in (0u32..).zip(results(&body, 1 << 16)) {
             let x = magnitude(half & 0x7fff, 10, 15);
             let distance = |bits: &u32| ((values[*bits as usize] - x).abs().to_bits(), bits % 2);
             let expected = match half & 0x7fff {
-                0x7c01.. => 0x7f,
-                _ => (0..=largest).min_by_key(distance).unwrap() | half >> 15 << 7,
+                0x7c01.. => sign - 1,
+                _ => (0..=largest).min_by_key(distance).unwrap() | ((half >> 15) * sign),
             };
             assert_eq!(found, expected, "{half:#06x} to {name}");
         }
@@ -46,16 +52,16 @@ fn each_half_goes_to_the_nearest_fp8() {
 }
 
 #[test]
-fn each_fp8_keeps_its_value() {
-    for (name, fraction_bits, bias, largest) in FORMATS {
+fn each_small_float_keeps_its_value() {
+    for (name, fraction_bits, bias, largest, sign) in FORMATS {
         let body = format!("cvt.u16.u32 %h1, %r1; cvt.rn.f16x2.{name}x2 %r0, %h1;");
-        for (bits, half) in (0u32..).zip(results(&body, 256)) {
-            let right = match (bits & 0x7f, half & 0x7fff) {
+        for (bits, half) in (0u32..).zip(results(&body, 2 * sign)) {
+            let right = match (bits % sign, half & 0x7fff) {
                 (0x7c, unsigned) if name == "e5m2" => unsigned == 0x7c00,
                 (narrow, unsigned) if narrow > largest => unsigned > 0x7c00,
                 (narrow, wide) => magnitude(narrow, fraction_bits, bias) == magnitude(wide, 10, 15),
             };
-            assert!(right && half >> 15 == bits >> 7, "{name} {bits:#04x} gave {half:#06x}");
+            assert!(right && half >> 15 == bits / sign, "{name} {bits:#04x} gave {half:#06x}");
         }
     }
 }

@@ -5,6 +5,7 @@ use crate::Result;
 use anywarp_augment::heap;
 use anywarp_contract::texture::{Descriptor, SLOTS};
 use anywarp_device::{Command, Fill, Memory, MemoryKind, Place, Transfer};
+use anywarp_ptx::LOCK_BYTES;
 use parking_lot::Mutex;
 use std::ops::Range;
 
@@ -17,6 +18,7 @@ type Region = Mutex<Option<(Box<dyn Memory>, usize)>>;
 
 #[derive(Default)]
 pub(super) struct Provided {
+    locks: Region,
     grid_workspace: Region,
     heap: Region,
     descriptors: Region,
@@ -25,7 +27,7 @@ pub(super) struct Provided {
 impl Provided {
     pub fn close(&self) {
         drop(
-            [&self.grid_workspace, &self.heap, &self.descriptors]
+            [&self.locks, &self.grid_workspace, &self.heap, &self.descriptors]
                 .map(|region| region.lock().take()),
         );
     }
@@ -36,6 +38,10 @@ fn range(region: &Region) -> Option<Range<u64>> {
 }
 
 impl Context {
+    pub(crate) fn locks(&self) -> Result<u64> {
+        self.provide(&self.provided.locks, &[0], LOCK_BYTES, LOCK_BYTES)
+    }
+
     pub(crate) fn grid_workspace(&self) -> Result<u64> {
         let (header, bytes) = (WORKSPACE_BYTES.to_le_bytes(), WORKSPACE_BYTES as usize);
         self.provide(&self.provided.grid_workspace, &header, bytes, bytes)
@@ -57,8 +63,8 @@ impl Context {
     }
 
     pub(crate) fn provided_around(&self, address: u64) -> Option<Range<u64>> {
-        let Provided { grid_workspace, heap, descriptors } = &self.provided;
-        [grid_workspace, heap, descriptors]
+        let Provided { locks, grid_workspace, heap, descriptors } = &self.provided;
+        [locks, grid_workspace, heap, descriptors]
             .into_iter()
             .filter_map(range)
             .find(|it| it.contains(&address))

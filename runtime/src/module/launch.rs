@@ -125,6 +125,7 @@ unsafe fn try_to_prepare(
             Global::Reference(index) => function.module.bound(index, &mut slots)?,
             Global::GridWorkspace if shape.cooperative => context.grid_workspace()?,
             Global::GridWorkspace => 0,
+            Global::Locks => context.locks()?,
             Global::Functions => variables.functions,
             Global::Heap => context.heap()?,
         };

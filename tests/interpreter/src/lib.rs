@@ -107,6 +107,8 @@ impl Interpreter {
             Global::GridWorkspace => 0,
             // Nor are there textures or surfaces.
             Global::Descriptors | Global::Reference(_) => 0,
+            // One launch runs at a time.
+            Global::Locks => self.heap.allocate(vec![0; anywarp_ptx::LOCK_BYTES]),
             Global::Functions => FIRST_FUNCTION,
             Global::Heap => *self.malloc_heap.get_or_insert_with(|| {
                 let layout = heap::Layout::new(heap::DEFAULT_BYTES);

@@ -3,8 +3,8 @@
 use super::integer::number;
 use super::{Fault, Values, float};
 use anywarp_ptx::ir::{
-    Access, Atomic, AtomicOp, FloatMode, FloatOp, FloatType, MemoryOp, Program, Space, StackOp,
-    Width,
+    Access, Atomic, AtomicOp, FloatMode, FloatOp, FloatType, MemoryOp, MinMax, Program, Space,
+    StackOp, Width,
 };
 use smallvec::smallvec;
 
@@ -209,6 +209,11 @@ fn updated(op: AtomicOp, space: Space, old: u64, operands: &[u64]) -> u64 {
         AtomicOp::Exchange(_) => b,
         AtomicOp::CompareExchange(_) if old == b => operands[1],
         AtomicOp::CompareExchange(_) => old,
+        AtomicOp::FloatExtreme { ty, packed, is_max } => {
+            let how = MinMax { propagate_nan: false, xorsign_abs: false };
+            let op = if is_max { FloatOp::Max(how) } else { FloatOp::Min(how) };
+            float::evaluate(op, FloatMode { packed, ..FloatMode::plain(ty) }, &[old, b])
+        }
         AtomicOp::FloatAdd { ty, packed } => {
             let ftz = ty == FloatType::F32 && space == Space::Global;
             let mode = FloatMode { packed, ftz, ..FloatMode::plain(ty) };

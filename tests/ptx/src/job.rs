@@ -16,9 +16,14 @@ impl Job {
     }
 }
 
-/// The number in the text's `.target sm_86`.
+/// The `120a` in the text's `.target sm_120a`.
+pub fn architecture_of(ptx: &str) -> Option<&str> {
+    ptx.lines().find_map(|line| line.strip_prefix(".target sm_")?.split(',').next())
+}
+
+/// Its number.
 pub fn target_of(ptx: &str) -> Option<u32> {
-    ptx.lines().find_map(|line| line.strip_prefix(".target sm_")?.parse().ok())
+    architecture_of(ptx)?.trim_end_matches('a').parse().ok()
 }
 
 #[derive(Clone, Serialize, Deserialize)]

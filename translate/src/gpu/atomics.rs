@@ -26,6 +26,7 @@ fn is_on_pcie(op: AtomicOp) -> bool {
 fn is_special(op: AtomicOp, sums: &[FloatType]) -> bool {
     match op {
         AtomicOp::FloatAdd { ty, .. } => op.width().bits() >= 32 && sums.contains(&ty),
+        AtomicOp::FloatExtreme { .. } => false,
         _ => !is_on_pcie(op),
     }
 }

@@ -1,7 +1,7 @@
 //! Atomic read-modify-write operations.
 
 use super::{Native, float};
-use crate::ir::{AtomicOp, FloatMode, FloatOp, FloatType, Ordering};
+use crate::ir::{AtomicOp, FloatMode, FloatOp, FloatType, MinMax, Ordering};
 use crate::llvm::IntPredicate::{UGT, ULT};
 use crate::llvm::{AtomicOrdering, AtomicRMWBinOp, Builder, Element, Synchronisation, Type, Value};
 
@@ -27,7 +27,9 @@ pub fn atomic(
     sync: Synchronisation,
 ) -> Value {
     match op {
-        AtomicOp::FloatAdd { .. } => atomic_loop(b, native, op, pointer, operands, flush, sync),
+        AtomicOp::FloatAdd { .. } | AtomicOp::FloatExtreme { .. } => {
+            atomic_loop(b, native, op, pointer, operands, flush, sync)
+        }
         _ => atomic_instruction(b, op, pointer, operands, sync).1,
     }
 }
@@ -80,6 +82,7 @@ pub fn atomic_instruction(
         AtomicOp::Increment => AtomicRMWBinOp::UIncWrap,
         AtomicOp::Decrement => AtomicRMWBinOp::UDecWrap,
         AtomicOp::Exchange(_) => AtomicRMWBinOp::Xchg,
+        AtomicOp::FloatExtreme { .. } => unreachable!("it is always a loop"),
         AtomicOp::CompareExchange(_) => {
             let old = b.compare_exchange(pointer, operands[0], operands[1], sync);
             return (old, old);
@@ -122,6 +125,11 @@ pub fn atomic_update(
         }
         AtomicOp::Exchange(_) => value,
         AtomicOp::CompareExchange(_) => b.select(b.eq(old, value), operands[1], old),
+        AtomicOp::FloatExtreme { ty, packed, is_max } => {
+            let how = MinMax { propagate_nan: false, xorsign_abs: false };
+            let op = if is_max { FloatOp::Max(how) } else { FloatOp::Min(how) };
+            float::lower(b, native, op, FloatMode { packed, ..FloatMode::plain(ty) }, &[old, value])
+        }
         AtomicOp::FloatAdd { ty, packed } => {
             let sum = |ftz| {
                 let mode = FloatMode { packed, ftz, ..FloatMode::plain(ty) };

@@ -4,6 +4,7 @@ pub mod device;
 pub mod driver;
 pub mod interpreter;
 
+use crate::job::{architecture_of, target_of};
 use anyhow::{Context, Result, ensure};
 use anywarp_harness::store::{Key, Store};
 use std::path::Path;
@@ -12,7 +13,8 @@ use std::process::Command;
 /// Asks NVIDIA's assembler, in the toolkit at `toolkit`, whether the text is valid PTX. A text
 /// that it has accepted before is not put to it again.
 pub fn assemble(toolkit: &Path, ptx: &str) -> Result<()> {
-    let target = format!("--gpu-name=sm_{}", crate::job::target_of(ptx).unwrap_or(0).max(90));
+    let own = architecture_of(ptx).filter(|_| target_of(ptx) >= Some(90));
+    let target = format!("--gpu-name=sm_{}", own.unwrap_or("90"));
     let (store, mut key) = (Store::shared()?, Key::default());
     if store.read("ptxas", key.add_folder(toolkit)?.add(&target).add(ptx)).is_some() {
         return Ok(());
