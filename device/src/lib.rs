@@ -5,6 +5,7 @@ pub mod back_end;
 pub mod cards;
 mod command;
 pub mod cpu;
+mod deferred;
 mod descriptor;
 pub mod driver_compiler;
 mod fault;
@@ -22,6 +23,7 @@ pub use anywarp_interop::{Native, Outside, observer};
 pub use back_end::{Notify, Unavailable};
 pub use command::{BadAccess, Checker, Command, Fill, Launch, Place, Prefetch};
 pub use command::{Scope, Sequence, Transfer};
+pub use deferred::{Deferring, Steer};
 pub use descriptor::Descriptor;
 pub use fault::Fault;
 pub use gpu::halt::watch_for_exit;
@@ -148,6 +150,11 @@ pub trait Device: Send + Sync {
     /// A queue whose kernels report to `monitor`.
     fn queue(&self, monitor: Arc<Monitor>) -> Result<Box<dyn Queue>>;
 
+    /// As [`Self::queue`], for commands that must not stand behind those of another queue.
+    fn queue_apart(&self, monitor: Arc<Monitor>) -> Result<Box<dyn Queue>> {
+        self.queue(monitor)
+    }
+
     /// What a library needs to know to make a [`Command::Outside`] for it.
     fn native(&self) -> Native;
 }
@@ -222,6 +229,11 @@ pub trait Queue: Send + Sync {
     /// The source is valid memory, and the destination stays valid until the transfer has run.
     unsafe fn upload(&self, _: Transfer) -> Result<bool> {
         Ok(false)
+    }
+
+    /// Only a [`Deferring`] queue can.
+    fn steer(&self, _: Steer) -> Result<()> {
+        Err(Error::Unsupported("steering this queue".into()))
     }
 
     /// An event that happens when everything submitted so far has run.

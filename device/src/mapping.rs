@@ -20,6 +20,11 @@ pub trait VirtualMemory: Send + Sync {
 
     fn create(&self, bytes: usize) -> Result<Arc<dyn Pages>>;
 
+    /// As [`Self::create`], for pages that are never exported.
+    fn create_private(&self, bytes: usize) -> Result<Arc<dyn Pages>> {
+        self.create(bytes)
+    }
+
     /// The pages that some process exported, or `None` if the file is anything else.
     fn import(&self, file: OwnedFd) -> Option<Arc<dyn Pages>>;
 }

@@ -96,6 +96,12 @@ impl Monitor {
         self.cancelled.store(true, Ordering::Release);
     }
 
+    /// As [`Self::is_cancelled`], but it first asks for a GPU's faults.
+    pub fn has_stopped(&self) -> bool {
+        self.channels.collect(self);
+        self.is_cancelled()
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.cancelled.load(Ordering::Acquire) || self.is_lost()
     }

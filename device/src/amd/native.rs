@@ -124,8 +124,15 @@ impl gpu::Gpu for Gpu {
         let mut handle = null_mut();
         // SAFETY: the call writes one pointer.
         unsafe { hip!(self, hipStreamCreateWithFlags(&mut handle, hipStreamNonBlocking)) }?;
-        let stream = Stream { gpu: self, handle: Handle(handle), has_called: false.into() };
-        Ok(Box::leak(Box::new(stream)))
+        Ok(Stream::leaked(self, handle))
+    }
+
+    fn new_stream_apart(&'static self) -> Result<&'static dyn NativeStream> {
+        managed::note_use(self)?;
+        match self.own_hardware_queue() {
+            Ok(handle) => Ok(Stream::leaked(self, handle)),
+            Err(_) => self.new_stream(),
+        }
     }
 
     /// They need a PCIe feature that not every machine has.
@@ -136,13 +143,10 @@ impl gpu::Gpu for Gpu {
     unsafe fn raise(&'static self, flag: u64) -> Result<()> {
         let mut urgent = self.urgent.lock();
         let mut stream = urgent.as_ref().map_or(null_mut(), |stream| stream.0);
-        // SAFETY: the first call writes one pointer, and the caller vouches for the flag.
+        // SAFETY: the caller vouches for the flag.
         unsafe {
             if stream.is_null() {
-                // A mask belongs to a hardware queue, so this stream shares its queue with no kernel.
-                let words = self.properties.multiprocessors.div_ceil(32);
-                let all_units = vec![u32::MAX; words as usize];
-                hip!(self, hipExtStreamCreateWithCUMask(&mut stream, words, all_units.as_ptr()))?;
+                stream = self.own_hardware_queue()?;
                 *urgent = Some(Handle(stream));
             }
             hip!(self, hipMemsetD32Async(flag as _, 1, 1, stream))?;
@@ -151,7 +155,24 @@ impl gpu::Gpu for Gpu {
     }
 }
 
+impl Gpu {
+    /// A mask belongs to a hardware queue, so a stream with one shares its queue with no other.
+    fn own_hardware_queue(&self) -> Result<*mut ihipStream_t> {
+        let (mut stream, words) = (null_mut(), self.properties.multiprocessors.div_ceil(32));
+        let all_units = vec![u32::MAX; words as usize];
+        // SAFETY: the call reads so many words, and writes one pointer.
+        unsafe {
+            hip!(self, hipExtStreamCreateWithCUMask(&mut stream, words, all_units.as_ptr()))
+        }?;
+        Ok(stream)
+    }
+}
+
 impl Stream {
+    fn leaked(gpu: &'static Gpu, handle: *mut ihipStream_t) -> &'static Self {
+        Box::leak(Box::new(Self { gpu, handle: Handle(handle), has_called: false.into() }))
+    }
+
     /// Brings managed memory over for the kernel that is queued next.
     pub fn gather(&self) -> Result<()> {
         if !managed::any_moves() {

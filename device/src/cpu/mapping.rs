@@ -2,6 +2,7 @@
 
 use super::budget::{Budget, Charge, Place};
 use super::memory::HUGE_PAGE;
+use super::private_pages::PrivatePages;
 use crate::{Access, Descriptor, Device, Error, Mapping, Memory, Pages, Result, VirtualMemory};
 use std::fs::File;
 use std::io;
@@ -25,13 +26,22 @@ struct MemoryFile {
     _charge: Option<Charge>,
 }
 
-struct View {
+pub struct View {
     start: usize,
     bytes: usize,
-    _pages: Arc<MemoryFile>,
+    _pages: Arc<dyn Pages>,
 }
 
-fn refusal(action: &str, bytes: usize, cause: io::Error) -> Error {
+impl View {
+    /// For addresses at which the pages have just been mapped.
+    pub fn of(pages: Arc<dyn Pages>, start: usize, bytes: usize) -> Arc<Self> {
+        // SAFETY: advice changes no contents, and if it is not taken costs only speed.
+        unsafe { libc::madvise(start as _, bytes, libc::MADV_HUGEPAGE) };
+        Arc::new(Self { start, bytes, _pages: pages })
+    }
+}
+
+pub fn refusal(action: &str, bytes: usize, cause: io::Error) -> Error {
     Error::OutOfMemory(format!("cannot {action} {bytes} bytes: {cause}"))
 }
 
@@ -39,7 +49,13 @@ fn refusal(action: &str, bytes: usize, cause: io::Error) -> Error {
 ///
 /// # Safety
 /// With `MAP_FIXED`, the addresses are the caller's to replace.
-unsafe fn map(at: usize, bytes: usize, flags: i32, file: i32, offset: usize) -> io::Result<usize> {
+pub unsafe fn map(
+    at: usize,
+    bytes: usize,
+    flags: i32,
+    file: i32,
+    offset: usize,
+) -> io::Result<usize> {
     // SAFETY: the caller's promise.
     match unsafe { libc::mmap(at as _, bytes, libc::PROT_NONE, flags, file, offset as _) } {
         libc::MAP_FAILED => Err(io::Error::last_os_error()),
@@ -96,6 +112,10 @@ impl VirtualMemory for Arc<Budget> {
         Ok(Arc::new(MemoryFile { file, bytes, _charge: Some(charge) }))
     }
 
+    fn create_private(&self, bytes: usize) -> Result<Arc<dyn Pages>> {
+        Ok(Arc::new(PrivatePages::new(self, bytes)?))
+    }
+
     fn import(&self, file: OwnedFd) -> Option<Arc<dyn Pages>> {
         // SAFETY: the call takes only numbers.
         let seals = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GET_SEALS) };
@@ -134,9 +154,7 @@ impl Pages for MemoryFile {
         // SAFETY: the caller has reserved the addresses.
         let start = unsafe { map(address as usize, bytes, flags, file, offset) }
             .map_err(|cause| refusal("map", bytes, cause))?;
-        // SAFETY: the pages are ours. Advice that is not taken costs only speed.
-        unsafe { libc::madvise(start as _, bytes, libc::MADV_HUGEPAGE) };
-        Ok(Arc::new(View { start, bytes, _pages: self }))
+        Ok(View::of(self, start, bytes))
     }
 
     fn export(&self) -> Result<OwnedFd> {

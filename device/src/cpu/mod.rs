@@ -11,6 +11,7 @@ mod memory;
 mod order;
 mod pages;
 mod pool;
+mod private_pages;
 mod queue;
 mod settings;
 mod signal;
@@ -18,6 +19,7 @@ mod slabs;
 mod transfer;
 
 pub(crate) use pool::spawn;
+pub(crate) use signal::Signal;
 
 use crate::Native;
 use crate::WordAccess;

@@ -241,6 +241,7 @@ impl Event for Mark {
     }
 
     fn milliseconds_until(&self, end: &dyn Event) -> Result<f32> {
+        let end = crate::deferred::actual(end)?;
         let end: &Self = (end as &dyn Any).downcast_ref().expect("both events are this device's");
         Ok(((end.time.wait().as_secs_f64() - self.time.wait().as_secs_f64()) * 1e3) as f32)
     }

@@ -94,6 +94,10 @@ impl Device for GpuDevice {
         Ok(Box::new(GpuQueue::new(self.state, self.orphans, monitor)))
     }
 
+    fn queue_apart(&self, monitor: Arc<Monitor>) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(GpuQueue::new(self.state, self.orphans, monitor).apart()))
+    }
+
     fn native(&self) -> Native {
         self.state.driver.native()
     }

@@ -59,7 +59,7 @@ impl Event for Mark {
     }
 
     fn milliseconds_until(&self, end: &dyn Event) -> Result<f32> {
-        self.event.milliseconds_until(&*own::<Self>(end).event)
+        self.event.milliseconds_until(&*own::<Self>(crate::deferred::actual(end)?).event)
     }
 
     fn wait(&self) {

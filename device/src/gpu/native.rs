@@ -60,6 +60,11 @@ pub trait Gpu: Any + Sync {
 
     fn new_stream(&'static self) -> Result<&'static dyn NativeStream>;
 
+    /// One that shares no hardware queue with another, as far as the driver allows.
+    fn new_stream_apart(&'static self) -> Result<&'static dyn NativeStream> {
+        self.new_stream()
+    }
+
     /// Whether kernels' atomics work on host memory, even while the host uses it.
     fn has_host_atomics(&self) -> bool;
 

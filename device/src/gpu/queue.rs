@@ -45,6 +45,12 @@ impl GpuQueue {
         Self { gpu: state.driver, state, orphans, monitor, work }
     }
 
+    /// See [`crate::Device::queue_apart`].
+    pub fn apart(mut self) -> Self {
+        self.work.get_mut().is_apart = true;
+        self
+    }
+
     /// Runs `action` under the lock, then drops what has been released.
     fn with_work<T>(&self, action: impl FnOnce(&mut Work) -> T) -> T {
         let mut work = self.work.lock();

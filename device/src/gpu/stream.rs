@@ -13,6 +13,8 @@ use std::sync::Arc;
 pub struct Stream {
     pub gpu: &'static dyn Gpu,
     pub native: &'static dyn NativeStream,
+    /// See [`Gpu::new_stream_apart`].
+    is_apart: bool,
     /// Its GPU's.
     pub staging: &'static staging::Pool,
     /// From the first kernel that can print or trap.
@@ -29,12 +31,19 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn take(&self, gpu: &'static dyn Gpu, staging: &'static staging::Pool) -> Result<Stream> {
-        if let Some(stream) = self.idle.lock().pop() {
-            return Ok(stream);
+    pub fn take(
+        &self,
+        gpu: &'static dyn Gpu,
+        staging: &'static staging::Pool,
+        is_apart: bool,
+    ) -> Result<Stream> {
+        let mut idle = self.idle.lock();
+        if let Some(index) = idle.iter().rposition(|it| it.is_apart == is_apart) {
+            return Ok(idle.swap_remove(index));
         }
-        let native = gpu.new_stream()?;
-        Ok(Stream { gpu, native, staging, channel: None, slab: None, relay: None })
+        drop(idle);
+        let native = if is_apart { gpu.new_stream_apart() } else { gpu.new_stream() }?;
+        Ok(Stream { gpu, native, is_apart, staging, channel: None, slab: None, relay: None })
     }
 
     pub fn give_back(&self, stream: Stream) {

@@ -29,6 +29,8 @@ pub struct Work {
     monitor: Arc<Monitor>,
     /// Taken at the first command: a driver spreads its streams over a few hardware queues.
     stream: Option<Stream>,
+    /// Which kind it takes.
+    pub is_apart: bool,
     pub submitted: u64,
     /// How many of those are known to have run.
     pub completed: u64,
@@ -49,6 +51,7 @@ impl Work {
             state,
             monitor,
             stream: None,
+            is_apart: false,
             submitted: 0,
             completed: 0,
             open,
@@ -61,7 +64,7 @@ impl Work {
     pub fn next(&mut self) -> Result<&mut Stream> {
         let stream = match self.stream.take() {
             Some(stream) => stream,
-            None => (self.state.streams.take(self.gpu, &self.state.staging))
+            None => (self.state.streams.take(self.gpu, &self.state.staging, self.is_apart))
                 .inspect(|stream| stream.native.report_to(&self.monitor))?,
         };
         self.submitted += 1;
