@@ -171,6 +171,10 @@ impl Batch {
         self.commands.iter().try_for_each(|command| unsafe { stream.enqueue(command.clone()) })
     }
 
+    pub(crate) fn waits(&self) -> bool {
+        self.operations.iter().any(|it| !matches!(it.action, Action::Write | Action::Barrier))
+    }
+
     /// Whether only addresses, values and the tests of waits differ.
     pub(crate) fn is_shaped_like(&self, other: &Self) -> bool {
         let shape = |it: &Operation| (it.action == Action::Write, it.bytes);

@@ -13,7 +13,7 @@ pub use storage::StorageDestructor;
 use crate::handle::{self, Handle, Table};
 use crate::objects::Objects;
 use crate::observer::{self, Resource};
-use crate::timeline::Timelines;
+use crate::timeline::{self, Timelines};
 use crate::{DeviceSlot, Error, Result, Status, driver, fail, process, trace};
 use anywarp_device::{Monitor, Queue};
 use parking_lot::Mutex;
@@ -80,7 +80,10 @@ impl Context {
             objects: Objects::new()?,
             cache_config: 0.into(),
             bank_config: 1.into(),
-            timelines: Timelines::new(trace::timed(device.backend.queue(monitor.clone())?)),
+            timelines: Timelines::new(timeline::wrap(
+                device.backend.queue(monitor.clone())?,
+                &monitor,
+            )),
             setup_queue: device.backend.queue(monitor.clone())?,
             monitor,
             launches: 0.into(),

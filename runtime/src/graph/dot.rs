@@ -24,6 +24,7 @@ fn details(work: &Work) -> String {
         Work::Allocate(block, bytes) => format!("{bytes} bytes at {:#x}", block.start),
         Work::Free(block) => format!("{:#x}", block.start),
         Work::Batch(batch) => format!("{} operations", batch.operations.len()),
+        Work::Conditional(it) => format!("handle {:#x}", it.condition.handle),
         Work::Library(..) => "a library's call".into(),
         Work::Empty | Work::Child(_) => String::new(),
     }
@@ -46,6 +47,7 @@ impl Graph {
             let _ = match work {
                 Work::Kernel(kernel) => write!(label, " {}", kernel.prepared.function.kernel.name),
                 Work::Child(child) => write!(label, " {:#x}", child.handle),
+                Work::Conditional(it) => write!(label, " {:?} {:x?}", it.construct, it.handles),
                 _ => Ok(()),
             };
             if detailed {

@@ -8,6 +8,7 @@ use crate::handle::{self, Handle, Table};
 use crate::observer::{self, Resource};
 use crate::{Error, Result, Status, Stream, fail, refusal, timeline};
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
 static EXECUTABLES: Table<Arc<Executable>> = Table::new("executable graph");
@@ -17,6 +18,24 @@ pub struct Options {
     /// Whether a launch frees what the last one left allocated.
     pub frees_on_launch: bool,
     pub uses_node_priority: bool,
+}
+
+/// Why a graph cannot be instantiated, with the numbers of `CUgraphInstantiateResult`.
+#[derive(Clone, Copy, Default)]
+pub enum Flaw {
+    #[default]
+    Other = 1,
+    Structure = 2,
+    Operation = 3,
+    Contexts = 4,
+    UnusedHandle = 5,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Culprit {
+    /// 0 if no node is at fault.
+    pub node: Handle,
+    pub flaw: Flaw,
 }
 
 pub struct Executable {
@@ -33,7 +52,7 @@ impl From<Cycle> for Error {
 
 impl Graph {
     /// The graph's plan, if an executable other than `holder` may have it.
-    fn plan_for(&self, holder: Option<&Executable>, cycle: &mut Handle) -> Result<Plan> {
+    fn plan_for(&self, holder: Option<&Executable>, culprit: &mut Culprit) -> Result<Plan> {
         let state = self.state.lock();
         if state.owner == Owner::Capture {
             drop(state);
@@ -43,15 +62,19 @@ impl Graph {
         let is_holder = holder.is_some_and(|it| std::ptr::eq(it, state.executable.as_ptr()));
         if state.executable.strong_count() != 0 && !is_holder {
             state.forbid_memory_nodes("have two executables at once")?;
+            state.forbid_conditionals("have two executables at once")?;
         }
+        state.check_bodies(None, &mut FxHashSet::default(), culprit)?;
         // The refused kernel may be one that this graph should have had.
         refusal::check()?;
-        Ok(Plan::of_locked(&state).inspect_err(|found| *cycle = found.0)?)
+        let blame = |found: &Cycle| *culprit = Culprit { node: found.0, flaw: Flaw::Structure };
+        Ok(Plan::of_locked(&state).inspect_err(blame)?)
     }
 
-    /// If the graph has a cycle, `cycle` is set to a node that it holds up.
-    pub fn instantiate(&self, options: Options, cycle: &mut Handle) -> Result<Handle> {
-        let state = Mutex::new((self.plan_for(None, cycle)?, Replay::default()));
+    /// If the graph has a cycle, the culprit is a node that it holds up.
+    pub fn instantiate(&self, options: Options, culprit: &mut Culprit) -> Result<Handle> {
+        self.forbid_body("be instantiated")?;
+        let state = Mutex::new((self.plan_for(None, culprit)?, Replay::default()));
         let handle = handle::fresh();
         let executable = Arc::new(Executable { handle, options, state });
         self.state.lock().executable = Arc::downgrade(&executable);
@@ -73,13 +96,14 @@ impl Executable {
 
     /// Takes over the graph's work, or says why not and stays as it was.
     pub fn update(self: &Arc<Self>, graph: &Graph) -> Result<Option<Mismatch>> {
-        let new = graph.plan_for(Some(self), &mut 0)?;
+        graph.forbid_body("update an executable")?;
+        let new = graph.plan_for(Some(self), &mut Culprit::default())?;
         let (plan, replay) = &mut *self.state.lock();
         match plan.updated(&new, self.options.uses_node_priority) {
             Ok(updated) => *plan = updated,
             Err(mismatch) => return Ok(Some(mismatch)),
         }
-        replay.schedule.expire();
+        replay.expire();
         graph.state.lock().executable = Arc::downgrade(self);
         Ok(None)
     }
@@ -87,7 +111,7 @@ impl Executable {
     fn with_step<T>(&self, node: Handle, action: impl FnOnce(&mut Step) -> Result<T>) -> Result<T> {
         Graph::of_node(node)?;
         let (plan, replay) = &mut *self.state.lock();
-        replay.schedule.expire();
+        replay.expire();
         match plan.find(node) {
             Some(step) => action(step),
             None => fail!(InvalidValue, "the executable was not made from the node {node:#x}"),
@@ -116,9 +140,10 @@ impl Executable {
     }
 
     pub fn set_child(&self, node: Handle, graph: &Graph) -> Result<()> {
-        let new = graph.plan_for(Some(self), &mut 0)?;
+        let new = graph.plan_for(Some(self), &mut Culprit::default())?;
         self.with_step(node, |step| {
-            let Some(child) = &mut step.child else { return step.work.mismatch(NodeType::Graph) };
+            step.work.expect(NodeType::Graph)?;
+            let child = &mut step.inner[0];
             match child.updated(&new, self.options.uses_node_priority) {
                 Ok(updated) => *child = updated,
                 Err(Mismatch { change, .. }) => {
@@ -135,6 +160,13 @@ impl Executable {
             NodeType::Kernel | NodeType::Memcpy | NodeType::Memset => Ok(action(&mut step.enabled)),
             other => fail!(InvalidValue, "a node of type {other:?} cannot be disabled"),
         })
+    }
+
+    /// A node's code is on its device from the moment that it is added, so this concerns only memory.
+    pub fn upload(&self, stream: &Stream) -> Result<()> {
+        stream.forbid_capture("uploading a graph")?;
+        let (plan, replay) = &mut *self.state.lock();
+        replay.upload(plan, stream)
     }
 
     /// # Safety

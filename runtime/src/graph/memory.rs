@@ -1,8 +1,8 @@
 //! The allocation and free nodes of one graph.
 
 use super::{Edge, Graph, NodeType, Owner, State, Work};
-use crate::memory::{Block, Home};
-use crate::{Handle, Result, fail};
+use crate::memory::{ALLOCATION_ALIGNMENT, Block, Home, Kind, Segment};
+use crate::{Handle, Result, driver, fail};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,9 +22,30 @@ pub struct Ledger {
     /// The sizes and starts of the blocks that are in both.
     reusable: BTreeSet<(usize, u64)>,
     steps_taken: usize,
+    /// By a device's ordinal, the segment that small blocks share, and how much of it they have.
+    open: FxHashMap<usize, (Arc<Segment>, usize)>,
 }
 
 impl Ledger {
+    /// A large block has a segment to itself, so that no other keeps its memory from other graphs.
+    fn new_block(&mut self, home: Home, bytes: usize) -> Result<Arc<Block>> {
+        let device = driver::device(home.ordinal as i32)?;
+        if home.kind != Kind::Device || !device.has_virtual_memory() {
+            return Block::new(home, bytes);
+        }
+        if bytes > device.granularity()? / 2 {
+            return Ok(Block::within(Segment::new(device, bytes)?, 0, bytes));
+        }
+        let roomy = self.open.remove(&home.ordinal).filter(|(it, used)| used + bytes <= it.bytes);
+        let (segment, offset) = match roomy {
+            Some(known) => known,
+            None => (Segment::new(device, bytes)?, 0),
+        };
+        let used = offset + bytes.next_multiple_of(ALLOCATION_ALIGNMENT);
+        self.open.insert(home.ordinal, (segment.clone(), used));
+        Ok(Block::within(segment, offset, bytes))
+    }
+
     pub fn note(&mut self, work: &Work, node: Handle) {
         match work {
             Work::Allocate(block, _) => {
@@ -106,7 +127,7 @@ impl Graph {
         state.check_may_have_memory()?;
         state.check_dependencies(dependencies, NodeType::MemAlloc)?;
         let reused = state.reusable(home, bytes, dependencies);
-        let block = reused.map_or_else(|| Block::new(home, bytes), Ok)?;
+        let block = reused.map_or_else(|| state.memory.new_block(home, bytes), Ok)?;
         let (start, work) = (block.start, Work::Allocate(block, bytes));
         let node = state.push(self, work.clone(), dependencies).handle;
         state.memory.note(&work, node);

@@ -1,19 +1,26 @@
 //! Graphs: nodes of work, and the edges that order them.
 
+mod condition;
+mod conditional;
+mod demands;
 mod dot;
 mod edges;
 mod executable;
+mod lanes;
 mod memory;
 mod objects;
 mod plan;
 mod replay;
 mod schedule;
+mod steering;
+mod submit;
 mod update;
 mod work;
 
 pub use crate::stream::HostFunction;
 pub use crate::timeline::Edge;
-pub use executable::{Executable, Options};
+pub use conditional::{Conditional, Construct};
+pub use executable::{Culprit, Executable, Options};
 pub use objects::UserObject;
 pub use update::{Change, Mismatch};
 pub use work::{KernelNode, NodeType, Work, library_function};
@@ -34,6 +41,8 @@ static NODES: Table<Arc<Graph>> = Table::new("graph node");
 /// A graph is locked before its children.
 pub struct Graph {
     pub handle: Handle,
+    /// For the body of a conditional node, the graph of that node.
+    outer: Option<Weak<Graph>>,
     state: Mutex<State>,
 }
 
@@ -56,7 +65,9 @@ struct State {
     clones: FxHashMap<Handle, Handle>,
     objects: objects::References,
     memory: memory::Ledger,
-    /// The latest; a graph with memory nodes may have only one.
+    /// By their handles.
+    conditions: BTreeMap<u64, Arc<condition::Condition>>,
+    /// The latest; a graph with memory nodes or conditional ones may have only one.
     executable: Weak<Executable>,
 }
 
@@ -90,7 +101,7 @@ impl State {
     }
 
     fn children(&self) -> impl Iterator<Item = &Arc<Graph>> {
-        self.nodes.values().filter_map(|node| node.work.child())
+        self.nodes.values().flat_map(|node| node.work.graphs())
     }
 
     /// `dependencies` have been checked.
@@ -105,11 +116,14 @@ impl State {
 
 impl Graph {
     pub fn create() -> Result<Arc<Self>> {
-        driver::get()?;
-        let graph = Arc::new(Self { handle: handle::fresh(), state: Mutex::default() });
+        driver::get().map(|_| Self::inside(None))
+    }
+
+    fn inside(outer: Option<Weak<Self>>) -> Arc<Self> {
+        let graph = Arc::new(Self { handle: handle::fresh(), outer, state: Mutex::default() });
         GRAPHS.insert(graph.handle, graph.clone());
         observer::tell(Resource::GraphCreated(graph.handle));
-        Ok(graph)
+        graph
     }
 
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
@@ -133,7 +147,16 @@ impl Graph {
         Ok(())
     }
 
+    /// For the end of a capture. A body's node may have been destroyed meanwhile.
+    pub(crate) fn give_back(&self) -> Result<()> {
+        if GRAPHS.find(self.handle).is_none() {
+            self.dispose();
+        }
+        self.hand_to(Owner::Program)
+    }
+
     pub fn destroy(&self) -> Result<()> {
+        self.forbid_body("be destroyed without its node")?;
         self.hand_to(Owner::Node).map(|()| self.dispose())
     }
 
@@ -146,6 +169,7 @@ impl Graph {
     pub fn duplicate(&self) -> Result<Arc<Self>> {
         let state = self.state.lock();
         state.forbid_memory_nodes("be cloned")?;
+        state.forbid_conditionals("be cloned, or be a child")?;
         let clone = Self::create()?;
         let mut copy = clone.state.lock();
         for node in state.nodes.values() {
@@ -194,6 +218,8 @@ impl Graph {
         if child.contains(self) {
             fail!(InvalidValue, "a graph cannot be moved into itself");
         }
+        child.forbid_body("be moved")?;
+        child.state.lock().forbid_conditionals("be a child")?;
         child.hand_to(Owner::Node)?;
         self.insert(Work::Child(child.clone()), dependencies, Attributes::default())
             .or_else(|error| child.hand_to(Owner::Program).and(Err(error)))

@@ -58,6 +58,17 @@ impl UserObject {
         object.retain(count).map(|()| object.handle)
     }
 
+    /// Keeps something of anywarp's own until the last graph, executable and launch has let go. The
+    /// caller has one reference.
+    pub(crate) fn holding<T: Send + Sync>(it: Arc<T>) -> Result<Arc<Self>> {
+        unsafe extern "C" fn release<T>(it: *mut std::ffi::c_void) {
+            // SAFETY: this is the pointer from below, and an object is destroyed once.
+            drop(unsafe { Arc::from_raw(it.cast::<T>()) });
+        }
+        let destructor = HostFunction { function: release::<T>, data: Arc::into_raw(it) as usize };
+        Self::get(Self::create(destructor, 1)?)
+    }
+
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
         let live = OBJECTS.find(handle).and_then(|object| object.upgrade());
         checked(live.ok_or_else(|| OBJECTS.unknown(handle)))

@@ -1,5 +1,6 @@
 //! A graph as it was at one moment, with an order in which its nodes can run.
 
+use super::condition::Condition;
 use super::{Graph, State, UserObject, Work};
 use crate::Handle;
 use rustc_hash::FxHashMap;
@@ -11,9 +12,12 @@ use std::sync::Arc;
 pub struct Plan {
     /// In the order of their handles.
     pub steps: Vec<Step>,
-    order: Vec<usize>,
-    /// For each node inside a child graph, the step that holds it.
-    nested: FxHashMap<Handle, usize>,
+    pub order: Vec<usize>,
+    /// Whether there is more than one such order, here or in a child.
+    pub has_branches: bool,
+    /// For each node inside a child graph or a body, the step that holds it and which of its plans.
+    nested: FxHashMap<Handle, (usize, usize)>,
+    pub conditions: Vec<Arc<Condition>>,
     pub objects: Vec<Arc<UserObject>>,
 }
 
@@ -21,12 +25,19 @@ pub struct Plan {
 pub struct Step {
     pub node: Handle,
     pub work: Work,
-    /// What a child graph node runs.
-    pub child: Option<Plan>,
+    /// Those of [`Work::graphs`].
+    pub inner: Vec<Plan>,
     pub priority: i32,
     pub enabled: bool,
     /// Each a step's index, and the edge's data.
     pub dependencies: Vec<(usize, u64)>,
+}
+
+impl Step {
+    /// Whether it is to be submitted itself.
+    pub fn has_work(&self) -> bool {
+        self.enabled && !matches!(self.work, Work::Empty | Work::Child(_))
+    }
 }
 
 /// A node in or after a cycle.
@@ -45,7 +56,12 @@ impl Plan {
             steps.push(Step {
                 node: node.handle,
                 work: node.work.clone(),
-                child: node.work.child().map(|child| Self::of(child)).transpose()?,
+                inner: node
+                    .work
+                    .graphs()
+                    .iter()
+                    .map(|it| Self::of(it))
+                    .collect::<Result<_, _>>()?,
                 priority: node.attributes.priority,
                 enabled: true,
                 dependencies: edges
@@ -55,12 +71,18 @@ impl Plan {
         }
         let mut nested = FxHashMap::default();
         for (index, step) in steps.iter().enumerate() {
-            let Some(child) = &step.child else { continue };
-            let nodes = child.steps.iter().map(|it| it.node).chain(child.nested.keys().copied());
-            nested.extend(nodes.map(|node| (node, index)));
+            for (which, plan) in step.inner.iter().enumerate() {
+                let nodes = plan.steps.iter().map(|it| it.node).chain(plan.nested.keys().copied());
+                nested.extend(nodes.map(|node| (node, (index, which))));
+            }
         }
+        let order = order(&steps)?;
+        let follows = |pair: &[usize]| steps[pair[1]].dependencies.iter().any(|it| it.0 == pair[0]);
+        let forks = |it: &Step| it.work.child().is_some() && it.inner[0].has_branches;
         Ok(Self {
-            order: order(&steps)?,
+            has_branches: !order.windows(2).all(follows) || steps.iter().any(forks),
+            order,
+            conditions: state.conditions.values().cloned().collect(),
             steps,
             nested,
             objects: state.objects.objects().collect(),
@@ -75,28 +97,26 @@ impl Plan {
         (0..self.steps.len()).filter(|&index| is_exit[index]).collect()
     }
 
-    /// Looks in children too.
+    /// Looks in children and bodies too.
     pub fn find(&mut self, node: Handle) -> Option<&mut Step> {
         match self.steps.binary_search_by_key(&node, |step| step.node) {
             Ok(index) => Some(&mut self.steps[index]),
-            Err(_) => self.steps[*self.nested.get(&node)?].child.as_mut()?.find(node),
-        }
-    }
-
-    /// Adds all enabled steps with work in order, those of children in place of their nodes.
-    pub fn gather_steps<'a>(&'a self, all: &mut Vec<&'a Step>) {
-        for step in self.order.iter().map(|&index| &self.steps[index]).filter(|it| it.enabled) {
-            match (&step.child, &step.work) {
-                (Some(child), _) => child.gather_steps(all),
-                (None, Work::Empty) => {}
-                (None, _) => all.push(step),
+            Err(_) => {
+                let &(step, which) = self.nested.get(&node)?;
+                self.steps[step].inner[which].find(node)
             }
         }
     }
 
-    pub fn gather_objects(&self, objects: &mut Vec<Arc<UserObject>>) {
-        objects.extend_from_slice(&self.objects);
-        self.steps.iter().flat_map(|step| &step.child).for_each(|it| it.gather_objects(objects));
+    /// Visits the steps with work in order, those of children in place of their nodes.
+    pub fn for_each_step<'a>(&'a self, visit: &mut impl FnMut(&'a Step)) {
+        for step in self.order.iter().map(|&index| &self.steps[index]) {
+            match step.work {
+                Work::Child(_) => step.inner[0].for_each_step(visit),
+                _ if step.has_work() => visit(step),
+                _ => {}
+            }
+        }
     }
 }
 

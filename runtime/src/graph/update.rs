@@ -93,6 +93,9 @@ pub fn obstacle(old: &Work, new: &Work) -> Option<Change> {
         (Work::Copy(_, old), Work::Copy(_, new)) => copy_may_become(old, new),
         (Work::Set(_, old), Work::Set(_, new)) => set_may_become(old, new),
         (Work::Batch(old), Work::Batch(new)) => is_same_context && old.is_shaped_like(new),
+        (Work::Conditional(old), Work::Conditional(new)) => {
+            is_same_context && old.is_shaped_like(new)
+        }
         _ => true,
     };
     (!is_allowed).then_some(Change::Parameters)
@@ -103,18 +106,19 @@ impl Plan {
     pub fn updated(&self, new: &Self, priorities_count: bool) -> Result<Self, Mismatch> {
         let mut plan = self.clone();
         for (step, partner) in plan.steps.iter_mut().zip(pair(self, new)?) {
-            let Step { node, work, child, priority, .. } = &new.steps[partner];
+            let Step { node, work, inner, priority, .. } = &new.steps[partner];
             let attributes =
                 (priorities_count && step.priority != *priority).then_some(Change::Attributes);
             if let Some(change) = obstacle(&step.work, work).or(attributes) {
                 return Err(Mismatch { change, node: *node, dependency: 0 });
             }
             step.work = work.clone();
-            if let Some((old, new)) = step.child.as_mut().zip(child.as_ref()) {
+            for (old, new) in step.inner.iter_mut().zip(inner) {
                 *old = old.updated(new, priorities_count)?;
             }
         }
         plan.objects = new.objects.clone();
+        plan.conditions = new.conditions.clone();
         Ok(plan)
     }
 }

@@ -1,6 +1,6 @@
 //! What a node does.
 
-use super::{Graph, Owner};
+use super::{Conditional, Graph, Owner};
 use crate::memory::{Block, CheckedCopy, CheckedSet};
 use crate::module::{self, Arguments, Function, OwnKernel, Prepared, Shape};
 use crate::stream::HostFunction;
@@ -19,6 +19,8 @@ pub enum Work {
     Host(HostFunction),
     /// The node owns the graph.
     Child(Arc<Graph>),
+    /// The node owns the bodies.
+    Conditional(Arc<Conditional>),
     Wait(Arc<Event>),
     Record(Arc<Event>),
     /// With the bytes that were asked for.
@@ -41,6 +43,7 @@ pub enum NodeType {
     MemAlloc = 10,
     MemFree = 11,
     BatchMemOp = 12,
+    Conditional = 13,
 }
 
 pub struct KernelNode {
@@ -84,9 +87,18 @@ impl Work {
         if let Self::Child(graph) = self { Some(graph) } else { None }
     }
 
-    /// Ends the handles of a child that no node has any more.
+    /// Its child, or its bodies.
+    pub(super) fn graphs(&self) -> &[Arc<Graph>] {
+        match self {
+            Self::Child(graph) => std::slice::from_ref(graph),
+            Self::Conditional(it) => &it.bodies,
+            _ => &[],
+        }
+    }
+
+    /// Ends the handles of graphs that no node has any more.
     pub(super) fn discard(&self) {
-        self.child().inspect(|child| child.dispose());
+        self.graphs().iter().for_each(|graph| graph.dispose());
     }
 
     pub fn node_type(&self) -> NodeType {
@@ -97,6 +109,7 @@ impl Work {
             Self::Set(..) => NodeType::Memset,
             Self::Host(_) => NodeType::Host,
             Self::Child(_) => NodeType::Graph,
+            Self::Conditional(_) => NodeType::Conditional,
             Self::Wait(_) => NodeType::EventWait,
             Self::Record(_) => NodeType::EventRecord,
             Self::Allocate(..) => NodeType::MemAlloc,
@@ -116,6 +129,7 @@ impl Work {
             Self::Library(context, _) | Self::Copy(context, _) | Self::Set(context, _) => {
                 Some(context)
             }
+            Self::Conditional(it) => Some(&it.condition.context),
             Self::Record(event) => Some(&event.context),
             Self::Batch(batch) => Some(&batch.context),
             _ => None,

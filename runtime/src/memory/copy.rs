@@ -1,6 +1,6 @@
 //! Checks the ranges of copies and sets.
 
-use super::{Access, Allocation, Kind, containing, find, is_mapped, mapped};
+use super::{Access, Allocation, Kind, Source, containing, find, is_mapped, mapped};
 use crate::{Context, Result, fail};
 use anywarp_device::{Fill, Place, Transfer};
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,6 +35,8 @@ struct Holder {
     ordinal: usize,
     /// Whether an operation without `Async` may return before it is done.
     may_lag: bool,
+    /// The start of the block, if it is a graph's.
+    block: Option<u64>,
 }
 
 /// A copy whose ranges are valid.
@@ -59,7 +61,9 @@ pub struct CheckedSet {
 impl Holder {
     fn of(allocation: &Allocation) -> Self {
         let Allocation { kind, ordinal, ref hints, .. } = *allocation;
-        Self { kind, ordinal, may_lag: kind == Kind::Device && !hints.synchronous.load(Relaxed) }
+        let may_lag = kind == Kind::Device && !hints.synchronous.load(Relaxed);
+        let block = matches!(allocation.source, Source::Graph).then_some(allocation.start);
+        Self { kind, ordinal, may_lag, block }
     }
 }
 
@@ -140,6 +144,11 @@ impl CheckedCopy {
         self.holders.map(device_of)
     }
 
+    /// The starts of the graphs' blocks that it touches.
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = u64> {
+        self.holders.into_iter().filter_map(|it| it?.block)
+    }
+
     pub(crate) fn has_pageable_side(&self) -> bool {
         self.holders.iter().any(Option::is_none)
     }
@@ -177,6 +186,11 @@ impl CheckedSet {
     /// The device whose own memory is set.
     pub(crate) fn device(&self) -> Option<usize> {
         device_of(self.holder)
+    }
+
+    /// As [`CheckedCopy::blocks`].
+    pub(crate) fn block(&self) -> Option<u64> {
+        self.holder?.block
     }
 
     /// As [`CheckedCopy::may_lag`].

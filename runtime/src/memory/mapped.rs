@@ -44,7 +44,7 @@ impl DeviceSlot {
         self.backend.virtual_memory().is_some()
     }
 
-    fn virtual_memory(&self) -> Result<&dyn VirtualMemory> {
+    pub(super) fn virtual_memory(&self) -> Result<&dyn VirtualMemory> {
         let Some(manager) = self.backend.virtual_memory() else {
             fail!(NotSupported, "virtual memory management is not supported on this device");
         };

@@ -8,6 +8,7 @@ mod peers;
 mod pool;
 mod quarantine;
 mod ranges;
+mod segment;
 mod spare;
 
 pub use anywarp_device::{ALLOCATION_ALIGNMENT, Access, Scope, open_to_system_call};
@@ -19,6 +20,7 @@ pub use pool::{Gauge, Home, Pool};
 pub(crate) use quarantine::freed_around;
 pub use ranges::{Allocation, Kind, Source, containing, find, registered_as};
 pub(crate) use ranges::{add_variable, around, bytes_on, forget_variable};
+pub(crate) use segment::{Segment, Tenancy};
 pub(crate) use spare::Users;
 
 use crate::{Context, Result, driver, fail};
@@ -180,5 +182,6 @@ fn give_up(allocation: Arc<Allocation>, users: Users) -> Result<()> {
 pub(crate) fn after_work(context: &Context) -> Result<()> {
     context.monitor.flush();
     pool::shrink_pools(context.device);
+    segment::tidy();
     context.check()
 }

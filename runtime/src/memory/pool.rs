@@ -80,7 +80,7 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    fn add(&mut self, bytes: usize) {
+    pub(super) fn add(&mut self, bytes: usize) {
         self.now += bytes;
         self.highest = self.highest.max(self.now);
     }
@@ -117,7 +117,7 @@ fn pools_where(test: impl Fn(&Pool) -> bool) -> Vec<Arc<Pool>> {
 }
 
 /// Whether freeing memory now would not make the host wait.
-fn may_free(device: &DeviceSlot) -> bool {
+pub(super) fn may_free(device: &DeviceSlot) -> bool {
     let is_idle = || Context::all_on(device.ordinal).iter().all(|it| it.timelines.are_idle());
     !process::is_exiting() && (!device.backend.waits_to_free() || is_idle())
 }
@@ -140,6 +140,12 @@ pub(crate) fn give_back_spare(device: &DeviceSlot) {
     }
 }
 
+/// For a device that is full.
+pub(super) fn give_back_all(device: &DeviceSlot) {
+    pools_where(|_| true).iter().for_each(|pool| pool.trim(0));
+    device.backend.trim();
+}
+
 /// Allocates, at the cost of what the pools hold spare if the device is full.
 pub(super) fn obtain(
     device: &DeviceSlot,
@@ -148,8 +154,7 @@ pub(super) fn obtain(
 ) -> Result<Arc<dyn anywarp_device::Memory>> {
     let place = kind.on_device();
     let memory = device.backend.allocate(bytes, place).or_else(|_| {
-        pools_where(|_| true).iter().for_each(|pool| pool.trim(0));
-        device.backend.trim();
+        give_back_all(device);
         device.backend.allocate(bytes, place)
     })?;
     Ok(memory.into())
@@ -256,6 +261,9 @@ impl Pool {
 
     /// Frees idle chunks, but keeps at least `keep` bytes.
     pub fn trim(&self, keep: usize) {
+        if self.role == Role::Graphs && self.home.kind == Kind::Device {
+            super::segment::trim(self.home.ordinal);
+        }
         self.state.lock().spare.poll(usize::MAX);
         self.release(self.settings(|it| it.reserved.now.saturating_sub(keep)));
     }

@@ -21,6 +21,8 @@ pub(super) struct Habits {
     has_rows: bool,
     /// Whether a block could wait for another, so that too high an answer would hang it.
     may_wait: bool,
+    /// False only if it has none.
+    may_loop: bool,
 }
 
 impl Habits {
@@ -38,14 +40,23 @@ impl Habits {
                 _ => {}
             }
         }
+        let mut blocks = program.functions.iter().flat_map(|it| it.blocks.iter().enumerate());
+        habits.may_loop = blocks.any(|(index, block)| {
+            block.terminator.successors().iter().any(|next| next.index() <= index)
+        });
         habits
     }
 }
 
 impl Description {
+    /// Whether it could wait in a loop for another kernel, or for the host.
+    pub(crate) fn may_poll(&self) -> bool {
+        self.habits().may_wait && self.habits().may_loop
+    }
+
     /// The blocks of this size whose code stands for a launch's. None does if parameters select it.
     fn likely_blocks(&self, threads: u32) -> Vec<[u32; 3]> {
-        let Habits { has_rows, may_wait } = self.habits();
+        let Habits { has_rows, may_wait, .. } = self.habits();
         let row = [threads, 1, 1];
         match self.required_block {
             _ if !self.selectors.is_empty() => Vec::new(),

@@ -17,6 +17,12 @@ impl HostFunction {
         // SAFETY: the program asked for this call.
         unsafe { (self.function)(self.data as *mut c_void) }
     }
+
+    fn call_unless(self, fault: Option<Status>) {
+        if fault.is_none() {
+            self.call();
+        }
+    }
 }
 
 impl Stream {
@@ -34,12 +40,18 @@ impl Stream {
 
     /// Queues a function that is left out once a kernel has faulted. The stream is not capturing.
     pub(crate) fn enqueue_host(&self, function: HostFunction) -> Result<()> {
-        let command = self.host_command(move |fault| {
-            if fault.is_none() {
-                function.call();
-            }
-        });
         // SAFETY: a call names no memory.
-        unsafe { self.enqueue(command) }
+        unsafe { self.enqueue(self.host_command(move |fault| function.call_unless(fault))) }
+    }
+
+    /// The same on a thread that is this stream's alone, so the function may wait for another's.
+    pub(crate) fn steer_host(&self, function: HostFunction) -> Result<()> {
+        let context = self.context.clone();
+        Ok(self.ordered_queue()?.steer(Box::new(move |queue| {
+            queue.finish()?;
+            context.monitor.flush();
+            function.call_unless(context.fault_status());
+            Ok(())
+        }))?)
     }
 }

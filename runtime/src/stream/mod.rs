@@ -8,8 +8,8 @@ pub use host::HostFunction;
 
 use crate::memory::Users;
 use crate::objects::{self, Object};
-use crate::timeline::{Attributes, CaptureMode, CaptureStatus, Kind, Period, Timeline};
-use crate::{Context, Handle, Result, Status, driver, fail, trace};
+use crate::timeline::{self, Attributes, CaptureMode, CaptureStatus, Kind, Period, Timeline};
+use crate::{Context, Handle, Result, Status, driver, fail};
 use anywarp_device::{Command, Event, Queue};
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ impl Object for Stream {
 impl Stream {
     fn open(context: Arc<Context>, kind: Kind, priority: i32) -> Result<Self> {
         let queue = context.device.backend.queue(context.monitor.clone())?;
-        let timeline = Timeline::new(kind, priority, trace::timed(queue));
+        let timeline = Timeline::new(kind, priority, timeline::wrap(queue, &context.monitor));
         context.timelines.add(timeline.clone());
         context.timelines.hold_back(&timeline)?;
         Ok(Self { context, timeline })
@@ -63,6 +63,18 @@ impl Stream {
     /// A stream without a handle, until it is retired.
     pub(crate) fn internal(context: Arc<Context>) -> Result<Self> {
         Self::open(context, Kind::NonBlocking, 0)
+    }
+
+    /// A stream beside this one, for a branch of a graph. This one must be made to wait for its work.
+    pub(crate) fn lane(&self, number: usize) -> Result<Self> {
+        let (context, mut lanes) = (self.context.clone(), self.timeline.lanes.lock());
+        if let Some(timeline) = lanes.get(&number).cloned() {
+            return Ok(Self { context, timeline });
+        }
+        let queue = context.device.backend.queue_apart(context.monitor.clone())?;
+        let timeline = Timeline::new(Kind::NonBlocking, 0, timeline::wrap(queue, &context.monitor));
+        lanes.insert(number, timeline.clone());
+        Ok(Self { context, timeline })
     }
 
     pub(crate) fn retire(&self) {

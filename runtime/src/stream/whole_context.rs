@@ -1,6 +1,6 @@
 //! Waits and events that concern all the streams of a context.
 
-use crate::{Context, Result, memory, refusal};
+use crate::{Context, Result, memory, refusal, timeline};
 use anywarp_device::{Command, Event};
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ impl Context {
     pub(crate) fn mark(&self) -> Result<Arc<dyn Event>> {
         self.check()?;
         self.timelines.forbid_capture("recording the context")?;
-        let queue = self.device.backend.queue(self.monitor.clone())?;
+        let queue = timeline::wrap(self.device.backend.queue(self.monitor.clone())?, &self.monitor);
         for timeline in self.timelines.all().iter().filter(|it| !it.queue.is_idle()) {
             // SAFETY: a wait names no memory.
             unsafe { queue.submit(Command::Wait(timeline.queue.mark()?)) }?;

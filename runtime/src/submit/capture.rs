@@ -18,7 +18,7 @@ impl CaptureGraph for Arc<Graph> {
     }
 
     fn give_back(&self) -> Result<()> {
-        self.hand_to(Owner::Program)
+        Graph::give_back(self)
     }
 
     fn dispose(&self) {

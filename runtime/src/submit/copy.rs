@@ -2,7 +2,7 @@
 
 use super::staged::Staged;
 use crate::graph::Work;
-use crate::memory::{CheckedCopy, CheckedSet, Side};
+use crate::memory::{Block, CheckedCopy, CheckedSet, Side};
 use crate::profile::{self, Profiled};
 use crate::{Result, Stream};
 use anywarp_device::Command;
@@ -42,6 +42,7 @@ impl CheckedCopy {
     pub unsafe fn submit(self, stream: &Stream, timing: Timing) -> Result<()> {
         let transfer = self.transfer;
         let what = |copy: &Self| profile::copy(copy, timing != Timing::Sync);
+        self.blocks().filter(|_| !stream.is_capturing()).try_for_each(Block::check_has_memory)?;
         match timing {
             Timing::Sync => stream.forbid_capture("a synchronous copy")?,
             Timing::ReadNow => stream.forbid_capture("a copy that reads its source at once")?,
@@ -99,6 +100,7 @@ pub fn fill(
     } else if stream.is_capturing() {
         return stream.capture(Work::Set(stream.context.clone(), Arc::new(set)));
     }
+    set.block().map_or(Ok(()), Block::check_has_memory)?;
     // SAFETY: the box is in an allocation, and freeing that waits for the queues.
     unsafe {
         stream.enqueue_as(Command::Fill(set.fill), || profile::set(&set, timing != Timing::Sync))

@@ -6,10 +6,7 @@
 
 use crate::graph::UserObject;
 use crate::memory::{Block, Home, Pool};
-use crate::stream::HostFunction;
 use crate::{Result, Stream};
-use std::ffi::c_void;
-use std::sync::Arc;
 
 /// It is freed in stream order. Up to `kept_bytes` stay in a pool for the next call.
 pub fn allocate_temporary(stream: &Stream, bytes: usize, kept_bytes: usize) -> Result<u64> {
@@ -25,17 +22,9 @@ pub fn allocate_temporary(stream: &Stream, bytes: usize, kept_bytes: usize) -> R
         it.capture.lend(stream.id(), bytes, |graph| {
             let block = Block::new(home, bytes)?;
             let start = block.start;
-            super::capture::whole(graph).retain(&holder(block)?, 1, true).map(|()| start)
+            super::capture::whole(graph)
+                .retain(&UserObject::holding(block)?, 1, true)
+                .map(|()| start)
         })
     })
-}
-
-/// Keeps the block until the last graph, executable and launch has let go.
-fn holder(block: Arc<Block>) -> Result<Arc<UserObject>> {
-    unsafe extern "C" fn release(block: *mut c_void) {
-        // SAFETY: this is the pointer from below, and an object is destroyed once.
-        drop(unsafe { Arc::from_raw(block.cast::<Block>()) });
-    }
-    let destructor = HostFunction { function: release, data: Arc::into_raw(block) as usize };
-    UserObject::get(UserObject::create(destructor, 1)?)
 }

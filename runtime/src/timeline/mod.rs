@@ -14,8 +14,8 @@ pub use modes::{CaptureMode, spoil_capture_into};
 pub use stalls::Period;
 
 use crate::quirks::Switch;
-use crate::{Handle, Result, fail, handle};
-use anywarp_device::{Command, Event, Queue};
+use crate::{Handle, Result, fail, handle, log, trace};
+use anywarp_device::{Command, Deferring, Event, Monitor, Queue};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Weak};
@@ -37,6 +37,8 @@ pub struct Timeline {
     pub queue: Box<dyn Queue>,
     pub capture: Mutex<Option<Membership>>,
     pub period: Mutex<Arc<Period>>,
+    /// For the branches of the graphs that it launches. It waits for them, so no context lists them.
+    pub lanes: Mutex<BTreeMap<usize, Arc<Timeline>>>,
 }
 
 pub struct Timelines {
@@ -48,6 +50,11 @@ pub struct Timelines {
     latest: Mutex<Weak<Timeline>>,
     /// What the whole context was told to wait for.
     awaited: Mutex<Vec<Arc<dyn Event>>>,
+}
+
+/// A device's queue as a stream needs it.
+pub fn wrap(queue: Box<dyn Queue>, monitor: &Arc<Monitor>) -> Box<dyn Queue> {
+    Deferring::around(trace::timed(queue), monitor.clone(), log::error)
 }
 
 impl Timeline {
@@ -62,6 +69,7 @@ impl Timeline {
             queue,
             capture,
             period: Mutex::default(),
+            lanes: Mutex::default(),
         })
     }
 

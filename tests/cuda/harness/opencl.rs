@@ -16,10 +16,13 @@ use std::process::Command;
 use tempfile::TempDir;
 
 /// The cases that Intel's CPU runtime cannot run. `docs/intel.md` lists them too.
-const EXCEPTIONS: [(&str, &str); 1] = [(
-    "a_fault_ends_another_streams_waiting_kernel",
-    "it needs two kernels at once, and on two cores the CPU runtime has one worker",
-)];
+const EXCEPTIONS: [(&str, &str); 2] = [
+    ("a_fault_ends_another_streams_waiting_kernel", ONE_WORKER),
+    ("kernels_in_two_branches_wait_for_each_other", ONE_WORKER),
+];
+
+const ONE_WORKER: &str =
+    "it needs two kernels at once, and on two cores the CPU runtime has one worker";
 
 const GPU_SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../harness/scripts");
 

@@ -18,10 +18,11 @@ const PAIRS: [(&str, &str, &str); 3] = [
 ];
 
 /// The cases and the probe's groups that need virtual memory management.
-const MAPPING: [&str; 5] = [
+const MAPPING: [&str; 6] = [
     "virtual_memory",
     "mappings_of_different_sizes",
     "products_span_adjacent_mappings",
+    "graphs_share_memory_that_is_not_in_use",
     "without_a_context",
     "ipc_descriptors",
 ];

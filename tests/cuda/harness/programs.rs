@@ -67,6 +67,7 @@ fn programs() -> Vec<(&'static str, Recipe)> {
         ),
         ("graphs", driver_api(CUDA_12, "graphs.cpp")),
         ("graph_nodes", driver_api(CUDA_13, "graph_nodes.cpp")),
+        ("graph_flow", kernels(CUDA_13, "graph_flow.cu").link(&["-lcuda"])),
         ("capture", driver_api(CUDA_12, "capture.cpp")),
         ("pools", driver_api(CUDA_13, "pools.cpp")),
         ("graphs_runtime", kernels(CUDA_12, "graphs_runtime.cu").link(&["-lcublas", "-lcuda"])),

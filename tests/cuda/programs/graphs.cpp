@@ -86,9 +86,7 @@ TEST(edges_decide_the_order) {
   REFUSED(cuGraphRemoveDependencies(graph, &last, &first, 1), INVALID, "no such edge");
   OK(cuGraphRemoveDependencies_v2(graph, &last, &first, &data, 1));
 
-  check::only_on_anywarp("NVIDIA's driver has these features");
-  CUgraphNodeParams conditional{CU_GRAPH_NODE_TYPE_CONDITIONAL};
-  REFUSED(cuGraphAddNode(&node, graph, nullptr, 0, &conditional), UNSUPPORTED, "conditional");
+  check::only_on_anywarp("NVIDIA's driver has this feature");
   REFUSED(cuGraphInstantiate(&executable, graph, CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH),
           UNSUPPORTED, "from the device");
 }

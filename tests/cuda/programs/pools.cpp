@@ -257,6 +257,76 @@ TEST(graphs_allocate_and_free) {
   REFUSED(cuGraphNodeSetParams(node, &any), UNSUPPORTED, "allocation");
 }
 
+TEST(graphs_share_memory_that_is_not_in_use) {
+  check::only_on_anywarp(LARGER_STEPS);
+  start();
+  if (!attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
+    check::skip("the device has no virtual memory management");
+  }
+  CUstream first = new_stream(), second = new_stream();
+  int *out = pinned<int>(4), *open = pinned<int>(1);
+  const auto mebibytes = [](CUgraphMem_attribute which = CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT) {
+    size_t bytes = 1;
+    OK(cuDeviceGetGraphMemAttribute(0, which, &bytes));
+    return bytes / MiB;
+  };
+  // Each writes its number at the end of its memory, and copies that out. The first pauses between.
+  CUdeviceptr starts[4];
+  CUgraphExec graphs[4];
+  for (int i : {0, 1, 2, 3}) {
+    const size_t bytes = i == 2 ? 36 * MiB : 4 * MiB;
+    CUgraph graph = captured(first, [&] {
+      const CUdeviceptr word = (starts[i] = take(bytes, first)) + bytes - 4;
+      OK(cuMemsetD32Async(word, i + 1, 1, first));
+      if (i == 0) OK(cuStreamWaitValue32(first, CUdeviceptr(open), 1, 0));
+      OK(cuMemcpyAsync(CUdeviceptr(out + i), word, 4, first));
+      if (i != 3) OK(cuMemFreeAsync(starts[i], first));
+    });
+    graphs[i] = instantiate(graph);
+    OK(cuGraphDestroy(graph));
+  }
+  const auto finish = [&] {
+    __atomic_store_n(open, 1, __ATOMIC_SEQ_CST);
+    OK(cuCtxSynchronize());
+    const std::vector<int> got(out, out + 4);
+    return *open = 0, std::fill(out, out + 4, 0), got;
+  };
+  CHECK(mebibytes() == 0 && starts[0] != starts[1]);
+  REFUSED(cuMemsetD8(starts[0], 0, 1), INVALID, "never launched");
+  for (int i : {1, 2}) OK(cuGraphUpload(graphs[i], first));
+  for (int i : {0, 1, 2}) OK(cuGraphLaunch(graphs[i], first));
+  EQUAL(finish(), std::vector{1, 2, 3, 0});
+  CHECK(mebibytes() == 36 && mebibytes(CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT) == 36);
+  OK(cuDeviceGraphMemTrim(0));
+  EQUAL(mebibytes(), 0u);
+
+  // A graph that runs beside another moves to other memory.
+  OK(cuGraphLaunch(graphs[1], first)), finish();
+  OK(cuGraphLaunch(graphs[0], first));
+  EQUAL(mebibytes(), 4u);
+  OK(cuGraphLaunch(graphs[1], second));
+  EQUAL(mebibytes(), 8u);
+  OK(cuStreamSynchronize(second));
+  EQUAL(finish(), std::vector{1, 2, 0, 0});
+  OK(cuDeviceGraphMemTrim(0));
+
+  // So does one whose memory has gone to a lasting allocation, even before its last launch has run.
+  for (int i : {1, 0, 3, 0, 1}) OK(cuGraphLaunch(graphs[i], first));
+  EQUAL(finish(), std::vector{1, 2, 0, 4});
+  EQUAL(mebibytes(), 8u);
+  OK(cuDeviceGraphMemTrim(0));
+  CHECK(mebibytes() == 4 && read_int(starts[3] + 4 * MiB - 4) == 4);
+  OK(cuMemFree(starts[3]));
+  EQUAL(mebibytes(), 4u);
+
+  // A launch keeps its memory when the graph has gone.
+  OK(cuGraphLaunch(graphs[0], first));
+  for (CUgraphExec graph : graphs) OK(cuGraphExecDestroy(graph));
+  EQUAL(finish(), std::vector{1, 0, 0, 0});
+  OK(cuDeviceGraphMemTrim(0));
+  CHECK(mebibytes() == 0 && mebibytes(CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT) == 0);
+}
+
 TEST(virtual_memory) {
   check::limit_memory();
   start();

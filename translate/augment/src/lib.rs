@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod checks;
+pub mod conditions;
 mod definitions;
 pub mod heap;
 mod selectors;
@@ -13,4 +14,4 @@ pub use selectors::{Selection, Selectors};
 
 /// The device functions that anywarp defines for every module.
 pub const BUILT_IN: &[anywarp_ptx::Library] =
-    &[heap::ALLOCATOR, textures::SAMPLING, textures::SURFACES];
+    &[heap::ALLOCATOR, conditions::SETTER, textures::SAMPLING, textures::SURFACES];

@@ -2,7 +2,7 @@
 
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::graph::{Executable, Graph, Options};
+use anywarp_runtime::graph::{Culprit, Executable, Graph, Options};
 use anywarp_runtime::refusal::refuse_graph;
 use anywarp_runtime::{Handle, Result, Status, Stream, fail};
 use std::cell::Cell;
@@ -18,7 +18,7 @@ fn instantiate(
     executable: Out<Handle>,
     graph: Handle,
     flags: u64,
-    culprit: &mut Handle,
+    culprit: &mut Culprit,
 ) -> Result<()> {
     if flags & !(AUTO_FREE | DEVICE_LAUNCH | NODE_PRIORITY) != 0 {
         fail!(InvalidValue, "the flags {flags:#x} are not valid here");
@@ -55,9 +55,9 @@ entry_points! {
     fn cuGraphInstantiate | cuGraphInstantiate_v2(
         executable: Out<Handle>, graph: Handle, node: Out<Handle>, log: Out<u8>, room: usize,
     ) {
-        let mut culprit = 0;
+        let mut culprit = Culprit::default();
         let outcome = instantiate(executable, graph, 0, &mut culprit);
-        node.offer(culprit);
+        node.offer(culprit.node);
         if log.is_wanted() && room != 0 {
             let text = outcome.as_ref().err().map(ToString::to_string).unwrap_or_default();
             log.set_text(room.try_into().unwrap_or(i32::MAX), &text)?;
@@ -66,23 +66,19 @@ entry_points! {
     }
 
     fn cuGraphInstantiateWithFlags(executable: Out<Handle>, graph: Handle, flags: u64) {
-        instantiate(executable, graph, flags, &mut 0)
+        instantiate(executable, graph, flags, &mut Culprit::default())
     }
 
     fn cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz(
         executable: Out<Handle>, graph: Handle, params: In<Cell<CUDA_GRAPH_INSTANTIATE_PARAMS>>,
     ) {
-        let (given, mut culprit) = (params.get()?.get(), 0);
+        let (given, mut culprit) = (params.get()?.get(), Culprit::default());
         let stream = (given.flags & UPLOAD != 0).then(|| Stream::resolve(given.hUploadStream as _, DEFAULT));
         let outcome = stream
             .transpose()
             .and_then(|_| instantiate(executable, graph, given.flags & !UPLOAD, &mut culprit));
-        let result_out = match (&outcome, culprit) {
-            (Ok(()), _) => CUDA_GRAPH_INSTANTIATE_SUCCESS,
-            (Err(_), 0) => CUDA_GRAPH_INSTANTIATE_ERROR,
-            _ => CUDA_GRAPH_INSTANTIATE_INVALID_STRUCTURE,
-        };
-        params.get()?.set(CUDA_GRAPH_INSTANTIATE_PARAMS { hErrNode_out: culprit as _, result_out, ..given });
+        let result_out = if outcome.is_ok() { CUDA_GRAPH_INSTANTIATE_SUCCESS } else { culprit.flaw as _ };
+        params.get()?.set(CUDA_GRAPH_INSTANTIATE_PARAMS { hErrNode_out: culprit.node as _, result_out, ..given });
         outcome
     }
 
@@ -126,10 +122,8 @@ entry_points! {
         enabled.set(Executable::get(executable)?.enabled(node, |it| (*it).into())?)
     }
 
-    // A node's code and memory are on its device from the moment that it is added.
     fn cuGraphUpload | cuGraphUpload_ptsz(executable: Handle, stream: Handle) {
-        Executable::get(executable)?;
-        Stream::resolve(stream, DEFAULT)?.forbid_capture("uploading a graph")
+        Executable::get(executable)?.upload(&Stream::resolve(stream, DEFAULT)?)
     }
 
     fn cuGraphLaunch | cuGraphLaunch_ptsz(executable: Handle, stream: Handle) {

@@ -4,6 +4,7 @@ mod array;
 mod attributes;
 mod batches;
 mod capture;
+mod conditional;
 mod context;
 mod copy;
 mod device;
@@ -36,6 +37,7 @@ mod texture;
 mod texture_limits;
 mod values;
 
+pub use conditional::*;
 pub use {array::*, link::*, logs::*, peer::*, staged::*};
 pub use {attributes::*, batches::*, capture::*, executable::*, managed::*, mapped::*};
 pub use {context::*, copy::*, device::*, errors::*, event::*, function::*, graph::*, init::*};

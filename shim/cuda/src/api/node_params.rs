@@ -188,7 +188,7 @@ pub fn describe_batch(work: &Work) -> Result<CUDA_BATCH_MEM_OP_NODE_PARAMS> {
     })
 }
 
-/// For every type but the two that need more than their parameters: a child and an allocation.
+/// For every type but those that need more than their parameters: a child, an allocation, a conditional.
 pub fn any(params: &CUgraphNodeParams, old: Option<&Work>) -> Result<Work> {
     let it = &params.__bindgen_anon_1;
     // SAFETY: the union is plain data, and each arm reads the member that its type names.
@@ -211,7 +211,9 @@ pub fn any(params: &CUgraphNodeParams, old: Option<&Work>) -> Result<Work> {
             CU_GRAPH_NODE_TYPE_MEM_ALLOC | CU_GRAPH_NODE_TYPE_MEM_FREE => {
                 fail!(NotSupported, "changing an allocation or free node is not supported")
             }
-            CU_GRAPH_NODE_TYPE_CONDITIONAL => refuse_graph("conditional nodes are not supported"),
+            CU_GRAPH_NODE_TYPE_CONDITIONAL => {
+                fail!(NotSupported, "changing a conditional node is not supported")
+            }
             CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL | CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT => {
                 refuse_graph("external semaphore nodes are not supported")
             }

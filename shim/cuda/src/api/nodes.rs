@@ -67,6 +67,7 @@ fn add_any(graph: Handle, edges: &[Edge], given: Out<CUgraphNodeParams>) -> Resu
             let address = given.field(offset_of!(CUgraphNodeParams, __bindgen_anon_1.alloc.dptr));
             add_allocation(&graph, edges, *first_version(&allocation), address)
         }
+        (CU_GRAPH_NODE_TYPE_CONDITIONAL, _) => super::conditional::add(&graph, edges, given),
         _ => graph.add(params::any(&any, None)?, edges),
     }
 }
