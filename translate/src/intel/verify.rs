@@ -28,7 +28,7 @@ const BUILTINS: &str = "__spirv_GroupNonUniformBallot __spirv_GroupNonUniformShu
     __spirv_GroupNonUniformBitwiseAnd __spirv_GroupNonUniformBitwiseOr \
     __spirv_GroupNonUniformBitwiseXor __spirv_SpecConstant \
     clock_read_sub_group dot_4x8packed_ss_int dot_4x8packed_uu_uint get_global_offset get_group_id \
-    get_sub_group_id get_sub_group_local_id mul_hi rotate rsqrt";
+    get_sub_group_id get_sub_group_local_id ldexp mul_hi rotate rsqrt";
 
 fn rejection(what: impl std::fmt::Display) -> CompileError {
     CompileError::Bug(format!("the SPIR-V would have {what}"))

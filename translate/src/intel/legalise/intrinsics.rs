@@ -32,6 +32,7 @@ fn expand(b: &Builder, call: Value, name: &str, operands: &[Value]) {
             funnel_shift(b, name == "fshl", high, low, amount)
         }
         ("minimumnum" | "maximumnum", &[x, y]) => extremum(b, name == "minimumnum", x, y),
+        ("ldexp", &[x, power]) => b.compute_opencl("ldexp", x.ty, &[x, power]),
         ("bswap", &[x]) => reverse(b, x, 8),
         ("bitreverse", &[x]) => reverse(b, x, 1),
         ("is.fpclass", &[x, classes]) => is_class(b, x, b.constant(classes).expect("an immediate")),
