@@ -29,6 +29,8 @@ pub enum Fault {
     Starvation,
     #[error("there is no memory for its threads' registers and local variables")]
     OutOfMemory,
+    #[error("the work that it waited for will never be done, as its process has ended or failed")]
+    Abandoned,
     #[error("the device reported an error")]
     Device,
 }

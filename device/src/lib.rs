@@ -18,6 +18,7 @@ mod outside;
 mod overlap;
 pub mod printf;
 mod properties;
+pub mod sharing;
 
 pub use anywarp_interop::{Native, Outside, observer};
 pub use back_end::{Notify, Unavailable};
@@ -32,6 +33,7 @@ pub use location::{mapped_file, own_file};
 pub use mapping::{Access, Mapping, Pages, VirtualMemory};
 pub use monitor::{FailedAssertion, KernelFault, Monitor, Record};
 pub use properties::{Board, Properties, WordAccess};
+pub use sharing::{Exported, Importer};
 
 use anywarp_contract::launch::Header;
 use anywarp_contract::{CompiledKernel, Target, Variant};
@@ -113,6 +115,11 @@ pub trait Device: Send + Sync {
         None
     }
 
+    /// `None` if the device cannot share its memory with other processes.
+    fn importer(&self) -> Option<&dyn Importer> {
+        None
+    }
+
     /// The bytes lie in one allocation.
     fn advise(&self, _address: u64, _bytes: usize, _: Advice) -> Result<()> {
         Ok(())
@@ -163,6 +170,11 @@ pub trait Device: Send + Sync {
 pub trait Memory: Send + Sync {
     /// Where the device sees it.
     fn address(&self) -> u64;
+
+    /// For an allocation of [`MemoryKind::Device`], which commands may be using.
+    fn export(&self) -> Result<Exported> {
+        Err(Error::Unsupported("sharing memory between processes".into()))
+    }
 }
 
 /// A kernel that one device has loaded.

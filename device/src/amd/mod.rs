@@ -16,6 +16,7 @@ mod native;
 mod occupancy;
 mod properties;
 mod rocr;
+mod sharing;
 
 use crate::back_end::{BackEnd, Notify};
 use crate::gpu;
@@ -114,6 +115,10 @@ impl GpuDriver for Gpu {
 
     fn virtual_memory(&'static self) -> Option<&'static dyn VirtualMemory> {
         Some(self.mapper.get_or_init(|| mapping::Mapper::new(self)).as_ref()?)
+    }
+
+    fn importer(&'static self) -> Option<Box<dyn crate::Importer>> {
+        Some(Box::new(self))
     }
 
     fn native(&self) -> Native {

@@ -86,6 +86,10 @@ impl gpu::Gpu for Gpu {
         Ok(start as u64)
     }
 
+    fn export(&self, start: u64, bytes: usize) -> Result<crate::Exported> {
+        super::sharing::export(self, start, bytes)
+    }
+
     fn register(&self, start: u64, bytes: usize) -> Result<u64> {
         managed::note_use(self)?;
         let (start, mut address) = (start as *mut c_void, null_mut());

@@ -154,7 +154,7 @@ impl Drop for Charge {
 mod tests {
     use super::super::limits::tests::machine;
     use super::*;
-    use crate::{ALLOCATION_ALIGNMENT, Memory};
+    use crate::{ALLOCATION_ALIGNMENT, Memory, MemoryKind::Device};
 
     const MIB: u64 = 1 << 20;
 
@@ -168,7 +168,8 @@ mod tests {
         let budget = Arc::new(Budget::new(limits, 1));
         leave(408);
         assert_eq!((budget.total, budget.left()), (512 * MIB, 400 * MIB));
-        let held = [1, 1023, (1 << 20) - 1024, 99 << 20].map(|it| budget.allocate(it).unwrap());
+        let held =
+            [1, 1023, (1 << 20) - 1024, 99 << 20].map(|it| budget.allocate(it, Device).unwrap());
         assert!(held.iter().all(|it| it.address().is_multiple_of(ALLOCATION_ALIGNMENT as u64)));
         assert_eq!(budget.left(), 300 * MIB);
 
@@ -181,10 +182,10 @@ mod tests {
         leave(100);
         assert!((42 * MIB..=46 * MIB).contains(&budget.left()), "{}", budget.left());
         for bytes in [50 << 20, usize::MAX] {
-            assert!(matches!(budget.allocate(bytes), Err(Error::OutOfMemory(_))));
+            assert!(matches!(budget.allocate(bytes, Device), Err(Error::OutOfMemory(_))));
         }
         leave(408 - 50);
-        assert!(budget.allocate(250 << 20).is_ok());
+        assert!(budget.allocate(250 << 20, Device).is_ok());
         drop(held);
         leave(208);
         assert_eq!(budget.left(), 200 * MIB);

@@ -3,16 +3,17 @@
 use super::budget::{Budget, Charge, Place};
 use super::memory::HUGE_PAGE;
 use super::private_pages::PrivatePages;
+use crate::sharing::{memory_file, sealed_bytes};
 use crate::{Access, Descriptor, Device, Error, Mapping, Memory, Pages, Result, VirtualMemory};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 const RESERVED: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 /// A file that shrank would crash every process that maps it.
-const SEALS: i32 = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW;
+pub const SEALS: i32 = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW;
 
 struct Reservation {
     start: usize,
@@ -68,22 +69,6 @@ fn reserve(bytes: usize, hint: usize) -> io::Result<Reservation> {
     unsafe { map(hint, bytes, RESERVED, -1, 0) }.map(|start| Reservation { start, bytes })
 }
 
-fn memory_file(bytes: usize) -> io::Result<File> {
-    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-    // SAFETY: the name is a C string.
-    let file = match unsafe { libc::memfd_create(c"anywarp".as_ptr(), flags) } {
-        ..0 => return Err(io::Error::last_os_error()),
-        // SAFETY: a new descriptor has no other owner.
-        descriptor => unsafe { File::from_raw_fd(descriptor) },
-    };
-    file.set_len(bytes as u64)?;
-    // SAFETY: the call takes only numbers.
-    match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, SEALS) } {
-        0 => Ok(file),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
 impl VirtualMemory for Arc<Budget> {
     fn granularity(&self) -> usize {
         HUGE_PAGE
@@ -106,7 +91,7 @@ impl VirtualMemory for Arc<Budget> {
 
     fn create(&self, bytes: usize) -> Result<Arc<dyn Pages>> {
         let charge = self.charge(bytes)?.at(Place::File);
-        let file = memory_file(bytes)
+        let file = memory_file(bytes, SEALS)
             .and_then(Descriptor::new)
             .map_err(|cause| refusal("allocate", bytes, cause))?;
         Ok(Arc::new(MemoryFile { file, bytes, _charge: Some(charge) }))
@@ -117,10 +102,9 @@ impl VirtualMemory for Arc<Budget> {
     }
 
     fn import(&self, file: OwnedFd) -> Option<Arc<dyn Pages>> {
-        // SAFETY: the call takes only numbers.
-        let seals = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GET_SEALS) };
-        let file = (seals >= 0 && seals & SEALS == SEALS).then(|| File::from(file))?;
-        let bytes = file.metadata().ok()?.len() as usize;
+        let file = File::from(file);
+        let bytes =
+            sealed_bytes(&file).map(|it| it as usize).filter(|it| it.is_multiple_of(HUGE_PAGE))?;
         Some(Arc::new(MemoryFile { file: Descriptor::new(file).ok()?, bytes, _charge: None }))
     }
 }

@@ -14,11 +14,12 @@ mod pool;
 mod private_pages;
 mod queue;
 mod settings;
+mod sharing;
 mod signal;
 mod slabs;
 mod transfer;
 
-pub(crate) use pool::spawn;
+pub use pool::spawn;
 pub(crate) use signal::Signal;
 
 use crate::Native;
@@ -104,8 +105,8 @@ impl Device for Cpu {
         self.budget.left()
     }
 
-    fn allocate(&self, bytes: usize, _: MemoryKind) -> Result<Box<dyn Memory>> {
-        Ok(Box::new(self.budget.allocate(bytes)?))
+    fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(self.budget.allocate(bytes, kind)?))
     }
 
     fn waits_to_free(&self) -> bool {
@@ -122,6 +123,10 @@ impl Device for Cpu {
 
     fn virtual_memory(&self) -> Option<&dyn crate::VirtualMemory> {
         Some(&self.budget)
+    }
+
+    fn importer(&self) -> Option<&dyn crate::Importer> {
+        Some(&*self.budget)
     }
 
     fn load(&self, kernel: &CompiledKernel) -> Result<Arc<dyn Code>> {

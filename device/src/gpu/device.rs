@@ -6,20 +6,25 @@ use super::native::Gpu;
 use super::queue::{GpuQueue, Orphans};
 use super::state::GpuState;
 use crate::{Advice, Code, Device, Error, Memory, MemoryKind, Monitor, Native, Properties};
-use crate::{Queue, Result, Translate, VirtualMemory};
+use crate::{Importer, Queue, Result, Translate, VirtualMemory};
 use anywarp_contract::{CompiledKernel, Target};
 use std::sync::Arc;
 
 pub struct GpuDevice {
     state: &'static GpuState,
     orphans: &'static Orphans,
+    importer: Option<Box<dyn Importer>>,
 }
 
 impl GpuDevice {
     /// Drivers cannot be unloaded, so the GPU is never freed.
     pub fn boxed(driver: impl GpuDriver) -> Box<dyn Device> {
         let state = GpuState::new(Box::leak(Box::new(driver)));
-        Box::new(Self { state, orphans: Box::leak(Box::default()) })
+        Box::new(Self {
+            state,
+            orphans: Box::leak(Box::default()),
+            importer: state.driver.importer(),
+        })
     }
 }
 
@@ -55,6 +60,10 @@ impl Device for GpuDevice {
 
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
         self.state.driver.virtual_memory()
+    }
+
+    fn importer(&self) -> Option<&dyn Importer> {
+        self.importer.as_deref()
     }
 
     fn advise(&self, address: u64, bytes: usize, advice: Advice) -> Result<()> {

@@ -56,6 +56,11 @@ pub trait GpuDriver: Gpu {
         None
     }
 
+    /// See [`crate::Device::importer`].
+    fn importer(&'static self) -> Option<Box<dyn crate::Importer>> {
+        None
+    }
+
     /// See [`crate::Device::native`].
     fn native(&self) -> Native;
 }

@@ -1,7 +1,7 @@
 //! Allocations, mappings and registered memory, and a map of them for transfers.
 
 use super::native::{Gpu, Origin};
-use crate::{Error, Event, Memory, MemoryKind, Result};
+use crate::{Error, Event, Exported, Memory, MemoryKind, Result};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -180,6 +180,10 @@ impl Allocation {
 impl Memory for Allocation {
     fn address(&self) -> u64 {
         self.address
+    }
+
+    fn export(&self) -> Result<Exported> {
+        self.gpu.export(self.start, self.bytes)
     }
 }
 

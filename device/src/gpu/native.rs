@@ -1,6 +1,6 @@
 //! What a vendor's interface supplies. GPUs and their streams are never freed.
 
-use crate::{Advice, Error, MemoryKind, Monitor, Outside, Properties, Result, Scope};
+use crate::{Advice, Error, Exported, MemoryKind, Monitor, Outside, Properties, Result, Scope};
 use std::any::Any;
 use std::fmt::Arguments;
 use std::sync::Arc;
@@ -49,6 +49,11 @@ pub trait Gpu: Any + Sync {
     /// See [`crate::Device::advise`].
     fn advise(&self, _address: u64, _bytes: usize, _: Advice) -> Result<()> {
         Ok(())
+    }
+
+    /// See [`crate::Memory::export`].
+    fn export(&self, _start: u64, _bytes: usize) -> Result<Exported> {
+        Err(Error::Unsupported("sharing memory between processes".into()))
     }
 
     /// Gives the address at which the GPU sees the host's memory.

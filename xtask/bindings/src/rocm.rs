@@ -42,6 +42,7 @@ pub const HIP: Library = Library {
         |hipGetDeviceCount|hipGetDevicePropertiesR0600|hip[GS]etDevice|hipDeviceGetAttribute\
         |hipDevice(CanAccessPeer|EnablePeerAccess)|hipMallocManaged|hipMemAdvise\
         |hipMem(Address(Reserve|Free)|Create|Release|Map|Unmap|(ExportTo|ImportFrom)ShareableHandle)\
+        |hip(Import|Destroy)ExternalMemory|hipExternalMemoryGetMappedBuffer\
         |hipMemGetInfo|hipMalloc|hipFree|hipHost(Malloc|Free|Register|Unregister|GetDevicePointer)\
         |hipMemcpy(2D)?Async|hipMemsetD(8|16|32)Async\
         |hipStream(CreateWithFlags|Query|Synchronize|WaitEvent)|hipExtStreamCreateWithCUMask\
@@ -52,6 +53,7 @@ pub const HIP: Library = Library {
         |hipErrorPeerAccessAlreadyEnabled|hipDeviceAttributeVirtualMemoryManagementSupported\
         |hipMemAttachGlobal|hipMemAdviseSet(CoarseGrain|PreferredLocation)\
         |hipMemAllocationTypePinned|LOCATION_DEVICE|hipMemHandleTypePosixFileDescriptor\
+        |hipExternalMemoryHandleTypeOpaqueFd\
         |hipMemcpyDefault|hipStreamNonBlocking|hipEventDefault\
         |hipHostMalloc(Portable|Mapped|Coherent)|hipHostRegister(Portable|Mapped)|LAUNCH_PARAM_.*",
     types: &["LaunchParam", "hipDeviceArch_t", "AllocationProp", "Location"],

@@ -14,6 +14,10 @@ pub type hipEvent_t = *mut ihipEvent_t;
 pub type hipMemoryAdvise = ffi::c_uint;
 pub type hipMemAllocationType = ffi::c_uint;
 pub type hipMemAllocationHandleType = ffi::c_uint;
+pub type hipExternalMemoryHandleType_enum = ffi::c_uint;
+pub type hipExternalMemoryHandleDesc = hipExternalMemoryHandleDesc_st;
+pub type hipExternalMemoryBufferDesc = hipExternalMemoryBufferDesc_st;
+pub type hipExternalMemory_t = *mut ffi::c_void;
 pub type hipGraph_t = *mut ihipGraph;
 pub type hipGraphNode_t = *mut hipGraphNode;
 pub type hipGraphExec_t = *mut hipGraphExec;
@@ -172,6 +176,29 @@ pub struct dim3 {
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct hipExternalMemoryHandleDesc_st {
+    pub type_: hipExternalMemoryHandleType,
+    pub handle: hipExternalMemoryHandleDesc_st__bindgen_ty_1,
+    pub size: ffi::c_ulonglong,
+    pub flags: ffi::c_uint,
+    pub reserved: [ffi::c_uint; 16usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
+    pub handle: *mut ffi::c_void,
+    pub name: *const ffi::c_void,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct hipExternalMemoryBufferDesc_st {
+    pub offset: ffi::c_ulonglong,
+    pub size: ffi::c_ulonglong,
+    pub flags: ffi::c_uint,
+    pub reserved: [ffi::c_uint; 16usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct ihipGraph {
     _unused: [u8; 0],
 }
@@ -246,6 +273,16 @@ pub struct Api {
     pub hipEventElapsedTime:
         unsafe extern "C" fn(ms: *mut f32, start: hipEvent_t, stop: hipEvent_t) -> hipError_t,
     pub hipEventQuery: unsafe extern "C" fn(event: hipEvent_t) -> hipError_t,
+    pub hipImportExternalMemory: unsafe extern "C" fn(
+        extMem_out: *mut hipExternalMemory_t,
+        memHandleDesc: *const hipExternalMemoryHandleDesc,
+    ) -> hipError_t,
+    pub hipExternalMemoryGetMappedBuffer: unsafe extern "C" fn(
+        devPtr: *mut *mut ffi::c_void,
+        extMem: hipExternalMemory_t,
+        bufferDesc: *const hipExternalMemoryBufferDesc,
+    ) -> hipError_t,
+    pub hipDestroyExternalMemory: unsafe extern "C" fn(extMem: hipExternalMemory_t) -> hipError_t,
     pub hipMalloc: unsafe extern "C" fn(ptr: *mut *mut ffi::c_void, size: usize) -> hipError_t,
     pub hipHostMalloc: unsafe extern "C" fn(
         ptr: *mut *mut ffi::c_void,
@@ -684,6 +721,73 @@ const _: () = {
     ["Offset of field: dim3::y"][::std::mem::offset_of!(dim3, y) - 4usize];
     ["Offset of field: dim3::z"][::std::mem::offset_of!(dim3, z) - 8usize];
 };
+pub const hipExternalMemoryHandleTypeOpaqueFd: hipExternalMemoryHandleType_enum = 1;
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1"][::std::mem::size_of::<
+        hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1,
+    >() - 16usize];
+    ["Alignment of hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1"][::std::mem::align_of::<
+        hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1,
+    >() - 8usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1::handle"][::std::mem::offset_of!(
+        hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1,
+        handle
+    )
+        - 0usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1::name"][::std::mem::offset_of!(
+        hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1,
+        name
+    )
+        - 8usize];
+};
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipExternalMemoryHandleDesc_st__bindgen_ty_1"]
+        [::std::mem::size_of::<hipExternalMemoryHandleDesc_st__bindgen_ty_1>() - 16usize];
+    ["Alignment of hipExternalMemoryHandleDesc_st__bindgen_ty_1"]
+        [::std::mem::align_of::<hipExternalMemoryHandleDesc_st__bindgen_ty_1>() - 8usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st__bindgen_ty_1::fd"]
+        [::std::mem::offset_of!(hipExternalMemoryHandleDesc_st__bindgen_ty_1, fd) - 0usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st__bindgen_ty_1::win32"]
+        [::std::mem::offset_of!(hipExternalMemoryHandleDesc_st__bindgen_ty_1, win32) - 0usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st__bindgen_ty_1::nvSciBufObject"][::std::mem::offset_of!(
+        hipExternalMemoryHandleDesc_st__bindgen_ty_1,
+        nvSciBufObject
+    ) - 0usize];
+};
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipExternalMemoryHandleDesc_st"]
+        [::std::mem::size_of::<hipExternalMemoryHandleDesc_st>() - 104usize];
+    ["Alignment of hipExternalMemoryHandleDesc_st"]
+        [::std::mem::align_of::<hipExternalMemoryHandleDesc_st>() - 8usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st::type_"]
+        [::std::mem::offset_of!(hipExternalMemoryHandleDesc_st, type_) - 0usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st::handle"]
+        [::std::mem::offset_of!(hipExternalMemoryHandleDesc_st, handle) - 8usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st::size"]
+        [::std::mem::offset_of!(hipExternalMemoryHandleDesc_st, size) - 24usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st::flags"]
+        [::std::mem::offset_of!(hipExternalMemoryHandleDesc_st, flags) - 32usize];
+    ["Offset of field: hipExternalMemoryHandleDesc_st::reserved"]
+        [::std::mem::offset_of!(hipExternalMemoryHandleDesc_st, reserved) - 36usize];
+};
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipExternalMemoryBufferDesc_st"]
+        [::std::mem::size_of::<hipExternalMemoryBufferDesc_st>() - 88usize];
+    ["Alignment of hipExternalMemoryBufferDesc_st"]
+        [::std::mem::align_of::<hipExternalMemoryBufferDesc_st>() - 8usize];
+    ["Offset of field: hipExternalMemoryBufferDesc_st::offset"]
+        [::std::mem::offset_of!(hipExternalMemoryBufferDesc_st, offset) - 0usize];
+    ["Offset of field: hipExternalMemoryBufferDesc_st::size"]
+        [::std::mem::offset_of!(hipExternalMemoryBufferDesc_st, size) - 8usize];
+    ["Offset of field: hipExternalMemoryBufferDesc_st::flags"]
+        [::std::mem::offset_of!(hipExternalMemoryBufferDesc_st, flags) - 16usize];
+    ["Offset of field: hipExternalMemoryBufferDesc_st::reserved"]
+        [::std::mem::offset_of!(hipExternalMemoryBufferDesc_st, reserved) - 20usize];
+};
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
     ["Size of hipKernelNodeParams"][::std::mem::size_of::<hipKernelNodeParams>() - 64usize];
@@ -720,6 +824,13 @@ const _: () = {
     ["Offset of field: AllocationProp::unused"]
         [::std::mem::offset_of!(AllocationProp, unused) - 16usize];
 };
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hipExternalMemoryHandleDesc_st__bindgen_ty_1 {
+    pub fd: ffi::c_int,
+    pub win32: hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1,
+    pub nvSciBufObject: *const ffi::c_void,
+}
 impl Api {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
     where
@@ -761,6 +872,12 @@ impl Api {
         let hipEventElapsedTime =
             unsafe { __library.get(b"hipEventElapsedTime\0") }.map(|sym| *sym)?;
         let hipEventQuery = unsafe { __library.get(b"hipEventQuery\0") }.map(|sym| *sym)?;
+        let hipImportExternalMemory =
+            unsafe { __library.get(b"hipImportExternalMemory\0") }.map(|sym| *sym)?;
+        let hipExternalMemoryGetMappedBuffer =
+            unsafe { __library.get(b"hipExternalMemoryGetMappedBuffer\0") }.map(|sym| *sym)?;
+        let hipDestroyExternalMemory =
+            unsafe { __library.get(b"hipDestroyExternalMemory\0") }.map(|sym| *sym)?;
         let hipMalloc = unsafe { __library.get(b"hipMalloc\0") }.map(|sym| *sym)?;
         let hipHostMalloc = unsafe { __library.get(b"hipHostMalloc\0") }.map(|sym| *sym)?;
         let hipMallocManaged = unsafe { __library.get(b"hipMallocManaged\0") }.map(|sym| *sym)?;
@@ -831,6 +948,9 @@ impl Api {
             hipEventDestroy,
             hipEventElapsedTime,
             hipEventQuery,
+            hipImportExternalMemory,
+            hipExternalMemoryGetMappedBuffer,
+            hipDestroyExternalMemory,
             hipMalloc,
             hipHostMalloc,
             hipMallocManaged,
@@ -958,6 +1078,24 @@ impl Api {
     }
     pub unsafe fn hipEventQuery(&self, event: hipEvent_t) -> hipError_t {
         unsafe { (self.hipEventQuery)(event) }
+    }
+    pub unsafe fn hipImportExternalMemory(
+        &self,
+        extMem_out: *mut hipExternalMemory_t,
+        memHandleDesc: *const hipExternalMemoryHandleDesc,
+    ) -> hipError_t {
+        unsafe { (self.hipImportExternalMemory)(extMem_out, memHandleDesc) }
+    }
+    pub unsafe fn hipExternalMemoryGetMappedBuffer(
+        &self,
+        devPtr: *mut *mut ffi::c_void,
+        extMem: hipExternalMemory_t,
+        bufferDesc: *const hipExternalMemoryBufferDesc,
+    ) -> hipError_t {
+        unsafe { (self.hipExternalMemoryGetMappedBuffer)(devPtr, extMem, bufferDesc) }
+    }
+    pub unsafe fn hipDestroyExternalMemory(&self, extMem: hipExternalMemory_t) -> hipError_t {
+        unsafe { (self.hipDestroyExternalMemory)(extMem) }
     }
     pub unsafe fn hipMalloc(&self, ptr: *mut *mut ffi::c_void, size: usize) -> hipError_t {
         unsafe { (self.hipMalloc)(ptr, size) }
@@ -1244,3 +1382,4 @@ impl Api {
         unsafe { (self.hipMemUnmap)(ptr, size) }
     }
 }
+pub use self::hipExternalMemoryHandleType_enum as hipExternalMemoryHandleType;

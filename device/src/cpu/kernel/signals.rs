@@ -9,6 +9,7 @@ use libc::{SIGBUS, SIGSEGV, c_int, c_void, siginfo_t};
 use std::cell::Cell;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 const SIGNALS: [c_int; 2] = [SIGSEGV, SIGBUS];
 
@@ -89,6 +90,41 @@ pub fn block_the_programs() {
     }
 }
 
+/// Odd during a [`holding_writers`], and 0 before the first.
+static HOLDS: AtomicU64 = AtomicU64::new(0);
+
+/// Runs `body`, which closes pages to writes and opens them again. A thread that writes to them
+/// meanwhile waits.
+pub fn holding_writers<T>(body: impl FnOnce() -> T) -> T {
+    static TURN: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _turn = TURN.lock();
+    install();
+    HOLDS.fetch_add(1, SeqCst);
+    let outcome = body();
+    HOLDS.fetch_add(1, SeqCst);
+    outcome
+}
+
+/// Waits out a hold, and says whether a write to this address would succeed now.
+fn was_only_held(address: usize) -> bool {
+    let seen = HOLDS.load(SeqCst);
+    // SAFETY: these calls are safe in a handler. Adding 0 to a word leaves it as it is, and Linux
+    // reports a word that cannot be written.
+    seen != 0
+        && unsafe {
+            let (error, word) = (*libc::__errno_location(), address & !3);
+            while seen % 2 == 1 && HOLDS.load(SeqCst) == seen {
+                libc::nanosleep(&libc::timespec { tv_sec: 0, tv_nsec: 50_000 }, null_mut());
+            }
+            let (call, add) =
+                (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG, libc::FUTEX_OP_ADD << 28);
+            let is_open =
+                libc::syscall(libc::SYS_futex, &raw const error, call, 0, 0usize, word, add) >= 0;
+            *libc::__errno_location() = error;
+            is_open
+        }
+}
+
 /// Runs `body`, and abandons it if it faults.
 ///
 /// # Safety
@@ -141,6 +177,19 @@ extern "C" fn handle<const LEVEL: usize>(
     // landing is listed only while its frame lives.
     unsafe {
         let is_fault = !info.is_null() && (*info).si_code > 0;
+        const ACCESS_DENIED: c_int = 2;
+        const BY_A_WRITE: i64 = 2;
+        let cause = |it: &libc::ucontext_t| it.uc_mcontext.gregs[libc::REG_ERR as usize];
+        if is_fault
+            && (signal, (*info).si_code) == (SIGSEGV, ACCESS_DENIED)
+            && context
+                .cast::<libc::ucontext_t>()
+                .as_ref()
+                .is_some_and(|it| cause(it) & BY_A_WRITE != 0)
+            && was_only_held((*info).si_addr() as usize)
+        {
+            return;
+        }
         let landing = LANDING
             .get()
             .and_then(|&key| libc::pthread_getspecific(key).cast::<Landing>().as_ref());

@@ -51,7 +51,7 @@ impl Buffer {
     }
 }
 
-pub fn allocate(owner: &'static Gpu, bytes: u64) -> Result<u64, Errno> {
+pub fn create(owner: &'static Gpu, bytes: u64) -> Result<Buffer, Errno> {
     let name = CString::new(format!("{NAME}{}", owner.id())).or(Err(libc::EINVAL))?;
     // SAFETY: the name is a C string, and a new descriptor has no other owner.
     let file = unsafe {
@@ -61,7 +61,7 @@ pub fn allocate(owner: &'static Gpu, bytes: u64) -> Result<u64, Errno> {
         }
     };
     file.set_len(bytes).or(Err(libc::ENOMEM))?;
-    Ok(Buffer { file, bytes, owner }.keep(true))
+    Ok(Buffer { file, bytes, owner })
 }
 
 /// Says whether the handle was a buffer's.
@@ -70,6 +70,9 @@ pub fn free(handle: u64) -> bool {
 }
 
 pub fn export(handle: u64) -> Result<i32, Errno> {
+    if handle & MARK == 0 {
+        return crate::memory::export(handle);
+    }
     let copy = BUFFERS.lock().get(&handle).ok_or(libc::EINVAL)?.0.file.try_clone();
     copy.map(IntoRawFd::into_raw_fd).or(Err(libc::EMFILE))
 }

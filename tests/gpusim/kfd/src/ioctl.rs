@@ -67,10 +67,13 @@ pub unsafe fn answer(number: u8, argument: *mut c_void) -> Result<(), Errno> {
             }
             IMPORT_DMABUF => {
                 let request = &mut *argument.cast::<ImportDmaBuf>();
-                if request.address != 0 {
-                    fail("importing memory at an address is not simulated");
-                }
-                request.handle = Buffer::open(request.descriptor)?.keep(false);
+                let buffer = Buffer::open(request.descriptor)?;
+                request.handle = match request.address {
+                    0 => buffer.keep(false),
+                    start => {
+                        memory::add_view(&buffer, start..start + buffer.bytes).map(|()| start)?
+                    }
+                };
             }
             AVAILABLE_MEMORY => {
                 let query = &mut *argument.cast::<AvailableMemory>();

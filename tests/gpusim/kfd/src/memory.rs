@@ -11,7 +11,15 @@ use crate::{
 };
 use anywarp_gpusim_emulator::Memory;
 use parking_lot::{Mutex, RwLock};
-use std::{collections::BTreeMap, io, ops::Range, os::fd::AsRawFd};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    ops::Range,
+    os::{
+        fd::{AsRawFd, IntoRawFd},
+        unix::fs::FileExt,
+    },
+};
 
 /// An allocation's handle is its address.
 static ALLOCATIONS: RwLock<BTreeMap<u64, Allocation>> = RwLock::new(BTreeMap::new());
@@ -21,7 +29,7 @@ static REGISTERED: RwLock<BTreeMap<(u32, u64), u64>> = RwLock::new(BTreeMap::new
 
 /// Memory that the host cannot address is open only while a kernel that has touched it may run.
 static EXPOSED: Mutex<Exposed> =
-    Mutex::new(Exposed { begun: 0, dispatches: 0, ranges: Vec::new() });
+    Mutex::new(Exposed { begun: 0, dispatches: 0, ranges: Vec::new(), touched: BTreeSet::new() });
 
 /// Larger allocations stay open, since closing them would take longer than many kernels.
 const RECLOSED_BYTES: u64 = 4 << 20;
@@ -31,6 +39,8 @@ struct Exposed {
     /// Those that are running.
     dispatches: usize,
     ranges: Vec<Range<u64>>,
+    /// The start of each allocation that a running dispatch has touched, with that dispatch.
+    touched: BTreeSet<(u64, u64)>,
 }
 
 struct Allocation {
@@ -41,6 +51,8 @@ struct Allocation {
     is_view: bool,
     /// A bit for each GPU.
     mapped_to: u64,
+    /// What holds its bytes since it was exported.
+    exported: Option<Buffer>,
 }
 
 impl Allocation {
@@ -59,9 +71,10 @@ pub fn allocate(request: &mut AllocMemory) -> Result<(), Errno> {
         return Err(libc::ENOMEM);
     }
     if address == 0 {
-        return buffers::allocate(gpu, size).map(|handle| request.handle = handle);
+        return buffers::create(gpu, size).map(|buffer| request.handle = buffer.keep(true));
     }
-    let allocation = Allocation { size, flags, owner: gpu.index, is_view: false, mapped_to: 0 };
+    let allocation =
+        Allocation { size, flags, owner: gpu.index, is_view: false, mapped_to: 0, exported: None };
     ALLOCATIONS.write().insert(address, allocation);
     request.handle = address;
     // The device nodes are `/dev/zero`, of which every mapping is fresh memory.
@@ -114,12 +127,45 @@ fn overlay(range: &Range<u64>, flags: i32, file: i32) -> Result<(), Errno> {
     }
 }
 
-pub fn map_buffer(buffer: &Buffer, range: Range<u64>, gpu: &Gpu) -> Result<(), Errno> {
-    let (size, owner) = (range.end - range.start, buffer.owner.index);
-    if !ALLOCATIONS.read().contains_key(&range.start) {
+/// Moves an allocation to a buffer, once no dispatch that has touched it is running.
+pub fn export(start: u64) -> Result<i32, Errno> {
+    loop {
+        let exposed = EXPOSED.lock();
+        let mut allocations = ALLOCATIONS.write();
+        let it = allocations.get_mut(&start).filter(|it| !it.is_view).ok_or(libc::EINVAL)?;
+        if let Some(buffer) = &it.exported {
+            return buffer.file.try_clone().map(IntoRawFd::into_raw_fd).or(Err(libc::EMFILE));
+        }
+        if exposed.touched.range((start, 0)..=(start, !0)).next().is_some() {
+            drop((exposed, allocations));
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            continue;
+        }
+        let (range, owner) = (start..start + it.size, &MACHINE.gpus[it.owner as usize]);
+        let buffer = buffers::create(owner, it.size)?;
+        protect(&range, READ_AND_WRITE);
+        // SAFETY: the allocation is open, and no kernel can reach it while the locks are held.
+        let bytes = unsafe { std::slice::from_raw_parts(start as *const u8, it.size as usize) };
+        buffer.file.write_all_at(bytes, 0).or(Err(libc::ENOMEM))?;
         overlay(&range, libc::MAP_SHARED, buffer.file.as_raw_fd())?;
-        let view = Allocation { size, flags: ALLOC_VRAM, owner, is_view: true, mapped_to: 0 };
-        ALLOCATIONS.write().insert(range.start, view);
+        if !it.is_device_only() || exposed.ranges.contains(&range) {
+            protect(&range, READ_AND_WRITE);
+        }
+        it.exported = Some(buffer);
+    }
+}
+
+pub fn add_view(buffer: &Buffer, range: Range<u64>) -> Result<(), Errno> {
+    overlay(&range, libc::MAP_SHARED, buffer.file.as_raw_fd())?;
+    let (size, flags, owner) = (range.end - range.start, ALLOC_VRAM, buffer.owner.index);
+    let view = Allocation { size, flags, owner, is_view: true, mapped_to: 0, exported: None };
+    ALLOCATIONS.write().insert(range.start, view);
+    Ok(())
+}
+
+pub fn map_buffer(buffer: &Buffer, range: Range<u64>, gpu: &Gpu) -> Result<(), Errno> {
+    if !ALLOCATIONS.read().contains_key(&range.start) {
+        add_view(buffer, range.clone())?;
     }
     map(range.start, gpu)
 }
@@ -183,6 +229,7 @@ impl View {
             && address - start < allocation.size
         {
             let range = start..start + allocation.size;
+            exposed.touched.insert((start, self.dispatch));
             if allocation.is_device_only() && !exposed.ranges.contains(&range) {
                 protect(&range, READ_AND_WRITE);
                 exposed.ranges.push(range.clone());
@@ -205,6 +252,7 @@ impl Drop for View {
     fn drop(&mut self) {
         let mut exposed = EXPOSED.lock();
         exposed.dispatches -= 1;
+        exposed.touched.retain(|&(_, dispatch)| dispatch != self.dispatch);
         if exposed.dispatches == 0 {
             let small =
                 exposed.ranges.extract_if(.., |range| range.end - range.start <= RECLOSED_BYTES);
