@@ -1,7 +1,7 @@
 //! The limits that a program can set.
 
 use super::Context;
-use crate::{Result, fail};
+use crate::{DeviceSlot, Result, fail};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// NVIDIA's driver raises a smaller limit to this.
@@ -15,11 +15,19 @@ pub enum Limit {
     HeapBytes,
     FetchBytes,
     PendingLaunches,
+    PersistingBytes,
 }
 
 /// In the order of [`Limit`].
-pub(super) const DEFAULTS: [usize; 5] =
-    [1024, 1 << 20, anywarp_augment::heap::DEFAULT_BYTES, 64, 2048];
+pub(super) const DEFAULTS: [usize; 6] =
+    [1024, 1 << 20, anywarp_augment::heap::DEFAULT_BYTES, 64, 2048, 0];
+
+impl DeviceSlot {
+    /// The most of its cache that a program may ask to set aside: the same share as on an H100.
+    pub fn persisting_bytes(&self) -> u32 {
+        self.properties().cache_bytes / 8 * 5
+    }
+}
 
 impl Context {
     pub fn limit(&self, limit: Limit) -> usize {
@@ -37,6 +45,7 @@ impl Context {
             Limit::StackBytes => {
                 value = value.min(self.device.properties().target.stack_ceiling() as usize);
             }
+            Limit::PersistingBytes => value = value.min(self.device.persisting_bytes() as usize),
             Limit::PrintfBytes => self.monitor.print_bytes.store(value, Relaxed),
             Limit::HeapBytes if self.has_heap() && value != self.limit(limit) => {
                 fail!(InvalidValue, "the heap's size is fixed once a kernel has used `malloc`")

@@ -2,11 +2,13 @@
 
 pub mod current;
 mod descriptors;
+mod green;
 mod limits;
 mod provided;
 mod storage;
 
 pub(crate) use descriptors::Slot;
+pub use green::Green;
 pub use limits::Limit;
 pub use storage::StorageDestructor;
 
@@ -47,7 +49,7 @@ pub struct Context {
     flags: AtomicU32,
     /// How often `attach` was called without a `detach`.
     pub(crate) attachments: AtomicU32,
-    limits: Mutex<[usize; 5]>,
+    limits: Mutex<[usize; limits::DEFAULTS.len()]>,
     provided: Provided,
     descriptors: descriptors::Descriptors,
     storage: Mutex<Vec<Stored>>,
@@ -103,7 +105,9 @@ impl Context {
 
     /// The context if it is active.
     pub fn find(handle: Handle) -> Option<Arc<Self>> {
-        CONTEXTS.find(handle)
+        CONTEXTS
+            .find(handle)
+            .or_else(|| CONTEXTS.find(Green::behind(handle)?.device.primary_handle))
     }
 
     pub(crate) fn all() -> Vec<Arc<Self>> {
@@ -116,7 +120,7 @@ impl Context {
 
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
         driver::get()?;
-        match CONTEXTS.find(handle) {
+        match Self::find(handle) {
             Some(context) => Ok(context),
             None => {
                 Self::device_of(handle)?;
@@ -129,6 +133,7 @@ impl Context {
     pub fn device_of(handle: Handle) -> Result<&'static DeviceSlot> {
         let device =
             driver::get()?.with_primary(handle).or_else(|| Some(CONTEXTS.find(handle)?.device));
+        let device = device.or_else(|| Some(Green::behind(handle)?.device));
         device.ok_or_else(|| Error { status: Status::InvalidContext, ..CONTEXTS.unknown(handle) })
     }
 

@@ -6,7 +6,7 @@ pub use primary::Primary;
 
 use crate::context::check_flags;
 use crate::handle::{self, Handle};
-use crate::{Context, DeviceSlot, Result, current, driver, fail, memory};
+use crate::{Context, DeviceSlot, Green, Result, current, driver, fail, memory};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -21,6 +21,9 @@ impl Context {
     pub fn destroy(handle: Handle) -> Result<()> {
         if driver::get()?.with_primary(handle).is_some() {
             fail!(InvalidContext, "a primary context is released, not destroyed");
+        }
+        if Green::behind(handle).is_some() {
+            fail!(InvalidContext, "a green context is destroyed by cuGreenCtxDestroy");
         }
         let context = Self::get(handle)?;
         context.run_destructors();
@@ -42,6 +45,22 @@ impl Context {
     pub fn detach(&self) -> Result<()> {
         let counted = self.attachments.fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1));
         counted.map(drop).or_else(|_| Self::destroy(self.handle))
+    }
+}
+
+impl Green {
+    /// It retains the device's primary context.
+    pub fn create(device: &'static DeviceSlot, multiprocessors: u32) -> Result<Handle> {
+        Primary::of(device.ordinal as i32)?.retain()?;
+        Ok(Self::list(device, multiprocessors))
+    }
+
+    pub fn destroy(&self) -> Result<()> {
+        self.unlist()?;
+        if current::handle() == self.as_context {
+            current::pop()?;
+        }
+        Primary::of(self.device.ordinal as i32)?.release()
     }
 }
 

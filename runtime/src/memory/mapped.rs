@@ -27,6 +27,8 @@ pub struct Physical {
     pub handle: Handle,
     pub ordinal: usize,
     pub exportable: bool,
+    /// A hint, which is only reported back.
+    pub compressible: bool,
     pages: Arc<dyn Pages>,
 }
 
@@ -123,20 +125,36 @@ fn reservation_around(
 }
 
 impl Physical {
-    fn held(device: &DeviceSlot, pages: Arc<dyn Pages>, exportable: bool) -> Handle {
-        Arc::new(Self { handle: handle::fresh(), ordinal: device.ordinal, exportable, pages })
-            .hold()
+    fn held(
+        device: &DeviceSlot,
+        pages: Arc<dyn Pages>,
+        exportable: bool,
+        compressible: bool,
+    ) -> Handle {
+        Arc::new(Self {
+            handle: handle::fresh(),
+            ordinal: device.ordinal,
+            exportable,
+            compressible,
+            pages,
+        })
+        .hold()
     }
 
-    pub fn create(device: &DeviceSlot, bytes: usize, exportable: bool) -> Result<Handle> {
+    pub fn create(
+        device: &DeviceSlot,
+        bytes: usize,
+        exportable: bool,
+        compressible: bool,
+    ) -> Result<Handle> {
         check_multiples(device.granularity()?, bytes, [0; 2])?;
-        Ok(Self::held(device, device.virtual_memory()?.create(bytes)?, exportable))
+        Ok(Self::held(device, device.virtual_memory()?.create(bytes)?, exportable, compressible))
     }
 
     pub fn import(file: OwnedFd) -> Result<Handle> {
         let device = any_device()?;
         match device.virtual_memory()?.import(file) {
-            Some(pages) => Ok(Self::held(device, pages, true)),
+            Some(pages) => Ok(Self::held(device, pages, true, false)),
             None => fail!(Unknown, "the file descriptor is not exported memory"),
         }
     }

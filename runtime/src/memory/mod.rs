@@ -3,6 +3,7 @@
 mod block;
 mod copy;
 mod hints;
+pub(crate) mod imported;
 pub mod mapped;
 mod peers;
 mod pool;
@@ -15,6 +16,7 @@ pub use anywarp_device::{ALLOCATION_ALIGNMENT, Access, Scope, open_to_system_cal
 pub use block::Block;
 pub use copy::{CheckedCopy, CheckedSet, Location, Side};
 pub use hints::{Hints, Managed, Site, Topic};
+pub use imported::Sharing;
 pub(crate) use pool::give_back_spare;
 pub use pool::{Gauge, Home, Pool};
 pub(crate) use quarantine::freed_around;
@@ -97,6 +99,12 @@ fn starting_at(start: u64) -> Result<Arc<Allocation>> {
     match find(start).filter(|it| it.start == start && !matches!(it.source, Source::Module)) {
         Some(it) if matches!(it.source, Source::Mapped(_)) => {
             fail!(InvalidValue, "{start:#x} is a mapping, which only cuMemUnmap ends")
+        }
+        Some(it) if matches!(it.source, Source::Opened(..)) => {
+            fail!(
+                InvalidValue,
+                "{start:#x} is another process's, which cuIpcCloseMemHandle lets go"
+            )
         }
         Some(allocation) => Ok(allocation),
         None => fail!(

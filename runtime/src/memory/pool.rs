@@ -1,7 +1,7 @@
 //! Pools: memory that is taken and given back in stream order, without the host waiting.
 
 use super::spare::{Piece, Spare, Users};
-use super::{Allocation, Kind, Source};
+use super::{Allocation, Kind, Sharing, Source};
 use crate::handle::{self, Handle};
 use crate::{Context, DeviceSlot, Error, Result, Status, driver, fail, process};
 use anywarp_device::{ALLOCATION_ALIGNMENT, Access, Event};
@@ -46,6 +46,7 @@ enum Role {
 pub struct Pool {
     pub handle: Handle,
     pub home: Home,
+    pub sharing: Sharing,
     role: Role,
     most_bytes: usize,
     state: Mutex<State>,
@@ -161,14 +162,21 @@ pub(super) fn obtain(
 }
 
 impl Pool {
-    fn new(home: Home, role: Role, most_bytes: usize) -> Arc<Self> {
+    fn new(home: Home, role: Role, most_bytes: usize, sharing: Sharing) -> Arc<Self> {
         let most_bytes = if most_bytes == 0 { usize::MAX } else { rounded(most_bytes, LIMIT_UNIT) };
-        Arc::new(Self { handle: handle::fresh(), home, role, most_bytes, state: Mutex::default() })
+        Arc::new(Self {
+            handle: handle::fresh(),
+            home,
+            sharing,
+            role,
+            most_bytes,
+            state: Mutex::default(),
+        })
     }
 
     /// A `most_bytes` of 0 is no limit.
-    pub fn create(home: Home, most_bytes: usize) -> Handle {
-        let pool = Self::new(home, Role::Created, most_bytes);
+    pub fn create(home: Home, most_bytes: usize, sharing: Sharing) -> Handle {
+        let pool = Self::new(home, Role::Created, most_bytes, sharing);
         POOLS.write().insert((pool.role, pool.handle), pool.clone());
         pool.handle
     }
@@ -177,7 +185,7 @@ impl Pool {
         let mut pools = POOLS.write();
         let mut alike = pools.range((role, 0)..=(role, Handle::MAX)).map(|(_, pool)| pool);
         alike.find(|it| it.home == home).cloned().unwrap_or_else(|| {
-            let pool = Self::new(home, role, 0);
+            let pool = Self::new(home, role, 0, Sharing::Private);
             pools.insert((role, pool.handle), pool.clone());
             pool
         })
@@ -204,6 +212,7 @@ impl Pool {
     }
 
     pub fn make_current(self: &Arc<Self>, home: Home) -> Result<()> {
+        self.check_is_own()?;
         if home != self.home {
             fail!(InvalidValue, "the pool's memory is in another place");
         }

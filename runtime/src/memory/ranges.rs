@@ -1,6 +1,6 @@
 //! Every range of memory that the driver knows, in the one address space that all contexts share.
 
-use super::{Hints, Pool, mapped, peers};
+use super::{Hints, Pool, imported, mapped, peers};
 use crate::objects::{self, Object};
 use crate::{Context, Handle, Result, driver, fail, handle};
 use anywarp_device::{Access, Memory, MemoryKind};
@@ -47,6 +47,9 @@ pub enum Source {
     Pool(Arc<Pool>),
     Graph,
     Mapped(Arc<mapped::Mapping>),
+    /// Another process's, which the context with this id has opened.
+    Opened(usize, imported::Origin),
+    ImportedPool(Arc<Pool>),
 }
 
 pub struct Allocation {
@@ -72,6 +75,7 @@ impl Object for Allocation {
 
     fn close(&self) {
         Context::revoke_descriptors(self.id, true);
+        imported::forget(self);
         RANGES.write().remove(&self.start);
     }
 }
@@ -97,6 +101,17 @@ impl Allocation {
         bytes: usize,
         kind: Kind,
     ) -> Arc<Self> {
+        Self::owned_as(Source::Context(context.id), context, memory, start, bytes, kind)
+    }
+
+    pub(super) fn owned_as(
+        source: Source,
+        context: &Context,
+        memory: Arc<dyn Memory>,
+        start: u64,
+        bytes: usize,
+        kind: Kind,
+    ) -> Arc<Self> {
         let allocation = Arc::new(Self {
             start,
             bytes,
@@ -105,7 +120,7 @@ impl Allocation {
             id: context.objects.fresh(),
             context: context.handle,
             ordinal: context.device.ordinal,
-            source: Source::Context(context.id),
+            source,
             hints: Hints::default(),
             memory,
         });
@@ -122,14 +137,14 @@ impl Allocation {
 
     /// Says whether it was still listed. The memory goes with the last holder.
     pub(super) fn unlist(&self) -> bool {
-        if let Source::Context(_) = self.source {
+        if let Source::Context(_) | Source::Opened(..) = self.source {
             objects::discard::<Self>(self.id);
         }
         RANGES.write().remove(&self.start).is_some()
     }
 
     pub(super) fn belongs_to(&self, context: &Context) -> bool {
-        matches!(self.source, Source::Context(id) if id == context.id)
+        matches!(self.source, Source::Context(id) | Source::Opened(id, _) if id == context.id)
     }
 
     /// The contexts whose work may reach it.
@@ -228,5 +243,7 @@ pub(crate) fn forget_variable(start: u64) {
 /// The device memory that the process has allocated on one device.
 pub(crate) fn bytes_on(ordinal: usize) -> usize {
     let is_there = |it: &&Arc<Allocation>| it.ordinal == ordinal && it.kind == Kind::Device;
-    RANGES.read().values().filter(is_there).map(|it| it.bytes).sum()
+    let is_own =
+        |it: &&Arc<Allocation>| !matches!(it.source, Source::Opened(..) | Source::ImportedPool(_));
+    RANGES.read().values().filter(is_there).filter(is_own).map(|it| it.bytes).sum()
 }

@@ -1,5 +1,6 @@
 //! Streams, with CUDA's ordering. What a capture makes of their work is in [`crate::submit`].
 
+mod green;
 mod host;
 mod per_thread;
 mod whole_context;
@@ -9,7 +10,7 @@ pub use host::HostFunction;
 use crate::memory::Users;
 use crate::objects::{self, Object};
 use crate::timeline::{self, Attributes, CaptureMode, CaptureStatus, Kind, Period, Timeline};
-use crate::{Context, Handle, Result, Status, driver, fail};
+use crate::{Context, Green, Handle, Result, Status, current, driver, fail};
 use anywarp_device::{Command, Event, Queue};
 use std::sync::Arc;
 
@@ -45,10 +46,21 @@ impl Stream {
     }
 
     pub fn create(non_blocking: bool, priority: i32) -> Result<Handle> {
-        let context = Context::current()?;
+        let green = Green::behind(current::handle());
+        Self::create_in(Context::current()?, green.as_deref(), non_blocking, priority)
+    }
+
+    fn create_in(
+        context: Arc<Context>,
+        green: Option<&Green>,
+        non_blocking: bool,
+        priority: i32,
+    ) -> Result<Handle> {
         context.check()?;
         let kind = if non_blocking { Kind::NonBlocking } else { Kind::Blocking };
-        Ok(context.objects.add(Self::open(context.clone(), kind, priority)?))
+        let stream = Self::open(context.clone(), kind, priority)?;
+        green.map_or(Ok(()), |it| it.adopt(&stream.timeline)).inspect_err(|_| stream.retire())?;
+        Ok(context.objects.add(stream))
     }
 
     /// Returns at once; the stream's work still runs.

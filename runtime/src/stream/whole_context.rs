@@ -1,6 +1,7 @@
 //! Waits and events that concern all the streams of a context.
 
-use crate::{Context, Result, memory, refusal, timeline};
+use crate::timeline::{self, Timeline};
+use crate::{Context, Result, memory, refusal};
 use anywarp_device::{Command, Event};
 use std::sync::Arc;
 
@@ -20,8 +21,12 @@ impl Context {
     pub(crate) fn mark(&self) -> Result<Arc<dyn Event>> {
         self.check()?;
         self.timelines.forbid_capture("recording the context")?;
+        self.mark_after(&self.timelines.all())
+    }
+
+    pub(super) fn mark_after(&self, timelines: &[Arc<Timeline>]) -> Result<Arc<dyn Event>> {
         let queue = timeline::wrap(self.device.backend.queue(self.monitor.clone())?, &self.monitor);
-        for timeline in self.timelines.all().iter().filter(|it| !it.queue.is_idle()) {
+        for timeline in timelines.iter().filter(|it| !it.queue.is_idle()) {
             // SAFETY: a wait names no memory.
             unsafe { queue.submit(Command::Wait(timeline.queue.mark()?)) }?;
         }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 /// Zero bytes give the address 0.
 pub fn allocate(stream: &Stream, pool: &Arc<Pool>, bytes: usize) -> Result<u64> {
     stream.context.check()?;
+    pool.check_is_own()?;
     if bytes == 0 {
         return Ok(0);
     }

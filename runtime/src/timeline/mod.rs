@@ -18,7 +18,7 @@ use crate::{Handle, Result, fail, handle, log, trace};
 use anywarp_device::{Command, Deferring, Event, Monitor, Queue};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -39,6 +39,8 @@ pub struct Timeline {
     pub period: Mutex<Arc<Period>>,
     /// For the branches of the graphs that it launches. It waits for them, so no context lists them.
     pub lanes: Mutex<BTreeMap<usize, Arc<Timeline>>>,
+    /// The handle of its green context.
+    pub green: OnceLock<Handle>,
 }
 
 pub struct Timelines {
@@ -70,6 +72,7 @@ impl Timeline {
             capture,
             period: Mutex::default(),
             lanes: Mutex::default(),
+            green: OnceLock::new(),
         })
     }
 

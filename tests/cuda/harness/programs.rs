@@ -70,6 +70,8 @@ fn programs() -> Vec<(&'static str, Recipe)> {
         ("graph_flow", kernels(CUDA_13, "graph_flow.cu").link(&["-lcuda"])),
         ("capture", driver_api(CUDA_12, "capture.cpp")),
         ("pools", driver_api(CUDA_13, "pools.cpp")),
+        ("ipc", driver_api(CUDA_13, "ipc.cpp")),
+        ("hints", kernels(CUDA_13, "hints.cu").link(&["-lcublas", "-lcuda"])),
         ("graphs_runtime", kernels(CUDA_12, "graphs_runtime.cu").link(&["-lcublas", "-lcuda"])),
         ("graphs_runtime_13", kernels(CUDA_13, "graphs_runtime.cu").link(&["-lcublas", "-lcuda"])),
         ("replays", kernels(CUDA_12, "replays.cu")),

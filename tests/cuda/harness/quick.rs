@@ -16,6 +16,7 @@ pub const SAMPLE: Sample = Sample {
         "graphs::",
         "graphs_runtime::captured_products_are_replayed_and_updated",
         "pools::memory_is_reused_in_stream_order",
+        "ipc::memory_and_pools_are_shared",
         "limits::more_shared_memory_than_the_device_reports",
         "diagnostics::failed_assertion",
         "diagnostics::printf_keeps_its_order",

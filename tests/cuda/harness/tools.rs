@@ -149,7 +149,7 @@ fn inspect_names_what_is_lacking() -> Result<()> {
         "{report:#}"
     );
     ensure!(
-        file["lacking_functions"] == json!(["cuIpcCloseMemHandle", "cublasUint8gemmBias"]),
+        file["lacking_functions"] == json!(["cuDestroyExternalMemory", "cublasUint8gemmBias"]),
         "{report:#}"
     );
     ensure!(code["ptx_targets"] == json!([80]) && code["supported_kernels"] == 2, "{report:#}");

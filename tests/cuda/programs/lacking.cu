@@ -17,7 +17,7 @@ extern "C" __global__ void traps() { __trap(); }
 int main(int count, char** arguments) {
   const auto N = CUBLAS_OP_N;
   if (count > 1)
-    return cuIpcCloseMemHandle(0) +
+    return cuDestroyExternalMemory(0) +
            cublasUint8gemmBias(0, N, N, N, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
   int* out;
   cudaMalloc(&out, 128);

@@ -21,6 +21,8 @@ const TYPES: &str = "CUresult|CUdevice|CUdeviceptr|CUuuid|CUcontext|CUmodule|CUl
     |CUgraphMem_attribute|CUgraphDependencyType|CUuserObject(Retain)?_flags\
     |CUstream(WaitValue|WriteValue|MemoryBarrier|UpdateCaptureDependencies)_flags\
     |CUmemPool_attribute|CUmemAllocationProp|CUmemAllocationGranularity_flags|CUmem_range_attribute\
+    |CUdevResource|CUdevSmResourceSplit_flags|CUgreenCtxCreate_flags|CUipcMem_flags|CUasyncCallback\
+    |CUcoredumpSettings|CUCoredumpGenerationFlags|CUmemAllocationCompType\
     |CUmemcpyAttributes|CUmemcpyFlags|CUDA_MEMCPY3D_BATCH_OP|CUjitInputType|CUlinkState\
     |CUjit_(target|fallback|cacheMode)|CUdevice_P2PAttribute|CUcomputemode|CUdevprop\
     |CUoccupancy_flags|CUflushGPUDirectRDMAWrites(Options|Scope|Target)|CUatomicOperation(Capability)?\

@@ -5,6 +5,29 @@ use anywarp_abi::cuda::*;
 use anywarp_runtime::graph::{self, NodeType, Work};
 use anywarp_runtime::{Attributes, Handle, Result, Stream, fail};
 
+/// An H100's.
+pub(super) const MAX_WINDOW_BYTES: u32 = 128 << 20;
+
+fn check_window(value: &[u8]) -> Result<()> {
+    // SAFETY: the value is as long as a window, which is plain data.
+    let window = unsafe { value.as_ptr().cast::<CUaccessPolicyWindow>().read_unaligned() };
+    if window.num_bytes > MAX_WINDOW_BYTES as usize {
+        fail!(InvalidValue, "an access policy's window has at most {MAX_WINDOW_BYTES} bytes");
+    }
+    if !(0.0..=1.0).contains(&window.hitRatio) {
+        fail!(InvalidValue, "the hit ratio, {}, is not between 0 and 1", window.hitRatio);
+    }
+    if window.hitProp > CU_ACCESS_PROPERTY_PERSISTING
+        || window.missProp > CU_ACCESS_PROPERTY_STREAMING
+    {
+        fail!(
+            InvalidValue,
+            "a hit is normal, streaming or persisting, and a miss normal or streaming"
+        );
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Holder {
     Stream,
@@ -63,6 +86,9 @@ fn set(
         }
         CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY if !policies.contains(&first) => {
             fail!(InvalidValue, "{first} is not a synchronisation policy")
+        }
+        CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW => {
+            check_window(value).map(|()| attributes.set(id, value))?
         }
         _ => attributes.set(id, value),
     }

@@ -4,7 +4,7 @@ use crate::entry::{In, Out, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::driver::{self, device};
 use anywarp_runtime::{
-    Context, Event, Handle, Limit, PRIORITIES, Primary, Result, Status, current, fail,
+    Context, Event, Green, Handle, Limit, PRIORITIES, Primary, Result, Status, current, fail,
 };
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +12,16 @@ use std::sync::atomic::Ordering::Relaxed;
 /// Where the null handle stands for the current context.
 pub fn context_or_current(handle: Handle) -> Result<Arc<Context>> {
     if handle == 0 { Context::current() } else { Context::get(handle) }
+}
+
+/// The green context that a handle stands for, where the null handle is the current context's.
+pub(super) fn green_behind(handle: Handle) -> Option<Arc<Green>> {
+    Green::behind(if handle == 0 { current::handle() } else { handle })
+}
+
+fn synchronize(handle: Handle) -> Result<()> {
+    let context = context_or_current(handle)?;
+    green_behind(handle).map_or_else(|| context.synchronize(), |green| green.synchronize())
 }
 
 fn not_null(handle: Handle) -> Result<Handle> {
@@ -36,7 +46,10 @@ fn device_of(handle: Handle) -> Result<CUdevice> {
 
 fn create(context: Out<Handle>, restricted: bool, flags: u32, ordinal: CUdevice) -> Result<()> {
     if restricted {
-        fail!(NotSupported, "execution affinity and graphics contexts are not supported");
+        fail!(
+            UnsupportedExecAffinity,
+            "a context has no execution affinity, which needs NVIDIA's MPS"
+        );
     }
     context.fill(|| Context::create(device(ordinal)?, flags))
 }
@@ -48,6 +61,7 @@ fn limit(limit: CUlimit) -> Result<Limit> {
         CU_LIMIT_MALLOC_HEAP_SIZE => Limit::HeapBytes,
         CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => Limit::PendingLaunches,
         CU_LIMIT_MAX_L2_FETCH_GRANULARITY => Limit::FetchBytes,
+        CU_LIMIT_PERSISTING_L2_CACHE_SIZE => Limit::PersistingBytes,
         _ if limit < CU_LIMIT_MAX => fail!(UnsupportedLimit, "limit {limit} is not supported"),
         _ => fail!(InvalidValue, "{limit} is not a limit"),
     })
@@ -103,10 +117,11 @@ entry_points! {
     fn cuCtxCreate_v4(
         context: Out<Handle>, options: In<CUctxCreateParams>, flags: u32, ordinal: CUdevice,
     ) {
-        let restricts = |it: &CUctxCreateParams| {
-            it.numExecAffinityParams != 0 || !it.cigParams.is_null()
-        };
-        create(context, options.optional().is_some_and(restricts), flags, ordinal)
+        if options.optional().is_some_and(|it| !it.cigParams.is_null()) {
+            fail!(NotSupported, "a context within a graphics context is not supported");
+        }
+        let restricted = options.optional().is_some_and(|it| it.numExecAffinityParams != 0);
+        create(context, restricted, flags, ordinal)
     }
 
     fn cuCtxDestroy | cuCtxDestroy_v2(context: Handle) {
@@ -146,15 +161,16 @@ entry_points! {
     }
 
     fn cuCtxGetId(context: Handle, id: Out<usize>) {
-        id.set(context_or_current(context)?.id)
+        let own = context_or_current(context)?.id;
+        id.set(green_behind(context).map_or(own, |green| green.handle))
     }
 
     fn cuCtxSynchronize() {
-        Context::current()?.synchronize()
+        synchronize(0)
     }
 
     fn cuCtxSynchronize_v2(context: Handle) {
-        context_or_current(context)?.synchronize()
+        synchronize(context)
     }
 
     fn cuCtxGetFlags(flags: Out<u32>) {
@@ -204,11 +220,14 @@ entry_points! {
     }
 
     fn cuCtxRecordEvent(context: Handle, event: Handle) {
-        Event::get(event)?.record_context(&*Context::get(context)?)
+        let (event, whole) = (Event::get(event)?, Context::get(context)?);
+        Green::behind(context).map_or_else(|| event.record_context(&whole), |it| event.record_green(&it))
     }
 
     fn cuCtxWaitEvent(context: Handle, event: Handle) {
-        Event::get(event)?.hold_back_context(&*Context::get(context)?)
+        let (event, whole) = (Event::get(event)?, Context::get(context)?);
+        let green = Green::behind(context);
+        green.map_or_else(|| event.hold_back_context(&whole), |it| event.hold_back_green(&it))
     }
 
     fn cuCtxAttach(context: Out<Handle>, flags: u32) {

@@ -22,7 +22,10 @@ entry_points! {
         if flags & (CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING) == CU_EVENT_INTERPROCESS {
             fail!(InvalidValue, "an event for other processes cannot be timed");
         }
-        event.fill(|| Event::create(flags & CU_EVENT_DISABLE_TIMING == 0))
+        event.fill(|| match flags & CU_EVENT_INTERPROCESS {
+            0 => Event::create(flags & CU_EVENT_DISABLE_TIMING == 0),
+            _ => Event::create_shared(),
+        })
     }
 
     fn cuEventDestroy | cuEventDestroy_v2(event: Handle) {

@@ -6,9 +6,9 @@ use crate::entry::{In, Out, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::memory::mapped::{self, Mapping, Physical};
 use anywarp_runtime::{DeviceSlot, Handle, Result, driver, fail};
-use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
+use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
-const DESCRIPTOR: CUmemAllocationHandleType = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+pub(super) const DESCRIPTOR: CUmemAllocationHandleType = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 pub(super) fn no_flags(flags: u64) -> Result<()> {
     check_flags(flags.try_into().unwrap_or(u32::MAX), 0)
@@ -24,17 +24,29 @@ fn device_at(location: CUmemLocation) -> Result<&'static DeviceSlot> {
     }
 }
 
-fn check_handle_type(kind: CUmemAllocationHandleType) -> Result<()> {
+pub(super) fn check_handle_type(kind: CUmemAllocationHandleType) -> Result<()> {
     if kind != DESCRIPTOR {
         fail!(NotSupported, "the handle type {kind:#x} is not supported; a file descriptor is");
     }
     Ok(())
 }
 
-/// Compression and direct access by network cards are wishes, which the properties read back deny.
+/// The program keeps its own.
+pub(super) fn duplicate(file: usize) -> Result<OwnedFd> {
+    // SAFETY: the number is only duplicated, which fails if it is not an open descriptor.
+    let copy =
+        i32::try_from(file).map(|it| unsafe { BorrowedFd::borrow_raw(it) }.try_clone_to_owned());
+    let Ok(Ok(copy)) = copy else { fail!(InvalidValue, "{file} is not an open file descriptor") };
+    Ok(copy)
+}
+
+/// Direct access by network cards is a wish, which the properties read back deny.
 fn device_for(properties: &CUmemAllocationProp) -> Result<&'static DeviceSlot> {
     if properties.type_ != CU_MEM_ALLOCATION_TYPE_PINNED {
         fail!(InvalidValue, "the type of allocation is {}, not pinned", properties.type_);
+    }
+    if let odd @ 2.. = properties.allocFlags.compressionType {
+        fail!(InvalidValue, "{odd} is not a kind of compression");
     }
     if properties.allocFlags.usage != 0 {
         fail!(NotSupported, "memory for tiles or for decompression is not supported");
@@ -75,7 +87,8 @@ entry_points! {
         no_flags(flags)?;
         let properties = properties.get()?;
         let exportable = properties.requestedHandleTypes == DESCRIPTOR;
-        handle.fill(|| Physical::create(device_for(properties)?, bytes, exportable))
+        let compressible = u32::from(properties.allocFlags.compressionType) == CU_MEM_ALLOCATION_COMP_GENERIC;
+        handle.fill(|| Physical::create(device_for(properties)?, bytes, exportable, compressible))
     }
 
     fn cuMemRelease(handle: Handle) {
@@ -88,7 +101,10 @@ entry_points! {
 
     fn cuMemGetAllocationPropertiesFromHandle(properties: Out<CUmemAllocationProp>, handle: Handle) {
         let physical = Physical::get(handle)?;
+        let mut flags = blank::<CUmemAllocationProp>().allocFlags;
+        flags.compressionType = physical.compressible.into();
         properties.set(CUmemAllocationProp {
+            allocFlags: flags,
             type_: CU_MEM_ALLOCATION_TYPE_PINNED,
             requestedHandleTypes: handle_types(&physical),
             location: CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: physical.ordinal as i32 },
@@ -130,9 +146,6 @@ entry_points! {
         handle: Out<Handle>, file: usize, kind: CUmemAllocationHandleType,
     ) {
         check_handle_type(kind)?;
-        // SAFETY: the number is only duplicated, which fails if it is not an open descriptor.
-        let copy = RawFd::try_from(file).map(|it| unsafe { BorrowedFd::borrow_raw(it) }.try_clone_to_owned());
-        let Ok(Ok(copy)) = copy else { fail!(InvalidValue, "{file} is not an open file descriptor") };
-        handle.fill(|| Physical::import(copy))
+        handle.fill(|| Physical::import(duplicate(file)?))
     }
 }

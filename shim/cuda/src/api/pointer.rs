@@ -1,11 +1,11 @@
 //! Pointer attributes. Programs ask about any pointer, so an unknown one is never logged.
 
-use super::mapped::handle_types;
+use super::mapped::{DESCRIPTOR, handle_types};
 use super::pool::flags_of;
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::memory::{self, Access, Allocation, Kind, Source};
-use anywarp_runtime::{Result, Status, driver, fail};
+use anywarp_runtime::memory::{self, Access, Allocation, Kind, Sharing, Source};
+use anywarp_runtime::{Result, Status, driver, fail, ipc};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// An attribute's value, in the size that CUDA writes.
@@ -52,17 +52,21 @@ fn value(which: CUpointer_attribute, address: u64, found: Option<&Allocation>) -
         CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => {
             word(&|_| flags_of(mapping.map_or(Access::ReadWrite, |it| it.access())))
         }
-        CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => {
-            Value::Word(mapping.map_or(0, |it| handle_types(&it.physical)))
-        }
+        CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => word(&|it| match &it.source {
+            Source::Mapped(mapping) => handle_types(&mapping.physical),
+            Source::Pool(pool) if pool.sharing == Sharing::Exportable => DESCRIPTOR,
+            _ => CU_MEM_HANDLE_TYPE_NONE,
+        }),
         CU_POINTER_ATTRIBUTE_SYNC_MEMOPS => {
             word(&|it| (it.kind == Kind::Managed || it.hints.synchronous.load(Relaxed)).into())
         }
-        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE
-        | CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE
+        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE => {
+            word(&|it| ipc::is_exportable(it).into())
+        }
+        CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE
         | CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE => Value::Word(0),
         CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => long(&|it| match &it.source {
-            Source::Pool(pool) => pool.handle as u64,
+            Source::Pool(pool) | Source::ImportedPool(pool) => pool.handle as u64,
             _ => 0,
         }),
         // Newer runtimes try attributes that older drivers lack.

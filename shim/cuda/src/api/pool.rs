@@ -3,7 +3,7 @@
 use super::node_params::blank;
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
-use anywarp_runtime::memory::{Access, Gauge, Home, Kind, Pool};
+use anywarp_runtime::memory::{Access, Gauge, Home, Kind, Pool, Sharing};
 use anywarp_runtime::{CaptureMode, DeviceSlot, Error, Handle, Result, Status, Stream};
 use anywarp_runtime::{driver, fail, submit};
 use std::path::Path;
@@ -43,9 +43,22 @@ fn home_at(location: CUmemLocation, kind: CUmemAllocationType) -> Result<Home> {
 
 pub(super) fn home_of(properties: &CUmemPoolProps) -> Result<Home> {
     if properties.handleTypes != CU_MEM_HANDLE_TYPE_NONE || properties.usage != 0 {
-        fail!(NotSupported, "pools for export or for decompression are not supported");
+        fail!(NotSupported, "exporting a graph's memory, and decompression, are not supported");
     }
     home_at(properties.location, properties.allocType)
+}
+
+fn create(properties: &CUmemPoolProps) -> Result<Handle> {
+    let home = home_of(&CUmemPoolProps { handleTypes: CU_MEM_HANDLE_TYPE_NONE, ..*properties })?;
+    if properties.handleTypes == CU_MEM_HANDLE_TYPE_NONE {
+        return Ok(Pool::create(home, properties.maxSize, Sharing::Private));
+    }
+    super::mapped::check_handle_type(properties.handleTypes)?;
+    if home.kind != Kind::Device {
+        fail!(NotSupported, "exporting a pool of host or managed memory is not supported");
+    }
+    driver::device(home.ordinal as i32)?.check_shares_memory()?;
+    Ok(Pool::create(home, properties.maxSize, Sharing::Exportable))
 }
 
 pub(super) fn properties_of(Home { kind, ordinal }: Home) -> CUmemPoolProps {
@@ -159,8 +172,7 @@ entry_points! {
     }
 
     fn cuMemPoolCreate(pool: Out<Handle>, properties: In<CUmemPoolProps>) {
-        let properties = properties.get()?;
-        pool.fill(|| Ok(Pool::create(home_of(properties)?, properties.maxSize)))
+        pool.fill(|| create(properties.get()?))
     }
 
     fn cuMemPoolDestroy(pool: Handle) {

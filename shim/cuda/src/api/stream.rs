@@ -60,14 +60,16 @@ entry_points! {
     }
 
     fn cuStreamGetCtx | cuStreamGetCtx_ptsz(stream: Handle, context: Out<Handle>) {
-        context.set(Stream::resolve(stream, DEFAULT)?.context.handle)
+        let stream = Stream::resolve(stream, DEFAULT)?;
+        context.set(stream.green().map_or(stream.context.handle, |green| green.as_context))
     }
 
     fn cuStreamGetCtx_v2 | cuStreamGetCtx_v2_ptsz(
         stream: Handle, context: Out<Handle>, green_context: Out<Handle>,
     ) {
-        context.offer(Stream::resolve(stream, DEFAULT)?.context.handle);
-        green_context.offer(0);
+        let stream = Stream::resolve(stream, DEFAULT)?;
+        context.offer(stream.context.handle);
+        green_context.offer(stream.green().map_or(0, |green| green.handle));
         Ok(())
     }
 

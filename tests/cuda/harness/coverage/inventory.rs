@@ -12,8 +12,13 @@ pub const DEVICES: [&str; 3] = ["CPU", "AMD", "Intel"];
 
 /// The driver functions that need something of the device, and where they work. The calls that
 /// the suite logs must bear this out.
-const DEVICE_DEPENDENT: [(&str, [bool; 3]); 3] = [
+const DEVICE_DEPENDENT: [(&str, [bool; 3]); 4] = [
     ("cuLaunchCooperativeKernel", [true, true, false]),
+    (
+        "cuIpcGetMemHandle cuIpcOpenMemHandle cuIpcCloseMemHandle cuMemPoolExportPointer \
+         cuMemPoolImportPointer cuMemPoolExportToShareableHandle cuMemPoolImportFromShareableHandle",
+        [true, true, false],
+    ),
     ("cuCtxDisablePeerAccess cuCtxEnablePeerAccess", [false, true, false]),
     (
         "cuMemAddressFree cuMemAddressReserve cuMemCreate cuMemExportToShareableHandle \

@@ -125,10 +125,19 @@ pub struct CUgraphDeviceUpdatableNode_st {
 pub type CUgraphDeviceNode = *mut CUgraphDeviceUpdatableNode_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct CUasyncCallbackEntry_st {
+    _unused: [u8; 0],
+}
+pub type CUasyncCallbackHandle = *mut CUasyncCallbackEntry_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct CUuuid_st {
     pub bytes: [ffi::c_char; 16usize],
 }
 pub type CUuuid = CUuuid_st;
+pub const CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS: CUipcMem_flags_enum = 1;
+pub type CUipcMem_flags_enum = ffi::c_uint;
+pub use self::CUipcMem_flags_enum as CUipcMem_flags;
 pub const CU_MEM_ATTACH_GLOBAL: CUmemAttach_flags_enum = 1;
 pub const CU_MEM_ATTACH_HOST: CUmemAttach_flags_enum = 2;
 pub const CU_MEM_ATTACH_SINGLE: CUmemAttach_flags_enum = 4;
@@ -264,6 +273,33 @@ pub const CU_STREAM_ADD_CAPTURE_DEPENDENCIES: CUstreamUpdateCaptureDependencies_
 pub const CU_STREAM_SET_CAPTURE_DEPENDENCIES: CUstreamUpdateCaptureDependencies_flags_enum = 1;
 pub type CUstreamUpdateCaptureDependencies_flags_enum = ffi::c_uint;
 pub use self::CUstreamUpdateCaptureDependencies_flags_enum as CUstreamUpdateCaptureDependencies_flags;
+pub const CU_ASYNC_NOTIFICATION_TYPE_OVER_BUDGET: CUasyncNotificationType_enum = 1;
+pub type CUasyncNotificationType_enum = ffi::c_uint;
+pub use self::CUasyncNotificationType_enum as CUasyncNotificationType;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUasyncNotificationInfo_st {
+    pub type_: CUasyncNotificationType,
+    pub info: CUasyncNotificationInfo_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUasyncNotificationInfo_st__bindgen_ty_1 {
+    pub overBudget: CUasyncNotificationInfo_st__bindgen_ty_1__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUasyncNotificationInfo_st__bindgen_ty_1__bindgen_ty_1 {
+    pub bytesOverBudget: ffi::c_ulonglong,
+}
+pub type CUasyncNotificationInfo = CUasyncNotificationInfo_st;
+pub type CUasyncCallback = ::std::option::Option<
+    unsafe extern "C" fn(
+        info: *mut CUasyncNotificationInfo,
+        userData: *mut ffi::c_void,
+        callback: CUasyncCallbackHandle,
+    ),
+>;
 pub const CU_AD_FORMAT_UNSIGNED_INT8: CUarray_format_enum = 1;
 pub const CU_AD_FORMAT_UNSIGNED_INT16: CUarray_format_enum = 2;
 pub const CU_AD_FORMAT_UNSIGNED_INT32: CUarray_format_enum = 3;
@@ -1558,6 +1594,10 @@ pub struct CUmemLocation_st {
 }
 pub type CUmemLocation_v1 = CUmemLocation_st;
 pub type CUmemLocation = CUmemLocation_v1;
+pub const CU_MEM_ALLOCATION_COMP_NONE: CUmemAllocationCompType_enum = 0;
+pub const CU_MEM_ALLOCATION_COMP_GENERIC: CUmemAllocationCompType_enum = 1;
+pub type CUmemAllocationCompType_enum = ffi::c_uint;
+pub use self::CUmemAllocationCompType_enum as CUmemAllocationCompType;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct CUmemAllocationProp_st {
@@ -1846,6 +1886,56 @@ pub const CU_FUNCTION_LOADING_STATE_LOADED: CUfunctionLoadingState_enum = 1;
 pub const CU_FUNCTION_LOADING_STATE_MAX: CUfunctionLoadingState_enum = 2;
 pub type CUfunctionLoadingState_enum = ffi::c_uint;
 pub use self::CUfunctionLoadingState_enum as CUfunctionLoadingState;
+pub const CU_COREDUMP_ENABLE_ON_EXCEPTION: CUcoredumpSettings_enum = 1;
+pub const CU_COREDUMP_TRIGGER_HOST: CUcoredumpSettings_enum = 2;
+pub const CU_COREDUMP_LIGHTWEIGHT: CUcoredumpSettings_enum = 3;
+pub const CU_COREDUMP_ENABLE_USER_TRIGGER: CUcoredumpSettings_enum = 4;
+pub const CU_COREDUMP_FILE: CUcoredumpSettings_enum = 5;
+pub const CU_COREDUMP_PIPE: CUcoredumpSettings_enum = 6;
+pub const CU_COREDUMP_GENERATION_FLAGS: CUcoredumpSettings_enum = 7;
+pub const CU_COREDUMP_MAX: CUcoredumpSettings_enum = 8;
+pub type CUcoredumpSettings_enum = ffi::c_uint;
+pub use self::CUcoredumpSettings_enum as CUcoredumpSettings;
+pub const CU_COREDUMP_DEFAULT_FLAGS: CUCoredumpGenerationFlags = 0;
+pub const CU_COREDUMP_SKIP_NONRELOCATED_ELF_IMAGES: CUCoredumpGenerationFlags = 1;
+pub const CU_COREDUMP_SKIP_GLOBAL_MEMORY: CUCoredumpGenerationFlags = 2;
+pub const CU_COREDUMP_SKIP_SHARED_MEMORY: CUCoredumpGenerationFlags = 4;
+pub const CU_COREDUMP_SKIP_LOCAL_MEMORY: CUCoredumpGenerationFlags = 8;
+pub const CU_COREDUMP_SKIP_ABORT: CUCoredumpGenerationFlags = 16;
+pub const CU_COREDUMP_SKIP_CONSTBANK_MEMORY: CUCoredumpGenerationFlags = 32;
+pub const CU_COREDUMP_LIGHTWEIGHT_FLAGS: CUCoredumpGenerationFlags = 47;
+pub type CUCoredumpGenerationFlags = ffi::c_uint;
+pub const CU_GREEN_CTX_DEFAULT_STREAM: CUgreenCtxCreate_flags = 1;
+pub type CUgreenCtxCreate_flags = ffi::c_uint;
+pub const CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING: CUdevSmResourceSplit_flags = 1;
+pub const CU_DEV_SM_RESOURCE_SPLIT_MAX_POTENTIAL_CLUSTER_SIZE: CUdevSmResourceSplit_flags = 2;
+pub type CUdevSmResourceSplit_flags = ffi::c_uint;
+pub const CU_DEV_RESOURCE_TYPE_INVALID: CUdevResourceType = 0;
+pub const CU_DEV_RESOURCE_TYPE_SM: CUdevResourceType = 1;
+pub type CUdevResourceType = ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUdevSmResource_st {
+    pub smCount: ffi::c_uint,
+    pub minSmPartitionSize: ffi::c_uint,
+    pub smCoscheduledAlignment: ffi::c_uint,
+}
+pub type CUdevSmResource = CUdevSmResource_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUdevResource_st {
+    pub type_: CUdevResourceType,
+    pub _internal_padding: [ffi::c_uchar; 92usize],
+    pub __bindgen_anon_1: CUdevResource_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUdevResource_st__bindgen_ty_1 {
+    pub sm: CUdevSmResource,
+    pub _oversize: [ffi::c_uchar; 48usize],
+}
+pub type CUdevResource_v1 = CUdevResource_st;
+pub type CUdevResource = CUdevResource_v1;
 pub const CU_LOG_LEVEL_ERROR: CUlogLevel_enum = 0;
 pub const CU_LOG_LEVEL_WARNING: CUlogLevel_enum = 1;
 pub type CUlogLevel_enum = ffi::c_uint;
