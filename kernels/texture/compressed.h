@@ -30,8 +30,11 @@ DEVICE u32 decode_ramp(u64 block, u32 place, bool is_signed) {
   return value & 0xffff;
 }
 
-// In the format that `Channel::of` names.
-DEVICE u64 decode(Format format, Block block, u32 place) {
+// In the format that `Channel::of` names. Were it inlined, clang would move parts of it out of the
+// loops around it, where every format would pay for them.
+BUILT_IN u64 __anywarp_decode(u32 known, u32, u32 mode, u64 low, u64 high, u32 place) {
+  Format format = Mode{known ? known : mode}.format();
+  Block block = {low, high};
   if (format == BC7) return decode_bc7(block, place);
   if (format >= BC6H) return decode_bc6h(block, place, format == BC6H_SIGNED);
   bool is_signed = (format == BC4_SIGNED) | (format == BC5_SIGNED);

@@ -40,6 +40,8 @@ struct Descriptor {
   static constexpr u32 BYTES = 192, SLOTS = 1 << 16;
   u64 address;
   Mode mode;
+  // The mode that the code was made for, or 0.
+  u32 known;
 
   DEVICE static u64 slot_of(u64 handle) { return descriptor_table() + u64(u32(handle) % SLOTS * BYTES); }
 
@@ -50,11 +52,11 @@ struct Descriptor {
     return id == u32(handle) ? mode : 0;
   }
 
-  // `known` is the mode that the code was made for, or 0.
   DEVICE static Descriptor open(u32 known, u64 handle, Kind kind) {
-    u32 found = mode_of(handle), mode = opaque(known ? known : found);
+    u32 found = mode_of(handle), mode = known ? known : found;
     if ((found != mode) | !(mode & kind)) __anywarp_bad_handle();
-    return {slot_of(handle), {mode}};
+    known = opaque(known);
+    return {slot_of(handle), {known ? known : found}, known};
   }
 
   DEVICE u32 word(u32 index) const { return read<u32>(address + 4 * index); }

@@ -49,18 +49,18 @@ struct Quad {
     else if (shift == 1) load_as(u16());
     else load_as(u8());
     each([&](u32 n) INLINE { texels[n] = found[n]; });
-    if (mode.is_compressed()) decompress(mode.format(), is_wide);
+    if (mode.is_compressed()) decompress(texture, is_wide);
   }
 
   // The texels take turns at the front, so that there is one copy of the decoders.
-  DEVICE void decompress(Format format, bool is_wide) {
+  DEVICE void decompress(Descriptor texture, bool is_wide) {
     u32 places = 0;
     each([&](u32 n) INLINE { places |= (taps[n].y % 4 * 4 + taps[n].x % 4) << 4 * n; });
     u64 texel = 0;
     for (u32 turn = 0; turn < 4; turn++, places >>= 4) {
       if (is_wide | !turn) {
         auto& [a, b, c, d] = texels[0].at;
-        texel = decode(format, {u64(b) << 32 | a, u64(d) << 32 | c}, places & 15);
+        texel = __anywarp_decode(texture.known, 0, texture.mode.bits, u64(b) << 32 | a, u64(d) << 32 | c, places & 15);
       }
       each<3>([&](u32 n) INLINE { texels[n] = texels[n + 1]; });
       texels[3] = {u32(texel), u32(texel >> 32), 0, 0};

@@ -136,7 +136,7 @@ unsafe fn try_to_prepare(
         fail!(InvalidValue, "cannot launch kernel {}: {cause}", kernel.name);
     }
 
-    let code = kernel.code(context, &header, &bytes[params..])?;
+    let code = kernel.code(context, &header, &bytes[params..], &bytes[global_offset(0)..params])?;
     if shape.cooperative {
         check_cooperative(&function, shape, &*code)?;
     }

@@ -36,9 +36,10 @@ impl Kernel {
         context: &Context,
         launch: &Header,
         params: &[u8],
+        globals: &[u8],
     ) -> Result<Arc<dyn Code>> {
         let (device, description) = (context.device, self.description()?);
-        let (block, selection) = (launch.block, description.selectors.read(params));
+        let (block, selection) = (launch.block, description.selectors.read(params, globals));
         let variant =
             |variant| self.variant(context, &description, block, selection.clone(), variant);
         let shared = description.static_shared_bytes + launch.dynamic_shared_bytes;

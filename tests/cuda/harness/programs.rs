@@ -65,6 +65,7 @@ fn programs() -> Vec<(&'static str, Recipe)> {
             "texture_use",
             kernels(CUDA_13, "texture_use.cu").compile(&[DEPRECATED]).link(&["-lcuda"]),
         ),
+        ("sampling", kernels(CUDA_13, "sampling.cu").link(&["-lcuda"])),
         ("graphs", driver_api(CUDA_12, "graphs.cpp")),
         ("graph_nodes", driver_api(CUDA_13, "graph_nodes.cpp")),
         ("graph_flow", kernels(CUDA_13, "graph_flow.cu").link(&["-lcuda"])),

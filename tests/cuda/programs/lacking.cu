@@ -9,7 +9,8 @@ extern "C" __global__ void fills(int* out) { out[threadIdx.x] = 1; }
 
 extern "C" __global__ void samples(float* out, cudaTextureObject_t texture) {
   asm("{ .reg .f32 g, b, a; tex.2dms.v4.f32.s32 {%0, g, b, a}, [%1, {%2, %2, %2, %2}]; }"
-      : "=f"(*out) : "l"(texture), "r"(0));
+      : "=f"(*out)
+      : "l"(texture), "r"(0));
 }
 
 extern "C" __global__ void traps() { __trap(); }

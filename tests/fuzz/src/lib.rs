@@ -35,7 +35,8 @@ pub fn ptx(bytes: &[u8]) -> bool {
             let program = &mut kernel.program;
             assert_eq!(Program::from_bytes(&program.to_bytes()).as_ref(), Ok(&*program));
             let selectors = Selectors::find(program);
-            selectors.build_in(&selectors.read(&vec![1; program.param_bytes() as usize]), program);
+            selectors
+                .build_in(&selectors.read(&vec![1; program.param_bytes() as usize], &[]), program);
             if let Some(site) = checks::insert(program).last() {
                 module.source_lines(&program.functions[site.function].name, site.position);
             }

@@ -8,6 +8,9 @@ use anywarp_ptx::ir::{
 /// How many instructions a value is followed back through.
 pub const MAX_DEPTH: usize = 8;
 
+/// Where a [`Field`] counts the addresses of the program's globals from, which is past any parameter.
+pub const GLOBALS: usize = 1 << 16;
+
 /// What one load reads of a kernel's parameters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Field {
@@ -42,7 +45,8 @@ impl<'a> Definitions<'a> {
         self.origin(source, depth.checked_sub(1)?)
     }
 
-    /// The high half of the handle, if the instruction samples a texture that a parameter names.
+    /// The high half of the handle, if the instruction samples a texture that a parameter or a
+    /// reference names.
     pub fn mode(&self, program: &Program, call: &Instruction) -> Option<Field> {
         let mut reg = textures::sampled(program, call)?.reg()?;
         for _ in 0..MAX_DEPTH {
@@ -52,7 +56,11 @@ impl<'a> Definitions<'a> {
                 continue;
             }
             let index = instruction.dst.iter().position(|&dst| dst == reg)?;
-            return Some(Field { offset: self.field(instruction, index)?.offset + 4, bytes: 4 });
+            let handle = match instruction.op {
+                Op::Memory(MemoryOp::GlobalAddress(slot)) => GLOBALS + 8 * slot as usize,
+                _ => self.field(instruction, index)?.offset,
+            };
+            return Some(Field { offset: handle + 4, bytes: 4 });
         }
         None
     }

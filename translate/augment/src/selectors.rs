@@ -6,7 +6,7 @@
 //!
 //! The high half of a texture's handle is a selector too: it is the mode of its sampler.
 
-use crate::definitions::{Definitions, Field, MAX_DEPTH};
+use crate::definitions::{Definitions, Field, GLOBALS, MAX_DEPTH};
 use crate::textures;
 use anywarp_contract::texture::mode;
 use anywarp_ptx::ir::{ConvertOp, Instruction, IntegerOp, Op, Operand, Program, Relation};
@@ -50,7 +50,7 @@ pub struct Selectors(Vec<Selector>);
 pub struct Selection(SmallVec<[(usize, u32); 4]>);
 
 impl Selection {
-    /// By their offsets in the parameter block.
+    /// By their offsets in the parameter block. Those of references lie from 65,536 on.
     pub fn values(&self) -> BTreeMap<usize, u32> {
         self.0.iter().copied().collect()
     }
@@ -92,10 +92,12 @@ impl Selectors {
         Selection(admitted.collect())
     }
 
-    /// `params` is a launch's parameter block.
-    pub fn read(&self, params: &[u8]) -> Selection {
+    /// `params` is a launch's parameter block, and `globals` has the addresses that precede it.
+    pub fn read(&self, params: &[u8], globals: &[u8]) -> Selection {
         self.choose(|Field { offset, bytes }| {
-            let bytes = params.get(offset..)?.get(..bytes)?.iter();
+            let (block, offset) =
+                offset.checked_sub(GLOBALS).map_or((params, offset), |at| (globals, at));
+            let bytes = block.get(offset..)?.get(..bytes)?.iter();
             bytes.rfold(0, |value, &byte| value << 8 | u64::from(byte)).try_into().ok()
         })
     }

@@ -21,7 +21,7 @@ const HANDLE: usize = 2;
 /// Whether it is one of these functions, which are worth a copy for each mode and form.
 pub fn is_built_in(function: &Function) -> bool {
     let name = function.name.strip_prefix("__anywarp_");
-    matches!(name, Some("sample" | "fetch" | "widen" | "locate" | "store" | "query"))
+    matches!(name, Some("sample" | "fetch" | "widen" | "decode" | "locate" | "store" | "query"))
         && function.params.len() > HANDLE
 }
 

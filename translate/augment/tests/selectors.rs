@@ -24,9 +24,9 @@ fn only_the_compared_word_is_built_in() {
     let start = "mov.b64 %d1, all; ld.param.v2.u32 {%r2, %r3}, [%d1+8]; min.u32 %r1, %r3, 24;";
     let mut program = ladder(start, 16);
     let selectors = Selectors::find(&program);
-    let selection = selectors.read(&params([27, 28, 29, 30]));
-    assert_eq!(selection, selectors.read(&params([1, 2, 3, 30])));
-    assert_eq!(selectors.read(&params([1, 2, 3, 33])), Selection::default());
+    let selection = selectors.read(&params([27, 28, 29, 30]), &[]);
+    assert_eq!(selection, selectors.read(&params([1, 2, 3, 30]), &[]));
+    assert_eq!(selectors.read(&params([1, 2, 3, 33]), &[]), Selection::default());
     assert_eq!(selection.values(), [(12, 30)].into());
     assert_eq!(selectors.select(&[(0, 1), (12, 30)].into()), selection);
 
@@ -41,7 +41,7 @@ fn only_the_compared_word_is_built_in() {
 #[test]
 fn a_byte_can_be_a_selector() {
     let selectors = Selectors::find(&ladder("ld.param.v2.s8 {%r2, %r1}, [all+4];", 16));
-    let read = |word| selectors.read(&params([0, word, 0, 0]));
+    let read = |word| selectors.read(&params([0, word, 0, 0]), &[]);
     assert_eq!(read(0x0700), read(0xff07ff));
     assert_ne!(read(0x0700), read(0x0800));
 }
@@ -53,7 +53,7 @@ fn other_parameters_are_not_selectors() {
         ("ld.param.u32 %r2, [all]; mov.u32 %r3, %tid.x; add.u32 %r1, %r2, %r3;", 16),
         ("mov.b64 %d1, all; @%p2 add.u64 %d1, %d1, 4; ld.param.u32 %r1, [%d1];", 16),
     ] {
-        let selection = Selectors::find(&ladder(start, cases)).read(&params([1; 4]));
+        let selection = Selectors::find(&ladder(start, cases)).read(&params([1; 4]), &[]);
         assert_eq!(selection, Selection::default(), "{start}");
     }
 }

@@ -53,8 +53,10 @@ fn integer(op: IntegerOp, ty: IntType, src: &[u64]) -> Option<u64> {
         IntegerOp::Not => !a,
         IntegerOp::Shl => a << shift(),
         IntegerOp::Shr => a >> shift(),
-        IntegerOp::Bfe if !ty.signed && src[1].max(src[2]) < 64 => {
-            a >> src[1] & ((1 << src[2]) - 1)
+        IntegerOp::Bfe if src[2] > 0 && src[1] + src[2] <= ty.width.bits().into() => {
+            let top = a << (128 - src[1] - src[2]);
+            let unused = 128 - src[2];
+            if ty.signed { top >> unused } else { (top as u128 >> unused) as i128 }
         }
         IntegerOp::Compare(relation) => holds(relation, a, b).into(),
         _ => return None,

@@ -67,3 +67,6 @@ fn drop_unused_parameters(program: &mut Program) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
