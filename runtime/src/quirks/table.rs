@@ -75,8 +75,6 @@ pub const FLAGS: &[Flags] = &[Flags {
         ("xla_gpu_enable_triton_gemm", "false"),
         // It would compile and time dozens of candidates for each operation.
         ("xla_gpu_autotune_level", "0"),
-        // What it may put in graphs. Branches and loops would need conditional nodes.
-        ("xla_gpu_enable_command_buffer", "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL"),
         // It refuses a device without virtual memory management, such as one under ROCm 6.
         ("xla_gpu_experimental_vmm_disabled", "true"),
     ],
