@@ -55,8 +55,9 @@ impl Array {
     }
 
     /// One end of a copy of `extent` bytes, rows and slices.
-    pub fn side(&self, origin: [usize; 3], extent: [usize; 3]) -> Result<Side> {
-        let whole = self.layout.extent();
+    pub fn side(handle: Handle, origin: [usize; 3], extent: [usize; 3]) -> Result<Side> {
+        let Self { layout, address, .. } = Self::get(handle)?;
+        let whole = layout.extent();
         if (0..3).any(|axis| origin[axis].saturating_add(extent[axis]) > whole[axis]) {
             fail!(
                 InvalidValue,
@@ -64,7 +65,7 @@ impl Array {
             );
         }
         let [pitch, height, _] = whole;
-        Ok(Side { origin, pitch, height, ..Side::linear(self.address, Location::Device) })
+        Ok(Side { origin, pitch, height, ..Side::linear(address, Location::Array(handle)) })
     }
 }
 

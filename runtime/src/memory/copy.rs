@@ -1,7 +1,7 @@
 //! Checks the ranges of copies and sets.
 
 use super::{Access, Allocation, Kind, Source, containing, find, is_mapped, mapped};
-use crate::{Context, Result, fail};
+use crate::{Context, Handle, Result, fail};
 use anywarp_device::{Fill, Place, Transfer};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,6 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub enum Location {
     /// It must be in an allocation.
     Device,
+    /// It is the memory of this array, which a graph's node reports back.
+    Array(Handle),
     /// It is pageable host memory unless it is in an allocation.
     Any,
     /// As `Any`, but the program called it host memory, which a graph's node reports back.
@@ -99,7 +101,7 @@ impl Side {
         let (first, span) = (offset(x, y, z), offset(width, rows - 1, slices - 1));
         let reach = first.saturating_add(span);
         let found = match self.location {
-            Location::Device => Some(containing(self.address, 0)?),
+            Location::Device | Location::Array(_) => Some(containing(self.address, 0)?),
             Location::Any | Location::Host => find(self.address),
         };
         let allocation = match found.map(|it| (it.check_holds(self.address, reach, needed), it)) {

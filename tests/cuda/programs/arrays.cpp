@@ -67,6 +67,15 @@ static void three_dimensions() {
   out.WidthInBytes = 8, out.Height = 2, out.Depth = 1;
   OK(cuMemcpy3D(&out));
   EQUAL(found, {18, 19, 22, 23});
+  CUgraph graph;
+  CUgraphNode node;
+  CUDA_MEMCPY3D back;
+  CUcontext context;
+  OK(cuCtxGetCurrent(&context));
+  OK(cuGraphCreate(&graph, 0));
+  OK(cuGraphAddMemcpyNode(&node, graph, nullptr, 0, &out, context));
+  OK(cuGraphMemcpyNodeGetParams(node, &back));
+  CHECK(back.srcMemoryType == CU_MEMORYTYPE_ARRAY && back.srcArray == array && back.srcY == 1);
   // These rows would still be inside the array's memory, in its next slice.
   out.srcY = 2, out.srcZ = 0;
   STATUS(cuMemcpy3D(&out), CUDA_ERROR_INVALID_VALUE);

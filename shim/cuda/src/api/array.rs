@@ -36,7 +36,7 @@ fn describe(array: Handle) -> Result<CUDA_ARRAY3D_DESCRIPTOR> {
 }
 
 fn row(array: Handle, offset: usize, bytes: usize) -> Result<Side> {
-    Array::get(array)?.side([offset, 0, 0], [bytes, 1, 1])
+    Array::side(array, [offset, 0, 0], [bytes, 1, 1])
 }
 
 impl Route {

@@ -90,7 +90,7 @@ fn side(operand: &CUmemcpy3DOperand, extent: [usize; 3], element: usize) -> Resu
         CU_MEMCPY_OPERAND_TYPE_ARRAY => {
             // SAFETY: the union is plain data.
             let (array, at) = unsafe { (operand.op.array.array, operand.op.array.offset) };
-            Array::get(array as Handle)?.side([at.x.saturating_mul(element), at.y, at.z], extent)
+            Array::side(array as Handle, [at.x.saturating_mul(element), at.y, at.z], extent)
         }
         other => fail!(InvalidValue, "{other} is not a type of operand"),
     }

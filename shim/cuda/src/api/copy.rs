@@ -45,7 +45,7 @@ fn side(
         CU_MEMORYTYPE_HOST => (host, Host),
         CU_MEMORYTYPE_DEVICE => (device, Device),
         CU_MEMORYTYPE_UNIFIED => (device, Any),
-        CU_MEMORYTYPE_ARRAY => return Array::get(array as Handle)?.side(origin, extent),
+        CU_MEMORYTYPE_ARRAY => return Array::side(array as Handle, origin, extent),
         _ => fail!(InvalidValue, "{kind} is not a memory type"),
     };
     let [width, rows, slices] = extent;

@@ -116,7 +116,9 @@ pub fn describe_copy(work: &Work) -> Result<CUDA_MEMCPY3D> {
         Location::Host => (CU_MEMORYTYPE_HOST, side.address as *mut c_void, 0),
         Location::Device => (CU_MEMORYTYPE_DEVICE, std::ptr::null_mut(), side.address),
         Location::Any => (CU_MEMORYTYPE_UNIFIED, std::ptr::null_mut(), side.address),
+        Location::Array(_) => (CU_MEMORYTYPE_ARRAY, std::ptr::null_mut(), 0),
     };
+    let array = |side: Side| if let Location::Array(array) = side.location { array } else { 0 };
     let (mut it, to, from, source): (CUDA_MEMCPY3D, _, _, _) =
         (blank(), copy.to, copy.from, place(copy.from));
     (it.dstMemoryType, it.dstHost, it.dstDevice) = place(to);
@@ -125,6 +127,7 @@ pub fn describe_copy(work: &Work) -> Result<CUDA_MEMCPY3D> {
         (to.origin, to.pitch, to.height);
     ([it.srcXInBytes, it.srcY, it.srcZ], it.srcPitch, it.srcHeight) =
         (from.origin, from.pitch, from.height);
+    (it.dstArray, it.srcArray) = (array(to) as CUarray, array(from) as CUarray);
     [it.WidthInBytes, it.Height, it.Depth] = copy.extent;
     Ok(it)
 }
