@@ -10,8 +10,8 @@ void** __cudaRegisterFatBinary(void*);
 void __cudaRegisterFatBinaryEnd(void**);
 void __cudaRegisterFunction(void**, const void*, const char*, const char*, int, void*, void*, void*,
                             void*, void*);
-void __cudaRegisterTexture(void**, const textureReference*, void*, const char*, int, int, int);
-void __cudaRegisterSurface(void**, const surfaceReference*, void*, const char*, int, int);
+void __cudaRegisterTexture(void**, const void*, const char*, const char*, int, int, int);
+void __cudaRegisterSurface(void**, const void*, const char*, const char*, int, int);
 }
 
 static textureReference line, plane;
@@ -26,9 +26,9 @@ static void register_all() {
   void** module = __cudaRegisterFatBinary(&wrapper);
   for (auto [stub, name] : {std::pair{&from_line, "from_line"}, {&doubling, "doubling"}})
     __cudaRegisterFunction(module, stub, name, name, -1, 0, 0, 0, 0, 0);
-  __cudaRegisterTexture(module, &line, nullptr, "line", cudaTextureType1D, 0, 0);
-  __cudaRegisterTexture(module, &plane, nullptr, "plane", cudaTextureType2D, 0, 0);
-  __cudaRegisterSurface(module, &canvas, nullptr, "canvas", cudaSurfaceType2D, 0);
+  __cudaRegisterTexture(module, &line, "line", "line", cudaTextureType1D, 0, 0);
+  __cudaRegisterTexture(module, &plane, "plane", "plane", cudaTextureType2D, 0, 0);
+  __cudaRegisterSurface(module, &canvas, "canvas", "canvas", cudaSurfaceType2D, 0);
   __cudaRegisterFatBinaryEnd(module);
 }
 
