@@ -27,8 +27,10 @@ pub fn compile(request: &Request) -> Response {
         let mut kernel = passes::prepare(&program, request.block, stack)?;
         // AVX-512 rounds any way, and SSE2 has no fma to spare.
         if !matches!(request.target, Target::Cpu(CpuLevel::Avx512 | CpuLevel::Sse2)) {
-            kernel.run(Pass::Rounding, passes::rounding::simplify);
-            passes::optimise(&mut kernel);
+            kernel.for_each_body(|body| {
+                body.run(Pass::Rounding, passes::rounding::simplify);
+                passes::optimise(body);
+            });
         }
         let (threads, variant) = (request.block.iter().product(), request.variant);
         match &request.target {

@@ -5,7 +5,7 @@ use super::index::{FunctionItem, Linkage, Shape};
 use super::symbols::Symbol;
 use super::{Global, LinkedKernel, Module, function_offset, references};
 use crate::error::{Error, Result, ensure, unsupported};
-use crate::ir::{Param, Program, Reg, Space};
+use crate::ir::{Param, Program, Reg, Signature, Space};
 use crate::parser;
 use crate::syntax::{Header, Lexer, Opaque, Storage};
 use rustc_hash::FxHashMap;
@@ -69,7 +69,8 @@ pub struct Linker<'a> {
     module: &'a Module,
     /// Of the functions that have been read.
     pub size: parser::Size,
-    functions: Numbering<usize>,
+    functions: Numbering<Member>,
+    dispatchers: Vec<parser::Dispatcher>,
     globals: Numbering<Global>,
     shared: FxHashMap<SharedKey, u32>,
     static_shared_bytes: u32,
@@ -78,6 +79,13 @@ pub struct Linker<'a> {
     /// What the dynamic shared offset is taken to be, and whether any code depends on that.
     assumed_offset: u32,
     assumption_used: bool,
+}
+
+/// One of a program's functions.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Member {
+    Item(usize),
+    Dispatcher(usize),
 }
 
 /// Numbers things in the order of their first use.
@@ -118,6 +126,7 @@ impl<'a> Linker<'a> {
             module,
             size: Default::default(),
             functions: Numbering::new(),
+            dispatchers: Vec::new(),
             globals: Numbering::new(),
             shared: FxHashMap::default(),
             static_shared_bytes: 0,
@@ -132,9 +141,17 @@ impl<'a> Linker<'a> {
         let (header, lexer) = self.open(FunctionId(kernel))?;
         let start = self.item(FunctionId(kernel)).item.start;
         let offsets = header.kernel_offsets().map_err(|error| lexer.place(error, start))?;
-        self.functions.number(kernel);
+        self.functions.number(Member::Item(kernel));
         let mut functions = Vec::new();
-        while let Some(&id) = self.functions.order.get(functions.len()) {
+        while let Some(&member) = self.functions.order.get(functions.len()) {
+            let id = match member {
+                Member::Item(id) => id,
+                Member::Dispatcher(index) => {
+                    let dispatcher = self.dispatchers[index].clone();
+                    functions.push(dispatcher.build(self).map_err(|it| lexer.place(it, start))?);
+                    continue;
+                }
+            };
             let (header, lexer) = self.open(FunctionId(id))?;
             let item = &self.item(FunctionId(id)).item;
             let offsets = functions.is_empty().then_some(&*offsets);
@@ -192,7 +209,20 @@ impl<'a> Linker<'a> {
 
     /// The function's index in the program, or `None` if no unit defines it.
     pub fn callee(&mut self, id: FunctionId) -> Option<u32> {
-        self.item(id).end.map(|_| self.functions.number(id.0))
+        self.item(id).end.map(|_| self.functions.number(Member::Item(id.0)))
+    }
+
+    /// The index in the program of the dispatcher for a signature, which `make` gives the first time.
+    pub fn dispatcher(
+        &mut self,
+        signature: &Signature,
+        make: impl FnOnce(&Self) -> Result<parser::Dispatcher>,
+    ) -> Result<u32> {
+        let known = self.dispatchers.iter().position(|it| it.signature == *signature);
+        if known.is_none() {
+            self.dispatchers.push(make(self)?);
+        }
+        Ok(self.functions.number(Member::Dispatcher(known.unwrap_or(self.dispatchers.len() - 1))))
     }
 
     pub fn name(&self, id: FunctionId) -> &'a str {

@@ -1,9 +1,8 @@
 //! Calls and returns. Arguments travel in registers, as [`Function`] describes.
 
-use super::Parser;
 use super::operands::{Fit, Named};
 use super::scopes::Binding;
-use crate::Global;
+use super::{Dispatcher, Parser};
 use crate::error::{Error, Result, ensure, invalid, unsupported};
 use crate::ir::*;
 use crate::module::link::{FunctionId, Place};
@@ -319,7 +318,6 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    /// Compares the pointer with each function that it could be, and traps if it is none.
     fn call_indirectly(
         &mut self,
         pointer: Operand,
@@ -327,21 +325,16 @@ impl<'a> Parser<'a, '_> {
         dst: &[Reg],
         src: &[Operand],
     ) -> Result<()> {
-        let (first, mut exits) = (self.provided(Global::Functions)?, Vec::new());
-        let offset = self.code.u64(IntegerOp::Sub, pointer, first)?;
-        for id in self.linker.indirect_targets() {
-            if signature(&self.linker.header(id)?) == *wanted {
-                let equal = (IntegerOp::Compare(Relation::Eq), IntType::U64);
-                let chosen = self.code.compute(equal, &[offset, Operand::Imm(id.offset())])?;
-                let otherwise = self.code.branch(chosen, false);
-                self.call_directly(id, wanted, dst, src)?;
-                exits.push(self.code.jump());
-                self.code.land(otherwise);
+        let statement = self.code.statement;
+        let dispatcher = self.linker.dispatcher(wanted, |linker| {
+            let mut targets = Vec::new();
+            for id in linker.indirect_targets() {
+                if signature(&linker.header(id)?) == *wanted {
+                    targets.push(id);
+                }
             }
-        }
-        self.code.emit(ControlOp::ForeignCall, &[], &[])?;
-        self.code.terminate(Terminator::Trap);
-        exits.into_iter().for_each(|exit| self.code.land(exit));
-        Ok(())
+            Ok(Dispatcher { signature: wanted.clone(), targets, statement })
+        })?;
+        self.code.emit(Op::Call(dispatcher), dst, &[src, &[pointer]].concat())
     }
 }

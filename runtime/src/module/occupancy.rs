@@ -14,6 +14,10 @@ use std::sync::atomic::Ordering::Relaxed;
 /// A search goes down through the sizes a warp at a time, and only these are compiled for it.
 const SEARCHED_SIZES: [u32; 3] = [512, 256, 128];
 
+/// A kernel of more instructions takes many seconds to compile, and a program such as Blender asks
+/// about dozens that it never launches. It would use every register in any case.
+const MOST_INSTRUCTIONS: usize = 50_000;
+
 /// What decides the shapes that a query compiles.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Habits {
@@ -23,12 +27,14 @@ pub(super) struct Habits {
     may_wait: bool,
     /// False only if it has none.
     may_loop: bool,
+    instructions: usize,
 }
 
 impl Habits {
     pub fn of(program: &Program) -> Self {
         let mut habits = Self::default();
         for instruction in program.functions.iter().flat_map(|it| it.instructions()) {
+            habits.instructions += 1;
             match instruction.op {
                 Op::Control(ControlOp::Special(Special::ThreadId(1..))) => habits.has_rows = true,
                 Op::Memory(MemoryOp::Fence(..)) => habits.may_wait = true,
@@ -56,10 +62,10 @@ impl Description {
 
     /// The blocks of this size whose code stands for a launch's. None does if parameters select it.
     fn likely_blocks(&self, threads: u32) -> Vec<[u32; 3]> {
-        let Habits { has_rows, may_wait, .. } = self.habits();
+        let Habits { has_rows, may_wait, instructions, .. } = self.habits();
         let row = [threads, 1, 1];
         match self.required_block {
-            _ if !self.selectors.is_empty() => Vec::new(),
+            _ if !self.selectors.is_empty() || instructions > MOST_INSTRUCTIONS => Vec::new(),
             Some(block) => {
                 Vec::from_iter((block.iter().product::<u32>() == threads).then_some(block))
             }

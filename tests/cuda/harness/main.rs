@@ -3,6 +3,7 @@
 mod blas;
 mod build;
 mod cache;
+mod calls;
 mod checking;
 mod collective;
 mod coverage;
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
         loading::trials(),
         redirection::trials(),
         quirks::trials(),
+        calls::trials(),
         jit::trials(),
         cache::trials(),
         checking::trials(),

@@ -24,6 +24,10 @@ pub fn cublas_lt(toolkit: Toolkit, name: &str) -> Recipe {
     Recipe::new(toolkit, name).link(&["-lcublas", "-lcublasLt"])
 }
 
+pub fn calls() -> Recipe {
+    kernels(CUDA_13, "calls.cu")
+}
+
 pub fn lt_products() -> Recipe {
     cublas_lt(CUDA_12, "lt_products.cpp")
 }
@@ -76,6 +80,7 @@ fn programs() -> Vec<(&'static str, Recipe)> {
         ("graphs_runtime", kernels(CUDA_12, "graphs_runtime.cu").link(&["-lcublas", "-lcuda"])),
         ("graphs_runtime_13", kernels(CUDA_13, "graphs_runtime.cu").link(&["-lcublas", "-lcuda"])),
         ("replays", kernels(CUDA_12, "replays.cu")),
+        ("calls", calls()),
         ("atomics", kernels(CUDA_13, "atomics.cu")),
         ("polling", kernels(CUDA_13, "polling.cu")),
         ("bad_input", driver_api(CUDA_12, "bad_input.cpp")),

@@ -4,7 +4,7 @@ use crate::ir::FloatType::{BF16, F16, F32, F64};
 use crate::ir::{Atomic, AtomicOp, Body, Clamp, ConvertOp, FloatOp, MemoryOp, Op, Rounding, Space};
 
 pub fn is_wanted(kernel: &Body) -> bool {
-    let ops = || kernel.instructions().map(|instruction| instruction.op);
+    let ops = || kernel.all_instructions().map(|instruction| instruction.op);
     ops().any(|op| matches!(op, Op::Float(_, mode) if mode.ty == F32 && mode.ftz))
         && ops().all(is_indifferent)
 }

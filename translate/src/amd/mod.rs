@@ -13,12 +13,13 @@ mod wave;
 
 use crate::analysis::lock_step;
 use crate::analysis::pressure::{Pressure, usable};
+use crate::gpu::hardware::Hardware;
 use crate::gpu::plan::{Barrier, Form, Limits, Plan};
 use crate::gpu::{self, Planned, Room, early_loads};
 use crate::instrument::{dump, timers};
 use crate::ir::{Body, Program, WARP_SIZE};
 use crate::link;
-use crate::llvm::{Builder, Element, Machine, SUBNORMAL_MODE, Type};
+use crate::llvm::{Builder, Element, Function, Machine, SUBNORMAL_MODE, Type, Value};
 use crate::lower::Native;
 use crate::passes::matrix::{self, Style};
 use anywarp_contract::amd::{self, Image, Packing, Processor};
@@ -141,17 +142,20 @@ fn emit(
     let items = packing.work_items(plan.threads);
     let has_slab = planned.variant == Variant::Slab;
     let lds = if has_slab { processor.lds_bytes } else { planned.fixed_shared_bytes() };
-    b.option(function, "amdgpu-flat-work-group-size", &format!("{items},{items}"));
     b.option(function, "amdgpu-lds-size", &lds.to_string());
-    b.option(function, "uniform-work-group-size", "true");
-    // When LLVM 22 groups loads for XNACK, it can lose half of a wide register that is still needed.
-    // Only gfx9 and RDNA 1 have XNACK, and for the others this option changes nothing.
-    b.option(function, "amdgpu-max-memory-clause", "1");
-    // Then `v_min` and `v_max` treat a signalling NaN as PTX does, with no instruction to quiet it.
-    b.option(function, "amdgpu-ieee", "false");
-    if native.flushes {
-        b.option(function, SUBNORMAL_MODE, "preserve-sign,preserve-sign");
-    }
+    let set_options = |function| {
+        b.option(function, "amdgpu-flat-work-group-size", &format!("{items},{items}"));
+        b.option(function, "uniform-work-group-size", "true");
+        // When LLVM 22 groups loads for XNACK, it can lose half of a wide register that is still needed.
+        // Only gfx9 and RDNA 1 have XNACK, and for the others this option changes nothing.
+        b.option(function, "amdgpu-max-memory-clause", "1");
+        // Then `v_min` and `v_max` treat a signalling NaN as PTX does, with no instruction to quiet it.
+        b.option(function, "amdgpu-ieee", "false");
+        if native.flushes {
+            b.option(function, SUBNORMAL_MODE, "preserve-sign,preserve-sign");
+        }
+    };
+    set_options(function);
     b.flag(function, None, "convergent");
     b.flag(function, None, "nounwind");
     let is_crowded = Pressure::new(&planned.kernel).peak() > usable(processor.registers(items));
@@ -159,5 +163,11 @@ fn emit(
     if packing == Packing::HalfWaves && unit.is_none() {
         wave.dismiss_spare_lanes();
     }
-    planned.emit(b, &wave, native, frame);
+    let begin = |callee: Function, context: &[Value]| {
+        set_options(callee);
+        // These are the same for the whole wave, so they go in scalar registers.
+        (0..context.len() as u32).for_each(|index| b.flag(callee, Some(index), "inreg"));
+        Box::new(Wave { arguments: context[0], is_crowded: false, ..wave }) as Box<dyn Hardware>
+    };
+    planned.emit(b, &wave, native, &[arguments, frame], &begin);
 }

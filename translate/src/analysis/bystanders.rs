@@ -31,7 +31,7 @@ fn is_noticeable(op: Op) -> bool {
         Op::Memory(MemoryOp::Atomic(_))
         | Op::Matrix(MatrixOp::Store(_))
         | Op::Control(ControlOp::Printf) => true,
-        _ => op.reports_failure() || is_warp_operation(op),
+        _ => op.is_call() || op.reports_failure() || is_warp_operation(op),
     }
 }
 

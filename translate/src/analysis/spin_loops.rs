@@ -14,8 +14,8 @@
 
 use crate::ir::cfg::{self, Loops};
 use crate::ir::{
-    AtomicOp, Block, BlockId, Body, Consistency, IntegerOp, MemoryOp, Op, Operand, Reg, Relation,
-    Terminator,
+    AtomicOp, Block, BlockId, Body, CallOp, Consistency, IntegerOp, MemoryOp, Op, Operand, Reg,
+    Relation, Terminator,
 };
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
@@ -82,9 +82,23 @@ fn retries(body: &[&Block], header: BlockId, ids: &[BlockId]) -> Option<()> {
     .then_some(())
 }
 
+/// Whether a loop round a call of this body could be waiting for another thread.
+pub fn polls(callee: &Body) -> bool {
+    let blocks = Vec::from_iter(&callee.blocks);
+    let polled = polled(&blocks);
+    let carried = blocks.iter().flat_map(|it| &it.phis).flat_map(|it| &it.incoming).map(|it| it.1);
+    let mut operands = blocks.iter().flat_map(|it| it.operands()).chain(carried);
+    callee.instructions().any(|it| refreshes(it.op)) || operands.any(|it| depends(&polled, &it))
+}
+
+/// Whether any load after it may show something new. A call's results come through memory.
+fn refreshes(op: Op) -> bool {
+    matches!(op, Op::Memory(MemoryOp::Fence(..)) | Op::Call(CallOp::Call { polls: true, .. }))
+}
+
 fn polled(body: &[&Block]) -> FxHashSet<Reg> {
     let instructions = || body.iter().flat_map(|block| &block.instructions);
-    let fenced = instructions().any(|it| matches!(it.op, Op::Memory(MemoryOp::Fence(..))));
+    let fenced = instructions().any(|it| refreshes(it.op));
     let observes = |op| match op {
         Op::Memory(MemoryOp::Load(access)) => match access.consistency {
             Consistency::ReadOnly => false,

@@ -1,8 +1,11 @@
 //! The CPU target: a warp is one set of 32-lane vectors, and a coroutine that can be suspended.
 
 mod addresses;
+mod callees;
 mod emit;
+mod flushing;
 mod frame;
+mod interleave;
 mod native;
 mod slice_order;
 mod slices;
@@ -29,15 +32,19 @@ type Analysis = Divergence<Shapes>;
 
 /// For a block of `threads`, of which `lanes` run together: a warp, or one of its [`slices`].
 fn analyse(kernel: &Body, threads: u32, lanes: u32) -> Analysis {
+    analyse_lanes(kernel, lanes, threads.is_multiple_of(lanes))
+}
+
+fn analyse_lanes(kernel: &Body, lanes: u32, is_full: bool) -> Analysis {
     let is_left_at = &|id: BlockId| kernel.blocks[id.index()].is_exit();
-    let group = Group { lanes, is_full: threads.is_multiple_of(lanes), suspends: true, is_left_at };
+    let group = Group { lanes, is_full, suspends: true, is_left_at };
     Divergence::new(kernel, Shapes, &group)
 }
 
 pub fn compile(program: &Program, mut kernel: Body, level: CpuLevel, threads: u32) -> Response {
     // The emitter has routines of its own for the others.
     matrix::expand(&mut kernel, Default::default(), |op| !matches!(op, MatrixOp::Store(_)));
-    let local = kernel.run(Pass::FlatAddresses, addresses::flatten);
+    let local = addresses::flatten(&mut kernel);
     passes::optimise(&mut kernel);
     structure::arrange(&mut kernel);
     let mut analysis = analyse(&kernel, threads, WARP_SIZE);
@@ -62,6 +69,9 @@ pub fn compile(program: &Program, mut kernel: Body, level: CpuLevel, threads: u3
             (kernel, analysis, frame) = (ordered, sliced, sliced_frame);
         }
     }
+    let may_flush = flushing::is_wanted(&kernel, level);
+    let flushes = may_flush && flushing::suits(&kernel);
+    let callees = callees::analyse(&mut kernel, &analysis, local, may_flush);
     dump("shapes.txt", || analysis.to_text(&kernel));
 
     let (processor, features) = match level {
@@ -72,7 +82,19 @@ pub fn compile(program: &Program, mut kernel: Body, level: CpuLevel, threads: u3
     let machine = Machine::new("x86_64-unknown-linux-gnu", processor, features)?;
     let object = Builder::scope(&machine, |builder| {
         let (kernel, analysis, frame, lanes) = (&kernel, &analysis, &frame, analysis.lanes);
-        let input = emit::Input { program, kernel, analysis, frame, level, threads, lanes };
+        let (callees, patterns) = (&callees[..], &Default::default());
+        let input = emit::Input {
+            program,
+            kernel,
+            analysis,
+            frame,
+            callees,
+            patterns,
+            level,
+            flushes,
+            threads,
+            lanes,
+        };
         timers::time("emit", || emit::kernel(builder, &input));
         machine.compile(builder, PASSES)
     })?;

@@ -12,6 +12,7 @@ pub fn native(level: CpuLevel) -> Native {
         round_to_integral: modern,
         half_conversion: modern,
         byte_shuffle: modern,
+        explicit_flushes: true,
         directed_rounding: level == CpuLevel::Avx512,
         ..Native::with(match level {
             CpuLevel::Sse2 => &X86(CpuLevel::Sse2),

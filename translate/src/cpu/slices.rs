@@ -25,7 +25,7 @@ pub fn if_better(kernel: &Body, analysis: &Analysis) -> Option<Body> {
 
 fn needs_whole_warp(instruction: &Instruction) -> bool {
     match instruction.op {
-        Op::Lanes(_) | Op::Matrix(_) | Op::Scheduling(_) => true,
+        Op::Lanes(_) | Op::Matrix(_) | Op::Scheduling(_) | Op::Call(_) => true,
         Op::Control(ControlOp::Printf) | Op::Memory(MemoryOp::Fence(..)) => true,
         Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
             access.consistency.is_strong()

@@ -3,6 +3,7 @@
 
 mod atomics;
 mod bases;
+mod callees;
 mod control;
 pub mod early_loads;
 mod failures;
@@ -90,7 +91,7 @@ impl<'a> Planned<'a> {
 
     /// Whether the kernel makes generic addresses of this space.
     fn escapes(&self, space: Space) -> bool {
-        self.kernel.instructions().any(|it| it.op == Op::Memory(MemoryOp::ToGeneric(space)))
+        self.kernel.all_instructions().any(|it| it.op == Op::Memory(MemoryOp::ToGeneric(space)))
     }
 
     /// What lies before the launch's dynamic shared memory.
@@ -106,8 +107,16 @@ impl<'a> Planned<'a> {
         b.private_bytes(size.max(1), align.min(max_align))
     }
 
-    /// Builds the rest of the current function.
-    pub fn emit(&self, b: &Builder, hardware: &dyn Hardware, native: Native, frame: Value) {
+    /// Builds the rest of the current function, and its callees. The `context` is what those need to
+    /// `begin`, followed by the [`Self::frame`].
+    pub fn emit(
+        &self,
+        b: &Builder,
+        hardware: &dyn Hardware,
+        native: Native,
+        context: &[Value],
+        begin: &callees::Begin,
+    ) {
         let Self { program, kernel, plan, variant, bases, room } = self;
         let (reserved_bytes, has_slab) = (self.reserved_bytes(), *variant == Variant::Slab);
         let is_window = |&space: &Space| {
@@ -119,7 +128,9 @@ impl<'a> Planned<'a> {
             hardware,
             native,
             program,
-            frame,
+            frame: context[context.len() - 1],
+            context,
+            parameters: &[],
             bases,
             round: None,
             plan,
@@ -127,12 +138,13 @@ impl<'a> Planned<'a> {
             reserved_bytes,
             split: has_slab.then(|| Split::new(kernel, plan.threads, room.least - reserved_bytes)),
             windows: [Space::Shared, Space::Local].into_iter().filter(is_window).collect(),
-            synchronises: kernel.instructions().any(|it| memory::synchronises(it.op)),
+            synchronises: kernel.all_instructions().any(|it| memory::synchronises(it.op)),
             patterns: Patterns::new(kernel),
             pieces: preload::Pieces::new(),
             remainder_loops: remainder_loops::conditions(kernel),
             registers: vec![None; kernel.registers.len()],
         };
+        self.emit_callees(&emitter, begin);
         emitter.body(kernel);
     }
 }
@@ -144,6 +156,10 @@ struct Emitter<'a, 'ctx> {
     program: &'a Program,
     /// Points at the thread's local memory.
     frame: Value,
+    /// What every callee is passed first.
+    context: &'a [Value],
+    /// Of a callee.
+    parameters: &'a [Value],
     bases: &'a Bases,
     /// See [`Self::first_round`].
     round: Option<Value>,
@@ -163,8 +179,20 @@ struct Emitter<'a, 'ctx> {
 }
 
 impl Emitter<'_, '_> {
+    /// A fresh one for another body of the same kernel.
+    fn for_body(&self, body: &Body) -> Self {
+        Self {
+            split: None,
+            windows: self.windows.clone(),
+            patterns: Patterns::new(body),
+            pieces: preload::Pieces::new(),
+            remainder_loops: remainder_loops::conditions(body),
+            registers: vec![None; body.registers.len()],
+            ..*self
+        }
+    }
+
     fn body(mut self, kernel: &Body) {
-        let b = self.b;
         self.pieces = self.preload(kernel);
         if self.plan.watches {
             self.note_start();
@@ -173,6 +201,11 @@ impl Emitter<'_, '_> {
             self.clear_barriers();
         }
         self.round = self.plan.rounds.then(|| self.first_round());
+        self.blocks(kernel);
+    }
+
+    fn blocks(mut self, kernel: &Body) {
+        let b = self.b;
         let starts: Vec<Label> = kernel.blocks.iter().map(|_| b.label()).collect();
         // An instruction may add blocks, so a block need not end where it starts.
         let mut ends = Vec::new();
@@ -207,6 +240,7 @@ impl Emitter<'_, '_> {
             _ if let Some(values) = self.preloaded(instruction) => values,
             Op::Memory(MemoryOp::Atomic(it)) => [self.atomic(it, instruction, &src)][..].into(),
             Op::Memory(op) => self.memory(op, &src, self.side(instruction)),
+            Op::Call(op) => self.call(op, &src),
             Op::Lanes(op) => self.warp(op, &src, &instruction.src),
             Op::Control(op) => self.control(op, &src),
             Op::Fault(op) => self.fault(op, &src),

@@ -1,7 +1,7 @@
 //! Chooses whether a kernel's threads can run in plain lock step.
 
 use super::scheduler::COUNTED_BARRIER_BYTES;
-use super::{failures, neighbours, polling, starvation, yielding};
+use super::{callees, failures, neighbours, polling, starvation, yielding};
 use crate::analysis::lock_step::{self, Meetings};
 use crate::analysis::waiting::{Request, Wait};
 use crate::ir::{Body, ControlOp, Op, WARP_SIZE};
@@ -82,6 +82,7 @@ impl Plan {
             kernel.run(Pass::Ssa, ssa::construct);
             passes::optimise(kernel);
         }
+        let fails = callees::merge_failures(kernel) || fails;
         let mut arranged = kernel.clone();
         structure::arrange(&mut arranged);
         let requests = || arranged.instructions().filter_map(Request::of);
@@ -90,7 +91,7 @@ impl Plan {
         let barrier_votes =
             requests().any(|it| matches!(it, Request::Barrier { vote: Some(_), .. }));
         let waits = counted_barriers || requests().any(|it| it == Request::Yield);
-        let prints = arranged.instructions().any(|it| it.op == Op::Control(ControlOp::Printf));
+        let prints = arranged.all_instructions().any(|it| it.op == Op::Control(ControlOp::Printf));
         let reports = fails || waits || prints;
 
         let mut warps = Meetings { barriers: !counted_barriers, scattered: Vec::new() };

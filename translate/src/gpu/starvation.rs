@@ -59,7 +59,9 @@ fn polls_of(kernel: &Body, spin: &SpinLoop) -> Vec<(BlockId, usize)> {
         block.instructions.iter().enumerate().map(move |(index, it)| ((id, index), it))
     }));
     let stores = |it: &Instruction| matches!(it.op, Op::Memory(MemoryOp::Store(it)) if it.space == Space::Global);
-    if instructions.len() > MAX_INSTRUCTIONS || instructions.iter().any(|(_, it)| stores(it)) {
+    if instructions.len() > MAX_INSTRUCTIONS
+        || instructions.iter().any(|(_, it)| stores(it) || it.op.is_call())
+    {
         return Vec::new();
     }
     let is_polled = |reg: &Reg| {

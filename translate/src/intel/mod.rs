@@ -18,13 +18,14 @@ mod sub_group;
 pub mod verify;
 
 use crate::analysis::{lock_step, pressure::Pressure};
+use crate::gpu::hardware::Hardware;
 use crate::gpu::plan::{Barrier, Form, Limits, Plan};
 use crate::gpu::{Planned, Room, early_loads};
 use crate::instrument::timers;
 use crate::ir::{
     BarrierKind, Body, ControlOp, Instruction, MatrixOp, Op, Operand, Program, WARP_SIZE,
 };
-use crate::llvm::{Builder, Machine, Type};
+use crate::llvm::{Builder, Machine, Type, Value};
 use crate::passes::pacing::{self, Pace};
 use crate::passes::{self, Pass, matrix, reductions, structure};
 use anywarp_contract::intel::{Argument, Dpas, Image, LOCAL_BYTES, LOCAL_BYTES_BESIDE_SLAB};
@@ -153,7 +154,10 @@ fn emit(b: &Builder, planned: &Planned, dpas: Option<Dpas>) -> Vec<Argument> {
     let pointers = b.begin(body, &params);
     let frame = planned.frame(b, MAX_FRAME_ALIGNMENT);
     let sub_group = SubGroup::new(b, planned, dpas, [pointers[0], pointers[1]]);
-    planned.emit(b, &sub_group, native::NATIVE, frame);
+    let begin = |_, context: &[Value]| {
+        Box::new(SubGroup::new(b, planned, dpas, [context[0], context[1]])) as Box<dyn Hardware>
+    };
+    planned.emit(b, &sub_group, native::NATIVE, &[pointers[0], pointers[1], frame], &begin);
     let (kernel, arguments) = arguments::bind(b, body, planned.program);
     b.make_opencl_kernel(kernel, planned.plan.threads, WARP_SIZE);
     arguments

@@ -29,7 +29,8 @@ fn orders_global_memory(planned: &Planned) -> bool {
             is_global(access.space) && access.consistency != Consistency::ReadOnly
         }
         Op::Memory(MemoryOp::Atomic(atomic)) => is_global(atomic.space),
-        op => matches!(op, Op::Memory(MemoryOp::Fence(..)) | Op::Control(ControlOp::Printf)),
+        Op::Memory(MemoryOp::Fence(..)) | Op::Control(ControlOp::Printf) => true,
+        op => op.is_call(),
     };
     planned.variant == Variant::Slab
         || planned.plan.form != Form::LockStep

@@ -11,18 +11,23 @@ mod print;
 
 pub use anywarp_ptx::ir::*;
 pub use editor::Editor;
-pub use op::{FaultOp, IntelOp, LaneOp, Op, SchedulingOp, TrapCause, UnitOp};
+pub use op::{CallOp, FaultOp, IntelOp, LaneOp, Op, SchedulingOp, TrapCause, UnitOp};
 
 use crate::verify::Invariants;
 use smallvec::SmallVec;
 
-/// A kernel with its calls inlined.
+/// A kernel or a callee, with its other calls inlined.
 #[derive(Clone, Debug, Default)]
 pub struct Body {
     pub registers: Vec<Width>,
     pub locals: Vec<LocalVariable>,
     /// The first block is the entry, and nothing jumps to it.
     pub blocks: Vec<Block>,
+    /// Of a kernel: the bodies that it reaches, each before those that call it. They share its local
+    /// memory, and in them `Exit` returns.
+    pub callees: Vec<Body>,
+    /// Of a callee.
+    pub parameters: Vec<Width>,
     /// What the passes so far have promised. [`Self::run`] keeps it.
     pub invariants: Invariants,
 }
@@ -133,6 +138,16 @@ impl Body {
 
     pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
         self.blocks.iter().flat_map(|block| &block.instructions)
+    }
+
+    /// Those of its callees too.
+    pub fn all_instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.instructions().chain(self.callees.iter().flat_map(Self::instructions))
+    }
+
+    pub fn for_each_body(&mut self, mut work: impl FnMut(&mut Self)) {
+        self.callees.iter_mut().for_each(&mut work);
+        work(self);
     }
 
     pub fn new_register(&mut self, width: Width) -> Reg {

@@ -1,4 +1,4 @@
-//! The middle end's operations: PTX's without calls, and its own, which no parser can produce.
+//! The middle end's operations: PTX's, with another kind of call, and its own, which no parser can produce.
 
 use super::{
     ControlOp, ConvertOp, FloatMode, FloatOp, IntType, IntegerOp, MatrixOp, MatrixType, MemoryOp,
@@ -7,6 +7,7 @@ use super::{
 use anywarp_contract::fault;
 use anywarp_ptx::ir as ptx;
 use smallvec::smallvec;
+use std::iter::repeat_n;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -18,6 +19,7 @@ pub enum Op {
     Warp(WarpOp),
     Matrix(MatrixOp),
     Control(ControlOp),
+    Call(CallOp),
     Lanes(LaneOp),
     Scheduling(SchedulingOp),
     Fault(FaultOp),
@@ -25,6 +27,16 @@ pub enum Op {
     Intel(IntelOp),
     /// The address at which the warp's part of a space starts, where all memory is flat.
     SpaceBase(Space),
+}
+
+/// `passes::inline::calls` describes how results come back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CallOp {
+    /// `call(wide..., narrow...)` runs one of [`super::Body::callees`] with so many arguments of 64
+    /// and of 32 bits. It never waits, but if it `polls` it may see what another thread has just written.
+    Call { callee: u32, wide: u8, narrow: u8, polls: bool },
+    /// In a callee. A target may have found that all lanes of each call pass the same.
+    Parameter { index: u8, width: Width, is_uniform: bool },
 }
 
 /// The operations across a warp's lanes that every target implements. Those that take `members`
@@ -174,6 +186,11 @@ impl Op {
             Self::Warp(op) => op.signature(),
             Self::Matrix(op) => op.signature(),
             Self::Control(op) => op.signature(),
+            Self::Call(CallOp::Call { wide, narrow, .. }) => {
+                let (wide, narrow) = (repeat_n(B64, wide.into()), repeat_n(B32, narrow.into()));
+                Signature { dst: smallvec![], src: wide.chain(narrow).collect() }
+            }
+            Self::Call(CallOp::Parameter { width, .. }) => Signature::new(&[width], &[]),
             Self::Lanes(LaneOp::Read) => Signature::new(&[B32], &[B32; 3]),
             Self::Lanes(LaneOp::ReadConverged) | Self::Unit(UnitOp::Read) => {
                 Signature::new(&[B32], &[B32; 2])
@@ -223,6 +240,7 @@ impl Op {
             }
             Self::Memory(MemoryOp::Store(_) | MemoryOp::Atomic(_) | MemoryOp::Fence(..)) => false,
             Self::Memory(_) | Self::SpaceBase(_) => true,
+            Self::Call(_) => !self.is_call(),
             Self::Unit(UnitOp::Lane) | Self::Fault(FaultOp::PollLimit) => true,
             Self::Control(ControlOp::Special(special)) => {
                 !matches!(special, Special::Clock | Special::Timer)
@@ -239,6 +257,7 @@ impl Op {
                 matches!(op, MemoryOp::Store(_) | MemoryOp::Atomic(_) | MemoryOp::Fence(..))
             }
             Self::Control(op) => !matches!(op, ControlOp::Special(_)),
+            Self::Call(_) => self.is_call(),
             // Other lanes may be waiting for this one.
             Self::Lanes(op) => op != LaneOp::ActiveMask,
             Self::Warp(_) | Self::Scheduling(_) => true,
@@ -249,6 +268,10 @@ impl Op {
             Self::Unit(op) => matches!(op, UnitOp::Pin | UnitOp::EndWindow),
             Self::Intel(_) | Self::SpaceBase(_) => false,
         }
+    }
+
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Call(CallOp::Call { .. }))
     }
 
     pub fn is_barrier(self) -> bool {

@@ -59,6 +59,7 @@ impl Display for Op {
             Self::Memory(op) => write!(out, "{op:?}"),
             Self::Control(op) => write!(out, "{op:?}"),
             Self::Scheduling(op) => write!(out, "{op:?}"),
+            Self::Call(op) => write!(out, "{op:?}"),
             Self::Warp(op) => write!(out, "Warp.{op:?}"),
             Self::Matrix(op) => write!(out, "Matrix.{op:?}"),
             Self::Lanes(op) => write!(out, "Lanes.{op:?}"),

@@ -11,6 +11,8 @@ use crate::llvm::IntPredicate::{UGT, ULE, ULT};
 use crate::llvm::{Builder, Element, Type, Value};
 use smallvec::SmallVec;
 
+const CANONICALISED: &str = "anywarp.canonicalised";
+
 pub fn lower(b: &Builder, native: &Native, op: FloatOp, mode: FloatMode, src: &[Value]) -> Value {
     let register = src[0].ty;
     let operand = |&bits: &Value| {
@@ -21,6 +23,9 @@ pub fn lower(b: &Builder, native: &Native, op: FloatOp, mode: FloatMode, src: &[
             Format::of(mode.ty).flush(b, bits)
         } else if mode.ftz && !flushes_operands(native, op, mode.ty) {
             flush(b, native, mode.ty, bits)
+        } else if mode.ftz && native.explicit_flushes && b.is_marked(bits, CANONICALISED) {
+            // The hardware flushes it here, and the flush goes if all its users do.
+            as_bits(b, b.operands(b.operands(bits)[0])[0])
         } else {
             bits
         }
@@ -32,9 +37,12 @@ pub fn lower(b: &Builder, native: &Native, op: FloatOp, mode: FloatMode, src: &[
 
 fn flush(b: &Builder, native: &Native, ty: FloatType, bits: Value) -> Value {
     if native.flushes && ty == FloatType::F32 {
+        if native.explicit_flushes && Format::is_flushed(b, bits) {
+            return bits;
+        }
         // This is free after arithmetic, and still flushes if LLVM removes a product by 1.
-        return Format::F32
-            .mark_flushed(b, as_bits(b, b.lanewise("canonicalize", &[as_float(b, bits)])));
+        let flushed = as_bits(b, b.lanewise("canonicalize", &[as_float(b, bits)]));
+        return Format::F32.mark_flushed(b, b.mark(flushed, CANONICALISED));
     }
     let is_due = ty == FloatType::F32 && !Format::is_flushed(b, bits);
     match is_due.then(|| native.instructions.flush(b, bits)).flatten() {
@@ -44,8 +52,9 @@ fn flush(b: &Builder, native: &Native, ty: FloatType, bits: Value) -> Value {
 }
 
 fn flushes_operands(native: &Native, op: FloatOp, ty: FloatType) -> bool {
-    use FloatOp::{Add, DivApprox, Fma, Max, Min, Mul, Sub};
-    let flushes = matches!(op, Add | Sub | Mul | Fma | DivApprox | Min(_) | Max(_));
+    use FloatOp::{Add, Compare, DivApprox, Fma, Max, Min, Mul, Sub};
+    let flushes = matches!(op, Add | Sub | Mul | Fma | DivApprox | Min(_) | Max(_))
+        || matches!(op, Compare(_)) && native.explicit_flushes;
     native.flushes && ty == FloatType::F32 && flushes
 }
 

@@ -22,6 +22,8 @@ pub struct Native {
     pub fuses_conversions: bool,
     /// The hardware flushes f32 subnormals, and every f32 operation asks for that.
     pub flushes: bool,
+    /// It then flushes in comparisons too, and LLVM does not see where a flush is needless.
+    pub explicit_flushes: bool,
     pub atomics: Atomics,
     pub instructions: &'static dyn Instructions,
 }
@@ -72,6 +74,7 @@ impl Native {
             directed_rounding: false,
             fuses_conversions: false,
             flushes: false,
+            explicit_flushes: false,
             atomics: Atomics::NONE,
             instructions,
         }

@@ -1,14 +1,15 @@
 //! Places the local variables that are left in one frame, at constant offsets.
 
-use super::inline::Owner;
+use super::inline::Inlined;
 use crate::ir::{Body, LocalVariable, MemoryOp, Op, Space};
 use anywarp_contract::{CompileError, MAX_LOCAL_BYTES};
 use rustc_hash::FxHashMap;
 
-pub fn lay_out(kernel: &mut Body, owners: &[Owner]) -> Result<(), CompileError> {
+pub fn lay_out(kernel: &mut Body, inlined: &Inlined) -> Result<(), CompileError> {
+    let owners = &inlined.owners;
     let variables = std::mem::take(&mut kernel.locals);
     let mut offsets = FxHashMap::default();
-    let (mut size, mut align, mut line) = (0u64, 1, 0);
+    let (mut size, mut align, mut line) = (u64::from(inlined.reserved), inlined.align.max(1), 0);
     kernel.rewrite(|editor, instruction| {
         let Op::Memory(MemoryOp::LocalAddress(index)) = instruction.op else {
             return editor.keep(instruction);
@@ -37,7 +38,7 @@ pub fn lay_out(kernel: &mut Body, owners: &[Owner]) -> Result<(), CompileError> 
             line,
         });
     }
-    if !offsets.is_empty() {
+    if size > 0 || !offsets.is_empty() {
         kernel.locals.push(LocalVariable { size: size as u32, align });
     }
     Ok(())

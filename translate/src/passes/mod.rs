@@ -27,17 +27,41 @@ mod warp_primitives;
 pub use inline::StackRoom;
 pub use table::Pass;
 
+use crate::analysis::spin_loops;
 use crate::ir::{Body, Program};
 use anywarp_contract::CompileError;
+use inline::{Callee, Inlined, Plan};
 
-/// Turns a program into one optimised function in SSA form, for blocks of this shape.
+/// Turns a program into one optimised function in SSA form, for blocks of this shape, and a large
+/// program also into callees of the same form.
 ///
 /// The result is reducible, with its blocks in reverse postorder. Its only local variable, if any,
 /// is the thread's whole frame, and addresses are offsets in their space. Matrix operations stay,
 /// for [`matrix::expand`] or the target.
 pub fn prepare(program: &Program, block: [u32; 3], stack: StackRoom) -> Result<Body, CompileError> {
-    let mut kernel = Body::default();
-    let owners = kernel.try_run(Pass::Inline, |it| inline::inline(it, program, stack))?;
+    let (mut plan, mut callees) = (Plan::new(program, stack), Vec::new());
+    plan.choose(|plan, function| {
+        let (body, inlined) = prepare_body(plan, function, block)?;
+        if !spin_loops::find(&body).is_empty() {
+            return Ok(None);
+        }
+        let (index, frame, polls) =
+            (callees.len() as u32, body.locals[0], spin_loops::polls(&body));
+        callees.push(body);
+        Ok::<_, CompileError>(Some(Callee { index, frame, polls, inlined }))
+    })?;
+    let (kernel, _) = prepare_body(&plan, 0, block)?;
+    let calls = kernel.instructions().any(|it| it.op.is_call());
+    Ok(Body { callees: if calls { callees } else { Vec::new() }, ..kernel })
+}
+
+fn prepare_body(
+    plan: &Plan,
+    function: u32,
+    block: [u32; 3],
+) -> Result<(Body, Inlined), CompileError> {
+    let (mut kernel, program) = (Body::default(), plan.program);
+    let inlined = kernel.try_run(Pass::Inline, |it| inline::inline(it, plan, function))?;
     kernel.run(Pass::WarpPrimitives, warp_primitives::expand);
     kernel.run(Pass::Specialise, |it| specialise::block_shape(it, block));
     kernel.run(Pass::Reducible, reducible::make_reducible);
@@ -49,14 +73,15 @@ pub fn prepare(program: &Program, block: [u32; 3], stack: StackRoom) -> Result<B
         kernel.run(Pass::Ssa, ssa::construct);
         optimise(&mut kernel);
     }
-    kernel.try_run(Pass::LayoutLocals, |it| layout_locals::lay_out(it, &owners))?;
-    kernel.try_run(Pass::Origins, |it| origins::resolve(it, program))?;
+    kernel.try_run(Pass::LayoutLocals, |it| layout_locals::lay_out(it, &inlined))?;
+    let is_whole = inlined.reserved == 0;
+    kernel.try_run(Pass::Origins, |it| origins::resolve(it, program, is_whole))?;
     optimise(&mut kernel);
     kernel.run(Pass::Offsets, offsets::fold);
     optimise(&mut kernel);
     kernel.run(Pass::Polls, polls::promote);
     kernel.run(Pass::GatherWarps, matrix::gather_warps);
-    Ok(kernel)
+    Ok((kernel, inlined))
 }
 
 /// Folds, merges and removes what it can. Leaves the blocks in reverse postorder.

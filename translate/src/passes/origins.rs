@@ -50,11 +50,11 @@ fn is_address_arithmetic(op: Op) -> bool {
     )
 }
 
-/// Needs SSA form.
-pub fn resolve(kernel: &mut Body, program: &Program) -> Result<(), CompileError> {
+/// Needs SSA form. Unless the body `is_whole`, addresses pass between it and others.
+pub fn resolve(kernel: &mut Body, program: &Program, is_whole: bool) -> Result<(), CompileError> {
     kernel.instructions().try_for_each(|it| check_alignment(kernel, program, it))?;
     // Const addresses also come from initialisers and from other kernels.
-    let observed = observed(kernel) | only(Space::Const);
+    let observed = if is_whole { observed(kernel) | only(Space::Const) } else { Spaces::MAX };
     let origin = |space| if observed & only(space) != 0 { program.origin(space) } else { 0 };
     let moved = |editor: &mut Editor<'_>, address, by: u32| match by {
         0 => address,

@@ -1,6 +1,6 @@
 //! What `cargo xtask install` can install. The application checks ask for each thing as they need it.
 
-use super::{collective, conda, debian, installed, packages, pytorch};
+use super::{collective, conda, debian, installed, packages, pytorch, system};
 use crate::process::Run;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
@@ -55,6 +55,7 @@ const APPLICATIONS: &[(&str, Source)] = &[
         ]),
     ),
     ("bitsandbytes", Other(bitsandbytes)),
+    ("blender", Other(blender)),
     ("ctranslate2", PyPi(&["ctranslate2==4.9.5", "faster-whisper==1.2.1", NUMPY])),
     ("whisper", Other(whisper)),
     ("speech", Other(debian::speech)),
@@ -95,6 +96,17 @@ fn gromacs() -> Result<PathBuf> {
     const BUILD: &str = "gromacs ==2026.3 nompi_cuda_h39c90b0_0";
     const FFTW: &str = "fftw ==3.3.11 nompi_h3b011a4_100";
     conda::environment("gromacs", &["--no-deps", BUILD, FFTW, "libgcc", "libgomp", "libstdcxx"])
+}
+
+/// Blender as a module, which is built for one release of Python and needs a desktop's libraries.
+fn blender() -> Result<PathBuf> {
+    const PACKAGES: [&str; 2] = ["bpy==5.0.1", "numpy==1.26.4"];
+    const SPECS: [&str; 2] = ["python=3.11", "pip"];
+    system::desktop_libraries()?;
+    installed("blender", &[SPECS, PACKAGES].concat(), |prefix| {
+        conda::create(prefix, &SPECS)?;
+        PACKAGES.iter().rev().try_for_each(|it| conda::pip_install(prefix, it))
+    })
 }
 
 /// PyPI's Python package, whose own library has no CUDA, over conda-forge's library.

@@ -46,6 +46,13 @@ pub fn python() -> Result<()> {
     require("Python 3.10 or later, or micromamba", &["python3-venv"], on_path("python3"))
 }
 
+/// Blender links them even where it opens no window.
+pub fn desktop_libraries() -> Result<()> {
+    let packages =
+        ["libgl1", "libsm6", "libxfixes3", "libxi6", "libxkbcommon0", "libxrender1", "libxt6"];
+    require("the libraries of X11 and OpenGL", &packages, true)
+}
+
 pub fn certificates() -> Result<()> {
     require("the public certificate authorities", &["ca-certificates"], true)
 }

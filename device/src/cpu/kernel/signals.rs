@@ -148,7 +148,12 @@ pub unsafe fn catch(mut body: &mut dyn FnMut()) -> Result<(), Fault> {
         libc::pthread_setspecific(key, null());
         faulted
     };
-    if faulted { Err(Fault::IllegalAddress(landing.address.get())) } else { Ok(()) }
+    if !faulted {
+        return Ok(());
+    }
+    // The kernel may have been in the flush mode.
+    anywarp_interop::float_mode::reset();
+    Err(Fault::IllegalAddress(landing.address.get()))
 }
 
 /// Calls `function` and returns false. The handler resumes at label 2, which returns true.

@@ -25,8 +25,8 @@ pub use shape_rules::Shapes;
 
 use crate::instrument::timers;
 use crate::ir::{
-    Block, BlockId, Body, ControlOp, FaultOp, Instruction, IntelOp, LaneOp, MemoryOp, Op, Operand,
-    Reg, Special, WARP_SIZE, Width,
+    Block, BlockId, Body, CallOp, ControlOp, FaultOp, Instruction, IntelOp, LaneOp, MemoryOp, Op,
+    Operand, Reg, Special, WARP_SIZE, Width,
 };
 use flow::{BlockFlow, Flow};
 use smallvec::SmallVec;
@@ -93,7 +93,8 @@ fn sharing(op: Op) -> Option<Sharing> {
         Op::Lanes(LaneOp::Ballot | LaneOp::ActiveMask | LaneOp::Reduce(_))
         | Op::Fault(_)
         | Op::SpaceBase(_) => Sharing::Warp,
-        Op::Memory(MemoryOp::Atomic(_)) => Sharing::Thread,
+        Op::Call(CallOp::Parameter { is_uniform: true, .. }) => Sharing::Warp,
+        Op::Call(_) | Op::Memory(MemoryOp::Atomic(_)) => Sharing::Thread,
         Op::Integer(..) | Op::Float(..) | Op::Convert(_) | Op::Memory(_) => return None,
         Op::Lanes(LaneOp::Read | LaneOp::ReadConverged) => return None,
         Op::Control(_) | Op::Lanes(_) | Op::Warp(_) | Op::Scheduling(_) => Sharing::Thread,

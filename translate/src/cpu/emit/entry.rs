@@ -3,10 +3,11 @@
 use super::lanes::Mask;
 use super::registers::Registers;
 use super::suspend::{AT_YIELD, PATIENCE};
-use super::{Emitter, Input, LANES, Variables};
+use super::{Emitter, Input, LANES, Variables, float_mode};
 use crate::analysis::waiting::Wait;
 use crate::ir::{BlockId, MemoryOp, Op};
 use crate::llvm::{Builder, Function, IntPredicate, Type, Value};
+use crate::lower::Native;
 use anywarp_contract::cpu::{Block, Schedule, Warp};
 use std::mem::offset_of;
 
@@ -19,10 +20,21 @@ const FINISHED: u32 = !AT_YIELD;
 const MAX_INLINE_SCATTERED: usize = 8;
 
 pub fn kernel(b: &Builder<'_>, input: &Input<'_>) {
+    super::calls::callees(b, input);
     let run_warp = warp_function(b, input);
     let entry = b.function(ENTRY, Type::VOID, &[Type::POINTER]);
     b.flag(entry, None, "nounwind");
     let block = b.begin(entry, &[Type::POINTER])[0];
+    if input.flushes {
+        float_mode::leave_open(b, entry);
+        float_mode::switched(b, "block", true, &[block], |it| run_block(b, input, run_warp, it[0]));
+    } else {
+        run_block(b, input, run_warp, block);
+    }
+    b.ret(None);
+}
+
+fn run_block(b: &Builder<'_>, input: &Input<'_>, run_warp: Function, block: Value) {
     let word = |pointer, offset| b.load(Type::I32, b.field(pointer, offset), 4);
     let frames = b.load(Type::POINTER, b.field(block, offset_of!(Block, frames)), 8);
     let frame_of =
@@ -72,7 +84,6 @@ pub fn kernel(b: &Builder<'_>, input: &Input<'_>) {
             (vec![b.int(Type::I1, 0), is_at_yield(unfinished)], again)
         });
     }
-    b.ret(None);
 }
 
 /// `fn(block, frame, local memory, warp, point) -> the point at which the warp is suspended`.
@@ -86,11 +97,6 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
         unreachable!("it has five parameters")
     };
 
-    let word = |initial: Value| {
-        let variable = b.variable(Type::I32);
-        b.store(initial, variable, 4);
-        variable
-    };
     let all = b.i32(Mask::all(input.lanes));
     let lanes = match input.threads % input.lanes {
         0 => all,
@@ -99,43 +105,8 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
             b.select(is_last, b.i32(Mask::all(last)), all)
         }
     };
-    let variables = Variables {
-        waiting: input.kernel.ids().map(|_| word(b.i32(0))).collect(),
-        running: word(lanes),
-        alive: word(b.load(Type::I32, b.field(frame, offset_of!(Warp, alive)), 4)),
-        suspended_at: word(b.i32(FINISHED)),
-        patience: word(b.i32(PATIENCE)),
-        traded_values: b.variable(Type::I32.with_lanes(LANES)),
-        traded_votes: b.variable(Type::I32),
-    };
-    let scattered = input.kernel.instructions().filter(|instruction| match instruction.op {
-        Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
-            super::memory::is_scattered(
-                access,
-                &input.analysis.fact(instruction.src[0], access.space.address_width()),
-                input,
-            )
-        }
-        _ => false,
-    });
-    let mut emitter = Emitter {
-        b,
-        input,
-        native: crate::cpu::native(input.level),
-        block,
-        frame,
-        local,
-        warp,
-        labels: input.kernel.ids().map(|_| b.label()).collect(),
-        finish: b.label(),
-        variables,
-        registers: Registers::new(b, input),
-        current: BlockId(0),
-        mask: Mask { bits: lanes, full: false, lanes: input.lanes },
-        inline_scattered: scattered.count() <= MAX_INLINE_SCATTERED,
-        patterns: Default::default(),
-        shuffled: Default::default(),
-    };
+    let alive = b.load(Type::I32, b.field(frame, offset_of!(Warp, alive)), 4);
+    let mut emitter = Emitter::new(b, input, Run { block, frame, local, warp, lanes, alive }, &[]);
 
     let starts: Vec<_> = input
         .frame
@@ -152,4 +123,71 @@ fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
     b.ret(Some(emitter.load_i32(emitter.variables.suspended_at)));
     emitter.blocks();
     function
+}
+
+/// What the run of a warp or of a callee starts with.
+pub(super) struct Run {
+    pub block: Value,
+    pub frame: Value,
+    pub local: Value,
+    pub warp: Value,
+    pub lanes: Value,
+    pub alive: Value,
+}
+
+impl<'a, 'ctx> Emitter<'a, 'ctx> {
+    /// The builder must be in the function's first block.
+    pub(super) fn new(
+        b: &'a Builder<'ctx>,
+        input: &'a Input<'a>,
+        run: Run,
+        parameters: &'a [Value],
+    ) -> Self {
+        let Run { block, frame, local, warp, lanes, alive } = run;
+        if input.flushes {
+            float_mode::leave_open(b, b.current_function());
+        }
+        let word = |initial: Value| {
+            let variable = b.variable(Type::I32);
+            b.store(initial, variable, 4);
+            variable
+        };
+        let variables = Variables {
+            waiting: input.kernel.ids().map(|_| word(b.i32(0))).collect(),
+            running: word(lanes),
+            alive: word(alive),
+            suspended_at: word(b.i32(FINISHED)),
+            patience: word(b.i32(PATIENCE)),
+            traded_values: b.variable(Type::I32.with_lanes(LANES)),
+            traded_votes: b.variable(Type::I32),
+        };
+        let scattered = input.kernel.instructions().filter(|instruction| match instruction.op {
+            Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
+                super::memory::is_scattered(
+                    access,
+                    &input.analysis.fact(instruction.src[0], access.space.address_width()),
+                    input,
+                )
+            }
+            _ => false,
+        });
+        Self {
+            b,
+            input,
+            native: Native { flushes: input.flushes, ..crate::cpu::native(input.level) },
+            block,
+            frame,
+            local,
+            warp,
+            parameters,
+            labels: input.kernel.ids().map(|_| b.label()).collect(),
+            finish: b.label(),
+            variables,
+            registers: Registers::new(b, input),
+            current: BlockId(0),
+            mask: Mask { bits: lanes, full: false, lanes: input.lanes },
+            inline_scattered: input.callees.is_empty() && scattered.count() <= MAX_INLINE_SCATTERED,
+            shuffled: Default::default(),
+        }
+    }
 }

@@ -7,7 +7,7 @@ use super::windows::{Guard, Vectors};
 use super::{Emitter, Input, lanes};
 use crate::analysis::divergence::shape::{Affine, DIVISIONS, Shape, leader, leaders};
 use crate::cpu::window::{self, Window};
-use crate::ir::{Access, Atomic, Ordering, Scope, Space};
+use crate::ir::{Access, Atomic, Ordering, Scope, Space, Width};
 use crate::llvm::{
     AtomicOrdering, Element, IntPredicate, Merge, SyncScope, Synchronisation, Type, Value,
 };
@@ -129,7 +129,7 @@ impl Emitter<'_, '_> {
         };
         self.limit_shuffled_loads(&windows);
         let affine = address.affine();
-        let guard = if access.space == Space::Shared && fits_in_slack(affine) {
+        let guard = if has_slack(access, affine, &windows) {
             Guard::Slack
         } else {
             vectors.load_guard(&windows, self.mask)
@@ -185,7 +185,7 @@ impl Emitter<'_, '_> {
                 return slow(Heat::Hot);
             };
             let affine = address.affine();
-            let in_slack = access.space == Space::Shared && fits_in_slack(affine);
+            let in_slack = has_slack(access, affine, &windows);
             let Some(guard) = vectors.store_guard(&windows, self.mask, in_slack) else {
                 return slow(Heat::Hot);
             };
@@ -265,7 +265,7 @@ impl Emitter<'_, '_> {
         arguments.extend(operands[1..].iter().map(value));
         // One thread runs a block, so nothing races on its own memory.
         let private = atomic.space.address_width().bits() == 32;
-        let name = format!("atomic.{:?}.{private}.{is_read}", atomic.op)
+        let name = format!("atomic.{:?}.{private}.{is_read}.{}", atomic.op, self.input.flushes)
             .replace(|c: char| !c.is_alphanumeric(), ".");
         b.call_outlined(&name, ty.with_lanes(self.input.lanes), &arguments, |params| {
             let inline = self.inline_scattered && !private;
@@ -316,6 +316,15 @@ impl Emitter<'_, '_> {
 
 fn part_of(lane: usize, parts: usize) -> Range<usize> {
     leader(lane, parts)..leader(lane, parts) + cpu::LANES / parts
+}
+
+/// A whole row of interleaved local memory is the warp's own too.
+fn has_slack(access: Access, address: &Affine, windows: &[Window]) -> bool {
+    match access.space {
+        Space::Shared => fits_in_slack(address),
+        Space::Local => access.width == Width::B32 && matches!(windows, [only] if only.is_plain()),
+        _ => false,
+    }
 }
 
 /// Whether one valid address in a part puts all its windows, padded, within the slack.

@@ -1,8 +1,10 @@
 //! Writes an analysed kernel as LLVM IR.
 
+mod calls;
 mod checks;
 mod control;
 mod entry;
+mod float_mode;
 mod lanes;
 mod matrix;
 mod memory;
@@ -18,10 +20,12 @@ mod windows;
 pub use entry::{ENTRY, kernel};
 
 use super::Analysis;
+use super::callees::Callee;
+use super::flushing;
 use super::frame::Frame;
 use crate::analysis::divergence::shape::{Affine, Shape, leaders};
 use crate::analysis::waiting::Wait;
-use crate::ir::{BlockId, Body, ControlOp, FaultOp, Instruction, MemoryOp, Op, Program};
+use crate::ir::{BlockId, Body, CallOp, ControlOp, FaultOp, Instruction, MemoryOp, Op, Program};
 use crate::llvm::{Builder, Label, Type, Value};
 use crate::lower::{self, Native};
 use anywarp_contract::{CpuLevel, cpu};
@@ -36,10 +40,16 @@ const LANES: u32 = cpu::LANES as u32;
 
 pub struct Input<'a> {
     pub program: &'a Program,
+    /// The kernel or the callee that is being written.
     pub kernel: &'a Body,
     pub analysis: &'a Analysis,
     pub frame: &'a Frame,
+    pub callees: &'a [Option<Callee>],
+    /// Numbers the address patterns that have a function of their own.
+    pub patterns: &'a RefCell<IndexSet<Affine>>,
     pub level: CpuLevel,
+    /// Whether it runs in the flush mode.
+    pub flushes: bool,
     pub threads: u32,
     /// How many run together. Warp and matrix operations only occur with all [`LANES`].
     pub lanes: u32,
@@ -56,6 +66,8 @@ struct Emitter<'a, 'ctx> {
     frame: Value,
     local: Value,
     warp: Value,
+    /// Of a callee.
+    parameters: &'a [Value],
     labels: Vec<Label>,
     /// The only return: inlining ends every variable's life at each, which would be quadratic.
     finish: Label,
@@ -66,8 +78,6 @@ struct Emitter<'a, 'ctx> {
     mask: Mask,
     /// Whether the kernel has few enough scattered accesses to give each its own code.
     inline_scattered: bool,
-    /// Numbers the address patterns that have a function of their own.
-    patterns: RefCell<IndexSet<Affine>>,
     /// How many elements this block has loaded and shuffled, since the last fence against that.
     shuffled: Cell<usize>,
 }
@@ -116,6 +126,12 @@ impl Emitter<'_, '_> {
                 single(&[self.atomic(atomic, &operands(), is_read)])
             }
             Op::Memory(MemoryOp::Fence(ordering, scope)) => return self.fence(ordering, scope),
+            Op::Call(CallOp::Call { callee, .. }) => {
+                return self.call(callee as usize, &operands());
+            }
+            Op::Call(CallOp::Parameter { index, .. }) => {
+                single(&[self.parameters[usize::from(index)]])
+            }
             Op::Lanes(op) => single(self.warp_operation(op, traded, operand).as_slice()),
             Op::Matrix(op) => single(&self.matrix(op, &operands())),
             Op::Control(ControlOp::Special(special)) => single(&[self.special(special)]),
@@ -148,6 +164,9 @@ impl Emitter<'_, '_> {
             let operands: SmallVec<[Value; 4]> = src.iter().map(operand).collect();
             match op {
                 Op::Memory(op) => smallvec![self.address_operation(op, &operands)],
+                _ if self.input.flushes && flushing::is_exception(op) => {
+                    smallvec![self.keeping_subnormals(op, &operands)]
+                }
                 _ => lower::arithmetic(self.b, &self.native, op, &operands),
             }
         };

@@ -7,7 +7,7 @@ use super::registers::Held;
 use super::windows::{Guard, Vectors};
 use crate::analysis::divergence::shape::Affine;
 use crate::cpu::window::{self, Window};
-use crate::ir::{Access, Width};
+use crate::ir::{Access, Space, Width};
 use crate::llvm::{Builder, IntPredicate, Merge, Type, Value};
 use anywarp_contract::CpuLevel;
 
@@ -24,6 +24,8 @@ struct Scattered {
     mask: Mask,
     /// The address's shape says that the lanes lie apart, or it is made of what they loaded.
     never_contiguous: bool,
+    /// Many accesses call this code, so it can be longer.
+    is_shared: bool,
 }
 
 /// Whether an access is expected to run often.
@@ -53,7 +55,15 @@ impl Emitter<'_, '_> {
             let fast = |windows: &[Window], start, guard| {
                 this.vectors.load(b, windows, |_| start, guard, this.mask)
             };
-            Some(lanes::concatenate(b, &this.if_contiguous(b, guard, fast, || this.load_lanes(b))))
+            let apart = || this.if_contiguous(b, guard, fast, || this.load_lanes(b));
+            // Where the code is shared, the test costs little beside the call.
+            let is_tested = !self.inline_scattered
+                && address.shape.affine().is_none()
+                && access.space != Space::Local;
+            Some(lanes::concatenate(
+                b,
+                &if is_tested { this.if_all_same(b, apart) } else { apart() },
+            ))
         });
         (0..count).map(|index| b.permute(all, index * lanes..(index + 1) * lanes)).collect()
     }
@@ -80,8 +90,9 @@ impl Emitter<'_, '_> {
         body: impl FnOnce(Scattered, &[Value]) -> Option<Value>,
     ) -> Value {
         let (b, vectors, indivisible) = (self.b, self.vectors_of(access), is_indivisible(access));
-        let never_contiguous =
-            heat == Heat::Hot && (address.shape.affine().is_some() || address.is_data());
+        let never_contiguous = heat == Heat::Hot
+            && (address.shape.affine().is_some()
+                || address.is_data() && access.space != Space::Local);
         let indexed = address.indexed().filter(|it| it.scale.is_power_of_two() && it.scale <= 16);
         let scale = indexed.map_or(1, |it| it.scale);
         let is_narrow = indexed.is_some() || access.space.address_width() == Width::B32;
@@ -109,6 +120,7 @@ impl Emitter<'_, '_> {
                     scale,
                     mask,
                     never_contiguous,
+                    is_shared: !self.inline_scattered && !inline,
                 };
                 body(access, &params[3..])
             })
@@ -121,7 +133,7 @@ impl Emitter<'_, '_> {
         };
 
         // Spelling out 32 addresses takes more code than the access. Like patterns share it.
-        let pattern = self.patterns.borrow_mut().insert_full(affine.pattern()).0;
+        let pattern = self.input.patterns.borrow_mut().insert_full(affine.pattern()).0;
         b.call_outlined(
             &format!("{name}.{pattern}"),
             result,
@@ -151,6 +163,19 @@ impl Scattered {
             1 => pointer(b, self.base, offset),
             scale => b.offset(self.base, b.mul(b.resize(offset, 64, true), scale)),
         }
+    }
+
+    /// Lanes often follow their own pointers to the same place.
+    fn if_all_same(self, b: &Builder<'_>, apart: impl FnOnce() -> Vec<Value>) -> Vec<Value> {
+        let (offsets, lanes) = (b.freeze(self.offsets), self.vectors.lanes);
+        let offset = b.extract(offsets, lanes::first(b, self.mask.bits));
+        let strays =
+            b.and(lanes::to_bits(b, b.ne(offsets, b.splat(offset, lanes))), self.mask.bits);
+        let once = || {
+            let values = self.vectors.load_lane(b, self.pointer(b, offset), self.indivisible);
+            values.into_iter().map(|value| b.splat(value, lanes)).collect()
+        };
+        b.if_else(b.eq(strays, 0), once, apart)
     }
 
     /// Many addresses that the analysis gave up on turn out to be contiguous after all.
@@ -214,12 +239,14 @@ impl Scattered {
         let outputs = vec![element; count as usize];
         let looped =
             || lanes::for_each(b, self.mask, &[self.offsets], &outputs, |_, it| load(it[0]));
-        let quads = self.vectors.are_quads() && !self.indivisible;
+        let is_quad =
+            self.vectors.are_quads() || self.is_shared && (element, count) == (Type::I32, 4);
+        let quads = is_quad && !self.indivisible;
         if count > 1 && !quads {
             return looped();
         }
-        let unrolled = || {
-            let offset = lanes::spill(b, self.offsets);
+        let unrolled = |offsets| {
+            let offset = lanes::spill(b, offsets);
             if quads {
                 return self.vectors.load_quads(b, |lane| self.pointer(b, offset(b.i32(lane))));
             }
@@ -227,7 +254,17 @@ impl Scattered {
             let empty = b.undefined(element.with_lanes(lanes));
             vec![(0..lanes).map(|lane| b.i32(lane)).fold(empty, insert)]
         };
-        b.if_else(self.mask.is_all(b), unrolled, looped)
+        if !self.is_shared || self.indivisible {
+            return b.if_else(self.mask.is_all(b), || unrolled(self.offsets), looped);
+        }
+        // The loop's end is hard to predict, so lanes that are off repeat the first one's load.
+        let repeating = || {
+            let (offsets, on) = (b.freeze(self.offsets), (0..lanes).map(|lane| 1 << lane));
+            let first = b.splat(b.extract(offsets, lanes::first(b, self.mask.bits)), lanes);
+            unrolled(b.select(lanes::any_of(b, self.mask.bits, on), offsets, first))
+        };
+        let active = b.lanewise("ctpop", &[self.mask.bits]);
+        b.if_else(b.icmp(IntPredicate::UGT, active, u64::from(lanes / 8)), repeating, looped)
     }
 
     fn store_lanes(self, b: &Builder<'_>, values: &[Value]) {

@@ -65,6 +65,10 @@ impl Split {
         let (first, last) = (0..bytes, end - bytes..end);
         Self { window: if outside(&last) < outside(&first) { last } else { first }, ranges }
     }
+
+    pub fn for_callee(&self, callee: &Body, threads: u32) -> Self {
+        Self { window: self.window.clone(), ranges: Ranges::new(callee, threads) }
+    }
 }
 
 /// The addresses at which an access to shared memory may start.

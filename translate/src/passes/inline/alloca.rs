@@ -1,7 +1,7 @@
 //! Puts what `alloca` asks for on the stack that recursive calls use.
 
 use super::Inliner;
-use super::recursion::{STACK_ALIGN, TOO_MUCH};
+use super::stack::{STACK_ALIGN, TOO_MUCH};
 use crate::ir::IntegerOp::{Add, And, Min};
 use crate::ir::Operand::{self, Imm};
 use crate::ir::{BlockId, Editor, Function, Instruction, MemoryOp, Reg, StackOp, Width};

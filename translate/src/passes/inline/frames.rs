@@ -3,7 +3,7 @@
 //! Most of a function's variables are the `.param`s of its calls, which are written and read back at
 //! once. Those stay off the stack, so that a level of recursion takes about what NVIDIA's does.
 
-use super::recursion::STACK_ALIGN;
+use super::stack::STACK_ALIGN;
 use anywarp_ptx::ir::{Function, MemoryOp, Op, Operand, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 

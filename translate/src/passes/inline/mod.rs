@@ -1,80 +1,54 @@
-//! Inlines every call, so that later passes see one function.
+//! Makes a body of a function and of all that it calls, apart from the [`Callee`]s that have a body
+//! of their own.
 
 mod alloca;
+mod calls;
 mod frames;
+mod liveness;
+mod plan;
 mod recursion;
-mod subroutines;
+mod stack;
+
+pub use calls::{Callee, Inlined};
+pub use plan::Plan;
+pub use stack::StackRoom;
 
 use crate::ir::{
     Block, BlockId, Body, ControlOp, FaultOp, Instruction, MemoryOp, Op, Operand, Position,
     Program, Reg, SchedulingOp, Terminator, TrapCause,
 };
-use anywarp_contract::launch::MAX_VARIABLE_ALIGNMENT;
-use anywarp_contract::{CompileError, DEFAULT_STACK_BYTES, MAX_LOCAL_BYTES};
+use anywarp_contract::CompileError;
 use anywarp_ptx::ir as ptx;
 use anywarp_ptx::limits::INSTRUCTIONS as MAX_INSTRUCTIONS;
-use frames::Frame;
-use recursion::{Link, Stack};
-use rustc_hash::FxHashMap;
+use recursion::{Activation, Cycle};
 use smallvec::SmallVec;
-use std::rc::Rc;
-use subroutines::Subroutine;
+use stack::Stack;
 
 /// A local variable's function, and its index there. Copies with one owner can share memory,
 /// since a function that can be active twice keeps on the stack those that outlive a call.
 pub type Owner = (u32, u32);
 
-/// How large a thread's stack is, if it needs one.
-#[derive(Clone, Copy)]
-pub struct StackRoom {
-    pub wanted: u32,
-    /// What it may bring all of the thread's local memory up to.
-    pub ceiling: u32,
-}
-
-impl Default for StackRoom {
-    fn default() -> Self {
-        Self { wanted: DEFAULT_STACK_BYTES, ceiling: MAX_LOCAL_BYTES }
-    }
-}
-
-impl StackRoom {
-    fn bytes(self, program: &Program) -> u32 {
-        let locals = program.functions.iter().flat_map(|function| &function.locals);
-        let taken = locals.map(|it| it.size.saturating_add(it.align)).fold(0, u32::saturating_add);
-        let left = self.ceiling.saturating_sub(taken).saturating_sub(MAX_VARIABLE_ALIGNMENT);
-        self.wanted.min(left.max(DEFAULT_STACK_BYTES))
-    }
-}
-
-/// Replaces `kernel` with the program. Returns the owner of each local variable.
-pub fn inline(
-    kernel: &mut Body,
-    program: &Program,
-    stack: StackRoom,
-) -> Result<Vec<Owner>, CompileError> {
-    let functions = program.functions.iter().zip(program.recursive_functions());
-    let frames = functions.map(|(function, recurses)| recurses.then(|| Frame::of(function).into()));
+/// Fills `body` with the kernel, which is function 0, or with a callee.
+pub fn inline(body: &mut Body, plan: &Plan, function: u32) -> Result<Inlined, CompileError> {
     let mut inliner = Inliner {
-        program,
-        frames: frames.collect(),
-        is_subroutine: subroutines::choose(program),
-        subroutines: FxHashMap::default(),
-        stack_bytes: stack.bytes(program),
+        program: plan.program,
+        plan,
         kernel: Body::default(),
-        owners: Vec::new(),
-        active: Vec::new(),
+        inlined: Inlined::default(),
         stack: None,
         size: 0,
     };
-    let entry = inliner.kernel.add_block(Block::new(Vec::new(), Terminator::Exit));
-    inliner.expand(entry, 0, &Call::default())?;
-    *kernel = inliner.kernel;
-    kernel.sort();
-    Ok(inliner.owners)
+    let entry = inliner.new_block();
+    match function {
+        0 => inliner.kernel_body(entry)?,
+        _ => inliner.callee_body(entry, function)?,
+    }
+    *body = inliner.kernel;
+    body.sort();
+    Ok(inliner.inlined)
 }
 
-/// A call's results and arguments, in the kernel's registers.
+/// A call's results and arguments, in the body's registers.
 #[derive(Default)]
 struct Call {
     dst: SmallVec<[Reg; 4]>,
@@ -84,36 +58,55 @@ struct Call {
 
 struct Inliner<'a> {
     program: &'a Program,
-    /// For each recursive function, what it keeps on the stack.
-    frames: Vec<Option<Rc<Frame>>>,
-    is_subroutine: Vec<bool>,
-    /// Those that have been called so far.
-    subroutines: FxHashMap<u32, Subroutine>,
-    stack_bytes: u32,
+    plan: &'a Plan<'a>,
     kernel: Body,
-    owners: Vec<Owner>,
-    /// The copies being written, the outermost first.
-    active: Vec<Instance>,
+    inlined: Inlined,
     stack: Option<Stack>,
     size: usize,
 }
 
-/// One inlined copy of a function.
+/// One copy of a function.
+#[derive(Clone, Copy)]
 struct Instance {
     function: u32,
     first_register: u32,
-    /// The block and the index of the call that it has reached.
-    calling: (usize, usize),
-    link: Option<Link>,
+    first_local: u32,
+    entry: BlockId,
+    /// Where each `ret` leads.
+    end: BlockId,
 }
 
 impl Instance {
-    fn register(&self, reg: Reg) -> Reg {
+    fn register(self, reg: Reg) -> Reg {
         Reg(self.first_register + reg.0)
+    }
+
+    fn operand(self, operand: Operand) -> Operand {
+        operand.reg().map_or(operand, |reg| self.register(reg).into())
+    }
+
+    fn block(self, id: BlockId) -> BlockId {
+        BlockId(self.entry.0 + id.0)
     }
 }
 
 impl Inliner<'_> {
+    fn new_block(&mut self) -> BlockId {
+        self.kernel.add_block(Block::new(Vec::new(), Terminator::Exit))
+    }
+
+    fn end(&mut self, block: BlockId, terminator: Terminator) {
+        self.kernel.blocks[block.index()].terminator = terminator;
+    }
+
+    fn kernel_body(&mut self, entry: BlockId) -> Result<(), CompileError> {
+        let start = self.new_block();
+        self.expand(start, 0, &Call::default())?;
+        self.allocate_stack(entry);
+        self.end(entry, Terminator::Jump(start));
+        Ok(())
+    }
+
     /// Ends `caller` with a copy of the callee, and returns the block in which the caller goes on.
     fn expand(
         &mut self,
@@ -121,113 +114,137 @@ impl Inliner<'_> {
         callee: u32,
         call: &Call,
     ) -> Result<BlockId, CompileError> {
-        if let Some(depth) = self.active.iter().position(|active| active.function == callee) {
-            return Ok(self.call_again(caller, depth, call));
+        if self.plan.component(callee).recurses {
+            return self.enter_cycle(caller, callee, call);
         }
         let function = &self.program.functions[callee as usize];
-        self.size +=
-            function.blocks.iter().map(|block| block.instructions.len() + 1).sum::<usize>();
-        // Nested calls can multiply a kernel's size without bound.
+        let copy = self.instantiate(callee, call.position)?;
+        for (&param, &argument) in function.params.iter().zip(&call.src) {
+            self.kernel.append_to(caller).assign(copy.register(param), argument);
+        }
+        self.end(caller, Terminator::Jump(copy.entry));
+        let top_at_entry = self.save_top(caller, function);
+        self.fill(copy, None)?;
+        if let Some(saved) = top_at_entry {
+            self.restore_top(copy.end, saved.into());
+        }
+        for (&dst, &result) in call.dst.iter().zip(&function.results) {
+            self.kernel.append_to(copy.end).assign(dst, copy.register(result).into());
+        }
+        Ok(copy.end)
+    }
+
+    /// Makes room for a copy.
+    fn instantiate(&mut self, index: u32, position: Position) -> Result<Instance, CompileError> {
+        let function = &self.program.functions[index as usize];
+        self.size += plan::size(function);
+        // Nested calls of functions that cannot be callees multiply a kernel's size without bound.
         if self.size > MAX_INSTRUCTIONS {
             let what =
                 format!("a kernel of over {MAX_INSTRUCTIONS} instructions with its calls inlined");
-            return Err(CompileError::Unsupported { what, line: call.position.line });
+            return Err(CompileError::Unsupported { what, line: position.line });
         }
+        let Body { registers, locals, blocks, .. } = &mut self.kernel;
+        let copy = Instance {
+            function: index,
+            first_register: registers.len() as u32,
+            first_local: locals.len() as u32,
+            entry: BlockId(blocks.len() as u32),
+            end: BlockId((blocks.len() + function.blocks.len()) as u32),
+        };
+        registers.extend(&function.registers);
+        locals.extend(&function.locals);
+        blocks.resize(copy.end.index() + 1, Block::new(Vec::new(), Terminator::Exit));
+        self.inlined.owners.extend((0..function.locals.len() as u32).map(|local| (index, local)));
+        Ok(copy)
+    }
 
-        let (first_register, first_local) =
-            (self.kernel.registers.len() as u32, self.kernel.locals.len() as u32);
-        let register = |reg: Reg| Reg(first_register + reg.0);
-        let operand = |operand: Operand| operand.reg().map_or(operand, |reg| register(reg).into());
-        self.kernel.registers.extend(&function.registers);
-        self.kernel.locals.extend(&function.locals);
-        self.owners.extend((0..function.locals.len() as u32).map(|index| (callee, index)));
-
-        let first_block = self.kernel.blocks.len() as u32;
-        let block_id = |id: BlockId| BlockId(first_block + id.0);
-        let mut after = block_id(BlockId(function.blocks.len() as u32));
-        self.kernel.blocks.resize(after.index() + 1, Block::new(Vec::new(), Terminator::Exit));
-
-        for (&param, &argument) in function.params.iter().zip(&call.src) {
-            self.kernel.append_to(caller).assign(register(param), argument);
-        }
-        self.kernel.blocks[caller.index()].terminator = Terminator::Jump(BlockId(first_block));
-        // A link frees the stack by itself.
-        let frame = self.frames[callee as usize].clone();
-        let top_at_entry = if frame.is_some() { None } else { self.save_top(caller, function) };
-        let link = frame.map(|frame| self.link(caller, frame, BlockId(first_block)));
-        let depth = self.active.len();
-        self.active.push(Instance { function: callee, first_register, calling: (0, 0), link });
-
+    /// Writes the copy's blocks. A recursive function comes with its place in a cycle.
+    fn fill(
+        &mut self,
+        copy: Instance,
+        mut recursion: Option<(&mut Cycle, &Activation)>,
+    ) -> Result<(), CompileError> {
+        let function = &self.program.functions[copy.function as usize];
         for (id, block) in (0..).map(BlockId).zip(&function.blocks) {
-            let mut current = block_id(id);
+            let mut current = copy.block(id);
             for (index, original) in block.instructions.iter().enumerate() {
-                let dst = original.dst.iter().copied().map(register).collect();
-                let src = original.src.iter().copied().map(operand).collect();
+                let dst = original.dst.iter().map(|&it| copy.register(it)).collect();
+                let src = original.src.iter().map(|&it| copy.operand(it)).collect();
                 let position = original.position;
-                if let ptx::Op::Call(inner) = original.op {
-                    self.active[depth].calling = (id.index(), index);
-                    let call = Call { dst, src, position };
-                    current = match self.is_subroutine[inner as usize] {
-                        true => self.call_subroutine(current, inner, &call)?,
-                        false => self.expand(current, inner, &call)?,
-                    };
+                let ptx::Op::Call(inner) = original.op else {
+                    let op = Op::from_ptx(original.op).expect("it is not a call");
+                    let active = recursion.as_ref().map(|it| it.1);
+                    current =
+                        self.append(current, Instruction { op, dst, src, position }, copy, active);
                     continue;
-                }
-                let op = Op::from_ptx(original.op).expect("it is not a call");
-                let mut instruction = Instruction { op, dst, src, position };
-                match (&mut instruction.op, &self.active[depth].link) {
-                    (&mut Op::Memory(MemoryOp::Stack(op)), _) => {
-                        current = self.use_stack(current, op, &instruction);
-                        continue;
+                };
+                let call = Call { dst, src, position };
+                current = match (&mut recursion, self.plan.callee(inner)) {
+                    (Some((cycle, active)), _) if cycle.has(inner) => {
+                        self.call_in_cycle(current, cycle, active, (id, index), inner, &call)
                     }
-                    // No target waits for the time that is asked for.
-                    (op @ Op::Control(ControlOp::Sleep), _) => {
-                        *op = Op::Scheduling(SchedulingOp::Yield);
-                        instruction.src.clear();
-                    }
-                    (op @ &mut Op::Control(ControlOp::ImageFault { is_outside }), _) => {
-                        *op = Op::Fault(FaultOp::Cause(TrapCause::Image { is_outside }))
-                    }
-                    (op @ Op::Control(ControlOp::ForeignCall), _) => {
-                        *op = Op::Fault(FaultOp::Cause(TrapCause::ForeignFunction))
-                    }
-                    (&mut Op::Memory(MemoryOp::LocalAddress(local)), Some(link))
-                        if link.keeps(local) =>
-                    {
-                        let editor = &mut self.kernel.append_to(current);
-                        let address = link.address(editor, local);
-                        editor.assign(instruction.dst[0], address);
-                        continue;
-                    }
-                    (Op::Memory(MemoryOp::LocalAddress(local)), _) => *local += first_local,
-                    _ => {}
-                }
-                self.kernel.blocks[current.index()].instructions.push(instruction);
+                    (_, Some(_)) => self.call(current, inner, &call),
+                    (_, None) => self.expand(current, inner, &call)?,
+                };
             }
-            self.kernel.blocks[current.index()].terminator = match block.terminator {
-                Terminator::Return => Terminator::Jump(after),
-                Terminator::Jump(target) => Terminator::Jump(block_id(target)),
+            let terminator = match block.terminator {
+                Terminator::Return => Terminator::Jump(copy.end),
+                Terminator::Jump(target) => Terminator::Jump(copy.block(target)),
                 Terminator::Branch { if_true, if_false, .. } if if_true == if_false => {
-                    Terminator::Jump(block_id(if_true))
+                    Terminator::Jump(copy.block(if_true))
                 }
                 Terminator::Branch { condition, if_true, if_false } => Terminator::Branch {
-                    condition: operand(condition),
-                    if_true: block_id(if_true),
-                    if_false: block_id(if_false),
+                    condition: copy.operand(condition),
+                    if_true: copy.block(if_true),
+                    if_false: copy.block(if_false),
                 },
-                end @ (Terminator::Exit | Terminator::Trap) => end,
+                end @ (Terminator::Exit | Terminator::Trap) => {
+                    self.inlined.may_end = true;
+                    end
+                }
             };
+            self.end(current, terminator);
         }
+        Ok(())
+    }
 
-        if let Some(link) = self.active.pop().and_then(|copy| copy.link) {
-            after = self.unlink(after, &link);
+    /// Returns the block in which the function goes on.
+    fn append(
+        &mut self,
+        block: BlockId,
+        mut instruction: Instruction,
+        copy: Instance,
+        active: Option<&Activation>,
+    ) -> BlockId {
+        match (&mut instruction.op, active) {
+            (&mut Op::Memory(MemoryOp::Stack(op)), _) => {
+                return self.use_stack(block, op, &instruction);
+            }
+            // No target waits for the time that is asked for.
+            (op @ Op::Control(ControlOp::Sleep), _) => {
+                *op = Op::Scheduling(SchedulingOp::Yield);
+                instruction.src.clear();
+            }
+            (op @ &mut Op::Control(ControlOp::ImageFault { is_outside }), _) => {
+                *op = Op::Fault(FaultOp::Cause(TrapCause::Image { is_outside }))
+            }
+            (op @ Op::Control(ControlOp::ForeignCall), _) => {
+                *op = Op::Fault(FaultOp::Cause(TrapCause::ForeignFunction))
+            }
+            (Op::Control(ControlOp::Check { .. }), _) => self.inlined.may_end = true,
+            (&mut Op::Memory(MemoryOp::LocalAddress(local)), Some(active))
+                if active.keeps(local) =>
+            {
+                let editor = &mut self.kernel.append_to(block);
+                let address = active.address(editor, local);
+                editor.assign(instruction.dst[0], address);
+                return block;
+            }
+            (Op::Memory(MemoryOp::LocalAddress(local)), _) => *local += copy.first_local,
+            _ => {}
         }
-        if let Some(saved) = top_at_entry {
-            self.restore_top(after, saved.into());
-        }
-        for (&dst, &result) in call.dst.iter().zip(&function.results) {
-            self.kernel.append_to(after).assign(dst, register(result).into());
-        }
-        Ok(after)
+        self.kernel.blocks[block.index()].instructions.push(instruction);
+        block
     }
 }

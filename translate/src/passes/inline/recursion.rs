@@ -1,249 +1,256 @@
-//! Turns a call of a function that is already active into a jump back to its inlined copy, with an
-//! explicit stack in local memory. No target then needs calls of its own.
+//! Turns functions that reach each other into one loop, with one copy of each and an explicit stack
+//! in local memory. Their threads can then wait as anywhere else, and no target needs recursion.
 //!
-//! The call pushes the registers that are live after it, and numbers the place to return to. The
-//! copy's end compares that number with each such place:
+//! Each trip runs from a numbered place, which is a function's start or follows a call, up to the
+//! next call or return. A call pushes the registers that are live after it. Only the numbers and the
+//! values that are being passed go round the loop.
 //!
 //! ```text
-//! f: ...; x = f(y); ...; ret      =>      f:    ...; push live, caller; caller = 1; jump f
-//!                                         back: pop live, caller; ...
-//!                                               if caller == 1 jump back, else leave the copy
+//! f: ...; x = g(y); ...; ret      =>      top: go to place `next`, or leave if that is 0
+//!                                         1:   caller = back; ...
+//!                                              push live, caller; back = 2; next = g; jump top
+//!                                         2:   pop live, caller; ...; next = caller; jump top
 //! ```
 
 use super::alloca::round_up;
+use super::calls::{load, store};
 use super::frames::Frame;
-use super::{Call, Inliner};
+use super::liveness::Liveness;
+use super::stack::{STACK_ALIGN, TOO_MUCH};
+use super::{Call, Inliner, Instance};
 use crate::ir::IntegerOp::{Add, Compare, Sub};
 use crate::ir::Operand::{self, Imm};
-use crate::ir::{
-    Access, Block, BlockId, Editor, FaultOp, Function, IntType, LocalVariable, MemoryOp, Op, Reg,
-    Relation, Space, Terminator, TrapCause, Width,
-};
-use anywarp_contract::MAX_LOCAL_BYTES;
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::rc::Rc;
+use crate::ir::{BlockId, Editor, Function, Reg, Relation, Terminator, Width};
+use anywarp_contract::CompileError;
+use rustc_hash::FxHashMap;
 
-/// The top of the stack always has this alignment.
-pub const STACK_ALIGN: u32 = 16;
-
-/// Requests are cut to this, so that no address wraps.
-pub const TOO_MUCH: u64 = 2 * MAX_LOCAL_BYTES as u64;
-
-#[derive(Clone, Copy)]
-pub struct Stack {
-    /// Its place among the kernel's local variables.
-    variable: usize,
-    pub top: Reg,
-    end: Reg,
-    overflow: BlockId,
+pub struct Cycle {
+    top: BlockId,
+    /// Hold the number of the place to go to, and in a call that of the place to return to.
+    next: Reg,
+    back: Reg,
+    places: Vec<BlockId>,
+    /// The block in which each function takes its arguments, and its number once it has one.
+    starts: FxHashMap<u32, (BlockId, Option<u64>)>,
+    /// For the n-th argument or result of each width.
+    carriers: FxHashMap<(Width, usize), Reg>,
 }
 
-/// What lets an inlined copy of a function be entered again.
-pub struct Link {
-    entry: BlockId,
-    layout: Rc<Frame>,
-    /// Holds the top of the stack from before this activation's local variables.
+/// What a function in a cycle knows of the call that is running it.
+pub struct Activation<'a> {
+    copy: Instance,
+    layout: Frame,
+    liveness: Liveness<'a>,
+    /// Holds the top of the stack from before its local variables.
     frame: Reg,
-    /// Holds 0 in the outermost activation, else its caller's place in `returns`, from 1.
+    /// Holds the number of the place to return to.
     caller: Reg,
-    returns: Vec<BlockId>,
 }
 
-/// The registers that are still needed after the instruction at this place.
-fn live_after(function: &Function, (block, index): (usize, usize)) -> BTreeSet<Reg> {
-    let live_from = |at_start: &[BTreeSet<Reg>], block: usize, index: usize| {
-        let block = &function.blocks[block];
-        let mut live: BTreeSet<Reg> = block
-            .terminator
-            .successors()
-            .iter()
-            .flat_map(|next| &at_start[next.index()])
-            .copied()
-            .collect();
-        match block.terminator {
-            Terminator::Branch { condition, .. } => live.extend(condition.reg()),
-            Terminator::Return => live.extend(&function.results),
-            _ => {}
-        }
-        for instruction in block.instructions[index..].iter().rev() {
-            instruction.dst.iter().for_each(|reg| _ = live.remove(reg));
-            live.extend(instruction.src.iter().filter_map(|source| source.reg()));
-        }
-        live
-    };
-    let mut at_start = vec![BTreeSet::new(); function.blocks.len()];
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for block in (0..at_start.len()).rev() {
-            let live = live_from(&at_start, block, 0);
-            changed |= live.len() != at_start[block].len();
-            at_start[block] = live;
-        }
+impl Cycle {
+    pub fn has(&self, function: u32) -> bool {
+        self.starts.contains_key(&function)
     }
-    live_from(&at_start, block, index + 1)
+
+    fn number(&mut self, place: BlockId) -> u64 {
+        self.places.push(place);
+        self.places.len() as u64 - 1
+    }
 }
 
 impl Inliner<'_> {
-    pub(super) fn new_block(&mut self) -> BlockId {
-        self.kernel.add_block(Block::new(Vec::new(), Terminator::Exit))
-    }
-
-    pub(super) fn stack(&mut self) -> Stack {
-        if let Some(stack) = self.stack {
-            return stack;
-        }
-        let variable = self.kernel.locals.len();
-        let address = Op::Memory(MemoryOp::LocalAddress(variable as u32));
-        let size = self.stack_bytes;
-        self.kernel.locals.push(LocalVariable { size, align: STACK_ALIGN });
-        self.owners.push((u32::MAX, 0));
-        let overflow = self.kernel.add_block(Block::new(Vec::new(), Terminator::Trap));
-        let cause = Op::Fault(FaultOp::Cause(TrapCause::StackOverflow));
-        self.kernel.append_to(overflow).emit(cause, &[], &[]);
-        let editor = &mut self.kernel.append_to(BlockId(0));
-        let top = editor.results(address, &[])[0];
-        let end =
-            editor.results(Op::Integer(Add, IntType::U32), &[top.into(), Imm(size.into())])[0];
-        *self.stack.insert(Stack { variable, top, end, overflow })
-    }
-
-    /// Lets the stack hold something with this alignment.
-    pub(super) fn align_stack(&mut self, align: u32) {
-        let stack = self.stack().variable;
-        self.kernel.locals[stack].align = self.kernel.locals[stack].align.max(align);
-    }
-
-    /// Ends `block` by taking `bytes` of stack, whose address goes to `start`, and going to `next`.
-    pub(super) fn reserve(&mut self, block: BlockId, bytes: Operand, start: Reg, next: BlockId) {
-        let Stack { top, end, overflow, .. } = self.stack();
-        let editor = &mut self.kernel.append_to(block);
-        editor.assign(start, top.into());
-        let raised = editor.u32(Add, top.into(), bytes);
-        editor.assign(top, raised);
-        let condition = editor.u32(Compare(Relation::Le), raised, end.into());
-        self.kernel.blocks[block.index()].terminator =
-            Terminator::Branch { condition, if_true: next, if_false: overflow };
-    }
-
-    /// Ends `caller` by entering the outermost activation of a function that starts at `body`.
-    pub(super) fn link(&mut self, caller: BlockId, layout: Rc<Frame>, body: BlockId) -> Link {
-        let (entry, frame, from) = (
-            self.new_block(),
-            self.kernel.new_register(Width::B32),
-            self.kernel.new_register(Width::B32),
-        );
-        self.kernel.append_to(caller).assign(from, Imm(0));
-        self.kernel.blocks[caller.index()].terminator = Terminator::Jump(entry);
-        self.align_stack(layout.align);
-        self.reserve(entry, Imm(layout.bytes.min(TOO_MUCH)), frame, body);
-        Link { entry, layout, frame, caller: from, returns: Vec::new() }
-    }
-
-    /// Ends `block`, which every `ret` leads to. Returns the block for the outermost caller.
-    pub(super) fn unlink(&mut self, mut block: BlockId, link: &Link) -> BlockId {
-        let top = self.stack().top;
-        self.kernel.append_to(block).assign(top, link.frame.into());
-        for (place, &if_true) in (1..).zip(&link.returns) {
-            let if_false = self.new_block();
-            let condition = self.kernel.append_to(block).u32(
-                Compare(Relation::Eq),
-                link.caller.into(),
-                Imm(place),
-            );
-            self.kernel.blocks[block.index()].terminator =
-                Terminator::Branch { condition, if_true, if_false };
-            block = if_false;
-        }
-        block
-    }
-
-    /// Ends `caller` with a call of `self.active[depth]`. Returns the block in which it goes on.
-    pub(super) fn call_again(&mut self, caller: BlockId, depth: usize, call: &Call) -> BlockId {
-        // Every copy from the callee down to here will be overwritten.
-        let mut saved = Vec::new();
-        for active in &self.active[depth..] {
-            let live =
-                live_after(&self.program.functions[active.function as usize], active.calling);
-            saved.extend(
-                live.into_iter()
-                    .map(|reg| active.register(reg))
-                    .filter(|reg| !call.dst.contains(reg)),
-            );
-            saved.extend(active.link.iter().flat_map(|link| [link.frame, link.caller]));
-        }
-        let mut saved: Vec<(Reg, Width)> =
-            saved.into_iter().map(|reg| (reg, self.kernel.width(reg))).collect();
-        saved.sort_by_key(|(_, width)| Reverse(width.bits()));
-        let wide = saved.partition_point(|&(_, width)| width == Width::B64);
-        let offset = |index: usize| 4 * (index + index.min(wide)) as u64;
-        let slot = |index: usize, width| {
-            let width = if width == Width::Pred { Width::B32 } else { width };
-            Access::weak(Space::Local, offset(index) as i64, width, 1)
+    /// Ends `caller` with a call from outside the cycle. Returns the block in which it goes on.
+    pub(super) fn enter_cycle(
+        &mut self,
+        caller: BlockId,
+        callee: u32,
+        call: &Call,
+    ) -> Result<BlockId, CompileError> {
+        let members = &self.plan.component(callee).members;
+        let mut cycle = Cycle {
+            top: self.new_block(),
+            next: self.kernel.new_register(Width::B32),
+            back: self.kernel.new_register(Width::B32),
+            places: Vec::new(),
+            starts: members.iter().map(|&it| (it, (self.new_block(), None))).collect(),
+            carriers: FxHashMap::default(),
         };
-        let bytes = offset(saved.len()).next_multiple_of(STACK_ALIGN.into());
-        let (save, restore, start, top) = (
-            self.new_block(),
-            self.new_block(),
-            self.kernel.new_register(Width::B32),
-            self.stack().top,
-        );
-        self.reserve(caller, Imm(bytes.min(TOO_MUCH)), start, save);
-
-        let callee = &mut self.active[depth];
-        let function = &self.program.functions[callee.function as usize];
-        let [params, results] = [&function.params, &function.results]
-            .map(|regs| regs.iter().map(|&reg| callee.register(reg)).collect::<Vec<_>>());
-        let link = callee.link.as_mut().expect("a function that calls itself is linked");
-        link.returns.push(restore);
-
-        let editor = &mut self.kernel.append_to(save);
-        for (index, &(reg, width)) in saved.iter().enumerate() {
-            let value = if width == Width::Pred {
-                editor.select(Width::B32, reg.into(), Imm(1), Imm(0))
-            } else {
-                reg.into()
-            };
-            editor.emit(
-                Op::Memory(MemoryOp::Store(slot(index, width))),
-                &[],
-                &[start.into(), value],
-            );
+        // The carriers start at 0 here, or they would seem to keep their values from the last time that the loop ran.
+        let prologue = caller;
+        let (caller, after) = (self.new_block(), self.new_block());
+        self.end(prologue, Terminator::Jump(caller));
+        self.jump_to_function(caller, &mut cycle, callee, call, after);
+        for &member in members {
+            let copy = self.instantiate(member, call.position)?;
+            self.activate(copy, &mut cycle)?;
         }
-        editor.assign_together(&params, &call.src);
-        editor.assign(link.caller, Imm(link.returns.len() as u64));
-        self.kernel.blocks[save.index()].terminator = Terminator::Jump(link.entry);
+        let mut carriers = Vec::from_iter(cycle.carriers.values().copied());
+        carriers.sort_unstable();
+        carriers.into_iter().for_each(|it| self.kernel.append_to(prologue).assign(it, Imm(0)));
+        let search = self.search(cycle.next, 0, &cycle.places);
+        self.end(cycle.top, Terminator::Jump(search));
+        Ok(after)
+    }
 
-        let editor = &mut self.kernel.append_to(restore);
-        editor
-            .assign_together(&call.dst, &results.into_iter().map(Operand::Reg).collect::<Vec<_>>());
+    fn activate(&mut self, copy: Instance, cycle: &mut Cycle) -> Result<(), CompileError> {
+        let function = &self.program.functions[copy.function as usize];
+        let [frame, caller] = [Width::B32; 2].map(|width| self.kernel.new_register(width));
+        let (layout, liveness) = (Frame::of(function), Liveness::of(function));
+        let [params, results] = [&function.params, &function.results]
+            .map(|all| Vec::from_iter(all.iter().map(|&reg| copy.register(reg))));
+        let (start, top) = (cycle.starts[&copy.function].0, self.stack().top);
+        self.receive(start, cycle, &params);
+        self.kernel.append_to(start).assign(caller, cycle.back.into());
+        self.align_stack(layout.align);
+        match layout.bytes {
+            0 => {
+                self.kernel.append_to(start).assign(frame, top.into());
+                self.end(start, Terminator::Jump(copy.entry));
+            }
+            bytes => self.reserve(start, Imm(bytes.min(TOO_MUCH)), frame, copy.entry),
+        }
+        self.fill(copy, Some((cycle, &Activation { copy, layout, liveness, frame, caller })))?;
+
+        let widths = Vec::from_iter(results.iter().map(|&it| self.kernel.width(it)));
+        self.send(copy.end, cycle, results.into_iter().map(Operand::Reg).zip(widths));
+        let editor = &mut self.kernel.append_to(copy.end);
+        editor.assign(top, frame.into());
+        editor.assign(cycle.next, caller.into());
+        self.end(copy.end, Terminator::Jump(cycle.top));
+        Ok(())
+    }
+
+    /// Ends `block` with the call at `place`. Returns the block in which the caller goes on.
+    pub(super) fn call_in_cycle(
+        &mut self,
+        block: BlockId,
+        cycle: &mut Cycle,
+        active: &Activation,
+        place: (BlockId, usize),
+        callee: u32,
+        call: &Call,
+    ) -> BlockId {
+        let after = self.new_block();
+        // A dispatcher has nothing left to do, so it takes neither stack nor a trip of its own.
+        if self.program.functions[active.copy.function as usize].name == Function::DISPATCHER {
+            self.pass_arguments(block, cycle, callee, call);
+            self.end(block, Terminator::Jump(cycle.starts[&callee].0));
+            return after;
+        }
+        let live = active.liveness.before(place.0, place.1 + 1).into_iter();
+        let live = live.map(|reg| active.copy.register(reg)).filter(|reg| !call.dst.contains(reg));
+        let mut saved = Vec::from_iter(
+            live.chain([active.frame, active.caller]).map(|reg| (reg, self.kernel.width(reg))),
+        );
+        saved.sort_by_key(|&(_, width)| width != Width::B64);
+        let wide = saved.partition_point(|&(_, width)| width == Width::B64);
+        let offset = |index: usize| 4 * (index + index.min(wide)) as u32;
+        let bytes = u64::from(offset(saved.len()).next_multiple_of(STACK_ALIGN));
+
+        let (save, start) = (self.new_block(), self.kernel.new_register(Width::B32));
+        self.reserve(block, Imm(bytes.min(TOO_MUCH)), start, save);
+        for (index, &(reg, width)) in saved.iter().enumerate() {
+            store(&mut self.kernel.append_to(save), start.into(), offset(index), reg.into(), width);
+        }
+        self.jump_to_function(save, cycle, callee, call, after);
+
+        let top = self.stack().top;
+        let editor = &mut self.kernel.append_to(after);
         let start = editor.u32(Sub, top.into(), Imm(bytes));
         editor.assign(top, start);
         for (index, &(reg, width)) in saved.iter().enumerate() {
-            let value = editor.value(Op::Memory(MemoryOp::Load(slot(index, width))), &[start]);
-            let value = if width == Width::Pred {
-                editor.u32(Compare(Relation::Ne), value, Imm(0))
-            } else {
-                value
-            };
+            let value = load(editor, start, offset(index), width);
             editor.assign(reg, value);
         }
-        restore
+        after
+    }
+
+    /// The callee returns to `after`, which starts by taking the results.
+    fn jump_to_function(
+        &mut self,
+        block: BlockId,
+        cycle: &mut Cycle,
+        callee: u32,
+        call: &Call,
+        after: BlockId,
+    ) {
+        let (back, (start, known)) = (cycle.number(after), cycle.starts[&callee]);
+        let next = known.unwrap_or_else(|| cycle.number(start));
+        cycle.starts.insert(callee, (start, Some(next)));
+        self.pass_arguments(block, cycle, callee, call);
+        let editor = &mut self.kernel.append_to(block);
+        editor.assign(cycle.back, Imm(back));
+        editor.assign(cycle.next, Imm(next));
+        self.end(block, Terminator::Jump(cycle.top));
+        self.receive(after, cycle, &call.dst);
+    }
+
+    fn pass_arguments(&mut self, block: BlockId, cycle: &mut Cycle, callee: u32, call: &Call) {
+        let function = &self.program.functions[callee as usize];
+        let widths = function.params.iter().map(|reg| function.registers[reg.index()]);
+        self.send(block, cycle, call.src.iter().copied().zip(widths));
+    }
+
+    /// Counts the values of each width in `taken`.
+    fn carrier(
+        &mut self,
+        cycle: &mut Cycle,
+        taken: &mut FxHashMap<Width, usize>,
+        width: Width,
+    ) -> Reg {
+        let count = *taken.entry(width).and_modify(|it| *it += 1).or_default();
+        *cycle.carriers.entry((width, count)).or_insert_with(|| self.kernel.new_register(width))
+    }
+
+    fn send(
+        &mut self,
+        block: BlockId,
+        cycle: &mut Cycle,
+        values: impl Iterator<Item = (Operand, Width)>,
+    ) {
+        let mut taken = FxHashMap::default();
+        for (value, width) in values {
+            let carrier = self.carrier(cycle, &mut taken, width);
+            self.kernel.append_to(block).assign(carrier, value);
+        }
+    }
+
+    fn receive(&mut self, block: BlockId, cycle: &mut Cycle, registers: &[Reg]) {
+        let mut taken = FxHashMap::default();
+        for &reg in registers {
+            let carrier = self.carrier(cycle, &mut taken, self.kernel.width(reg));
+            self.kernel.append_to(block).assign(reg, carrier.into());
+        }
+    }
+
+    /// A block that leads to the one of `places`, numbered from `first`, that `number` names.
+    fn search(&mut self, number: Reg, first: usize, places: &[BlockId]) -> BlockId {
+        let (low, high) = places.split_at(places.len() / 2);
+        if low.is_empty() {
+            return high[0];
+        }
+        let (block, middle) = (self.new_block(), first + low.len());
+        let editor = &mut self.kernel.append_to(block);
+        let condition = editor.u32(Compare(Relation::Lt), number.into(), Imm(middle as u64));
+        let (if_true, if_false) =
+            (self.search(number, first, low), self.search(number, middle, high));
+        self.end(block, Terminator::Branch { condition, if_true, if_false });
+        block
     }
 }
 
-impl Link {
+impl Activation<'_> {
     pub fn keeps(&self, local: u32) -> bool {
         self.layout.offsets[local as usize].is_some()
     }
 
-    /// The address of the current activation's variable.
+    /// The address of this activation's variable.
     pub fn address(&self, editor: &mut Editor<'_>, local: u32) -> Operand {
         let start = match self.layout.align {
             STACK_ALIGN => self.frame.into(),
             align => round_up(editor, self.frame.into(), align),
         };
-        let offset = self.layout.offsets[local as usize].expect("the link keeps it");
+        let offset = self.layout.offsets[local as usize].expect("the stack keeps it");
         editor.u32(Add, start, Imm(offset.min(TOO_MUCH)))
     }
 }

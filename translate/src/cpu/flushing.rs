@@ -1,0 +1,55 @@
+//! Finds kernels that are better off with the processor flushing subnormals, as `.ftz` asks.
+//!
+//! In software that takes more instructions than the arithmetic itself. x86 flushes a result that is
+//! tiny after rounding, as an H100 does. Its mode holds for f64 too and is slow to change, so the few
+//! operations that must keep subnormals leave it for a moment, and a body with many does without.
+
+use crate::ir::FloatType::F32;
+use crate::ir::{
+    Atomic, AtomicOp, Body, ControlOp, ConvertOp, FloatOp, MemoryOp, Op, Rounding, Space,
+};
+use anywarp_contract::CpuLevel;
+
+/// How many `.ftz` operations it takes to pay for entering the mode, and for leaving it once.
+const LEAST_GAINS: usize = 256;
+const GAINS_PER_EXCEPTION: usize = 64;
+
+fn gains(op: Op) -> bool {
+    matches!(op, Op::Float(_, mode) if mode.ty == F32 && mode.ftz)
+}
+
+/// Whether the kernel and its callees use the mode, each where it [`suits`].
+pub fn is_wanted(kernel: &Body, level: CpuLevel) -> bool {
+    // SSE2 builds an fma from doubles.
+    level >= CpuLevel::Avx2
+        && kernel.all_instructions().filter(|it| gains(it.op)).count() >= LEAST_GAINS
+}
+
+pub fn suits(body: &Body) -> bool {
+    let count = |test: fn(Op) -> bool| body.instructions().filter(|it| test(it.op)).count();
+    let forbids = |op| match op {
+        Op::Memory(MemoryOp::Atomic(Atomic {
+            op: AtomicOp::FloatAdd { ty, .. }, space, ..
+        })) => (ty, space) != (F32, Space::Global),
+        Op::Memory(MemoryOp::Atomic(it)) => matches!(it.op, AtomicOp::FloatExtreme { .. }),
+        op => matches!(op, Op::Matrix(_) | Op::Control(ControlOp::Printf)),
+    };
+    count(gains) >= GAINS_PER_EXCEPTION * count(is_exception) && count(forbids) == 0
+}
+
+/// Whether the code for `op` may need subnormals. Directed rounding looks at a rounding error.
+pub fn is_exception(op: Op) -> bool {
+    let nearest = |rounding| rounding == Rounding::NearestEven;
+    match op {
+        Op::Float(FloatOp::Neg | FloatOp::Abs | FloatOp::CopySign | FloatOp::Test(_), _) => false,
+        Op::Float(_, mode) => !(mode.ty == F32 && mode.ftz && nearest(mode.rounding)),
+        Op::Convert(
+            ConvertOp::FloatToInt { from: ty, ftz, .. }
+            | ConvertOp::RoundToIntegral { ty, ftz, .. },
+        ) => !(ty == F32 && ftz),
+        Op::Convert(ConvertOp::FloatToFloat { from, to, ftz, .. }) => {
+            !(from == F32 && to == F32 && ftz)
+        }
+        _ => false,
+    }
+}
