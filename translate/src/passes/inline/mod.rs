@@ -100,10 +100,10 @@ impl Inliner<'_> {
     }
 
     fn kernel_body(&mut self, entry: BlockId) -> Result<(), CompileError> {
-        let start = self.new_block();
-        self.expand(start, 0, &Call::default())?;
+        self.expand(entry, 0, &Call::default())?;
+        let rest = std::mem::take(&mut self.kernel.blocks[entry.index()].instructions);
         self.allocate_stack(entry);
-        self.end(entry, Terminator::Jump(start));
+        self.kernel.blocks[entry.index()].instructions.extend(rest);
         Ok(())
     }
 
