@@ -106,9 +106,13 @@ fn an_indirect_call_considers_matching_functions_whose_address_is_taken() {
          .entry k() { .reg .b64 d; p: .callprototype _ (.param .b32 _); call d, (1), p; }
          .entry by_table() { .reg .b64 d; call d, (1), table; }",
     );
-    assert_eq!(function_names(&module, "k"), ["k", "in_table", "in_code"]);
-    assert_eq!(function_names(&module, "by_table"), ["by_table", "in_table", "in_code"]);
-    let program = module.kernel("k").unwrap().program;
+    for kernel in ["k", "by_table"] {
+        let expected = [kernel, Function::DISPATCHER, "in_table", "in_code"];
+        assert_eq!(function_names(&module, kernel), expected);
+    }
+    let mut program = module.kernel("k").unwrap().program;
+    // The dispatcher takes the kernel's place.
+    program.functions.remove(0);
     let first = module.variables()[0].relocations[0];
     assert_eq!((first.target, first.addend % 16), (Global::Functions, 0));
     assert_eq!(immediates(&program)[0], first.addend as u64);
