@@ -2,7 +2,7 @@
 
 use super::Parser;
 use super::operands::{Fit, Named, undeclared};
-use super::wide_atomic::WideAccess;
+use super::wide_atomic::{WideAccess, atomicity};
 use crate::Global;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::*;
@@ -237,7 +237,7 @@ impl Parser<'_, '_> {
         self.next_operand()?;
         let dst = self.vector_register(ty, count, Fit::OrWider)?;
         let address = self.address(spelled)?;
-        if let (true, Consistency::Atomic(ordering, scope)) = (is_wide, consistency) {
+        if is_wide && let Some((ordering, scope)) = atomicity(consistency) {
             return self.locked(&address, ordering, scope, WideAccess::Load, &dst);
         }
         self.code.emit(
@@ -261,7 +261,7 @@ impl Parser<'_, '_> {
         ensure!(!matches!(address.space, Space::Const | Space::Param), "this memory is read-only");
         self.next_operand()?;
         let mut src = self.vector_value(ty, count, Fit::OrWider)?;
-        if let (true, Consistency::Atomic(ordering, scope)) = (is_wide, consistency) {
+        if is_wide && let Some((ordering, scope)) = atomicity(consistency) {
             self.locked(&address, ordering, scope, WideAccess::Store(&src), &[])?;
         } else {
             src.insert(0, address.base);

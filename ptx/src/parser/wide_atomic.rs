@@ -22,6 +22,15 @@ pub(super) enum WideAccess<'a> {
     CompareExchange { expected: &'a [Operand], new: &'a [Operand] },
 }
 
+/// PTX counts a volatile access as a relaxed one for the whole system.
+pub(super) fn atomicity(consistency: Consistency) -> Option<(Ordering, Scope)> {
+    match consistency {
+        Consistency::Atomic(ordering, scope) => Some((ordering, scope)),
+        Consistency::Volatile => Some((Ordering::Relaxed, Scope::System)),
+        _ => None,
+    }
+}
+
 impl Parser<'_, '_> {
     pub(super) fn atom_wide(&mut self, spelled: Spelled) -> Result<()> {
         let compares = self.modifiers.required(&[("exch", false), ("cas", true)])?;
