@@ -67,6 +67,13 @@ pub fn trials() -> Vec<Trial> {
         trials.extend(trials_of(&format!("{group}::placement"), &managed, move |program, case| {
             placement(gpu, release, program, case)
         }));
+        for (name, pair, paths) in PAIRS.into_iter().take(2) {
+            trials.push(trial(format!("{group}::ipc::{name}"), move || {
+                let program = driver_api(CUDA_13, "ipc.cpp");
+                let mut command = command(Device::simulated_amd(pair), release, &program)?;
+                passes(command.env("PEER_PATHS", paths), "another_gpu_opens_it_if_it_has_a_path")
+            }));
+        }
         for (name, pair, paths) in PAIRS {
             let group = format!("{group}::peers::{name}");
             trials.extend(trials_of(&group, &peers, move |program, case| {

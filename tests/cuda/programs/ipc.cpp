@@ -206,6 +206,38 @@ TEST(memory_and_pools_are_shared) {
   child.join();
 }
 
+// As MPI's ranks do, the importer uses the second GPU, and the memory is the first's.
+TEST(another_gpu_opens_it_if_it_has_a_path) {
+  if (!std::getenv("PEER_PATHS")) check::skip("it needs two GPUs");
+  Peer child = Peer::run([](Peer parent) {
+    CUdeviceptr near = zeroed(4), memory;
+    CUcontext second;
+    int has_path;
+    OK(cuDeviceCanAccessPeer(&has_path, 1, 0));
+    OK(cuDevicePrimaryCtxRetain(&second, 1));
+    OK(cuCtxSetCurrent(second));
+    auto handle = parent.receive<CUipcMemHandle>();
+    parent.send(has_path);
+    if (!has_path)
+      return REFUSED(cuIpcOpenMemHandle(&memory, handle, LAZY), CUDA_ERROR_MAP_FAILED, "reach");
+    Digits digits;
+    digits.number = open(handle);
+    digits.append(2, nullptr);
+    OK(cuMemcpyDtoD(near, digits.number, 4));
+    EQUAL(read_int(near), 12);
+    OK(cuIpcCloseMemHandle(digits.number));
+  });
+  start();
+  CUdeviceptr memory = zeroed(4);
+  OK(cuMemsetD32(memory, 1, 1));
+  OK(cuCtxSynchronize());
+  child.send(handle_of(memory));
+  int has_path = child.receive<int>();
+  child.join();
+  EQUAL(has_path != 0, std::strchr(std::getenv("PEER_PATHS"), '1') != nullptr);
+  EQUAL(read_int(memory), has_path ? 12 : 1);
+}
+
 TEST(events_order_two_processes) {
   check::only_on_anywarp("a process ends before its event");
   Peer child = Peer::run([](Peer parent) {
