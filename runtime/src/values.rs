@@ -144,10 +144,6 @@ impl Operation {
                 self.run_on_host(place, &context)
             })));
         }
-        self.kernel(on_device, context)
-    }
-
-    pub(crate) fn kernel(self, on_device: u64, context: &Arc<Context>) -> Result<Command> {
         let words = [on_device, self.value, self.action as u64, self.bytes as u64];
         let arguments = Arguments::Packed(&words.map(u64::to_le_bytes).concat());
         let shape =

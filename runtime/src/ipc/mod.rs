@@ -13,7 +13,6 @@ mod record;
 mod server;
 mod socket;
 mod ticket;
-mod wait;
 
 pub(crate) use board::SharedEvent;
 pub use memory::{close_memory, is_exportable, memory_ticket, open_memory};

@@ -12,10 +12,9 @@ use super::client::CHECKS;
 use super::server::Server;
 use super::socket;
 use crate::{Result, Stream, fail};
-use anywarp_device::Command;
+use anywarp_device::{Command, Fault, KernelFault};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::time::Duration;
 
 const SLOTS: usize = 4094;
 
@@ -137,7 +136,7 @@ impl Record {
         self.event.state().slot(self.serial)
     }
 
-    pub(super) fn is_done(&self) -> bool {
+    fn is_done(&self) -> bool {
         self.slot().serial.load(SeqCst) != self.serial
     }
 
@@ -153,12 +152,12 @@ impl Record {
         Ok(self.is_done())
     }
 
-    /// Returns when it has happened, or sooner.
-    pub(super) fn sleep(&self, most: Duration) {
+    /// Returns when it has happened, or when it is time to look for its process.
+    fn sleep(&self) {
         let changes = &self.event.state().changes;
         let (seen, time) = (
             changes.load(SeqCst),
-            libc::timespec { tv_sec: 0, tv_nsec: most.subsec_nanos().into() },
+            libc::timespec { tv_sec: 0, tv_nsec: CHECKS.subsec_nanos().into() },
         );
         if !self.is_done() {
             // SAFETY: the word is mapped, and the call only reads it and the time.
@@ -170,8 +169,25 @@ impl Record {
 
     pub fn wait(&self, is_cancelled: impl Fn() -> bool) -> Result<()> {
         while !is_cancelled() && !self.has_happened()? {
-            self.sleep(CHECKS);
+            self.sleep();
         }
         Ok(())
+    }
+
+    /// The stream's later commands stay on the host until then. A device that waited could hold up
+    /// the record of another stream, which the other process may be waiting for.
+    pub fn hold_back(self, stream: &Stream) -> Result<()> {
+        let (queue, monitor) = (stream.ordered_queue()?, stream.context.monitor.clone());
+        if self.has_happened()? {
+            return Ok(());
+        }
+        Ok(queue.steer(Box::new(move |_| {
+            // What follows the wait must not run as if it had passed.
+            if self.wait(|| monitor.is_cancelled()).is_err() {
+                let kernel = "(a wait for an interprocess event)".into();
+                monitor.fail(KernelFault { kernel, fault: Fault::Abandoned });
+            }
+            Ok(())
+        }))?)
     }
 }
