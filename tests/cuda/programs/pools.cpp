@@ -155,8 +155,8 @@ TEST(pools_of_ones_own) {
   start();
   EQUAL(read_int(lasting), 5);
 
-  check::only_on_anywarp("NVIDIA's pools can be exported");
-  properties = {PINNED, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, DEVICE};
+  check::only_on_anywarp("NVIDIA's pools of host memory can be exported");
+  properties = {PINNED, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, {CU_MEM_LOCATION_TYPE_HOST_NUMA}};
   REFUSED(cuMemPoolCreate(&pool, &properties), UNSUPPORTED, "export");
 }
 
