@@ -1,5 +1,6 @@
 //! `--costs`: what anywarp adds to a program, apart from its kernels' own time.
 
+mod fetches;
 mod launches;
 mod loading;
 mod products;
@@ -18,6 +19,7 @@ pub enum Job {
     PoclLaunches,
     AmdLaunches,
     Products,
+    Fetches,
     LoadAll,
     SmallProgram,
 }
@@ -46,6 +48,7 @@ pub fn work(job: Job, options: &Options) -> Result<()> {
         Job::PoclLaunches => launches::on_pocl(),
         Job::AmdLaunches => launches::on_amd(options),
         Job::Products => products::time(options),
+        Job::Fetches => fetches::time(options),
         Job::LoadAll => loading::launch_all(options),
         Job::SmallProgram => loading::small_program(options),
     };
@@ -59,7 +62,9 @@ pub fn measure(options: &Options) -> Result<Value> {
         crate::report::machine()
     );
     let mut results = Vec::new();
-    for part in [launches::figures, products::figures, loading::figures, scaling::figures] {
+    for part in
+        [launches::figures, products::figures, fetches::figures, loading::figures, scaling::figures]
+    {
         for Figure { name, unit, value, beside } in part(options)? {
             let rest = beside.map_or(" |".into(), |(what, other)| {
                 format!("{what}: {other:.2} | {:.2}", value / other)
