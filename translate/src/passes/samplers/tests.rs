@@ -29,9 +29,9 @@ fn a_known_mode_leaves_one_small_copy() {
     let sample = "tex.2d.v4.f32.f32 {v0, v1, v2, v3}, [IMAGE, {x, x}];";
     for (size, most) in [
         (size(fetch, Geometry::Buffer, Format::F32, false), 60),
-        (size(sample, Geometry::D2, Format::F32, false), 250),
-        (size(sample, Geometry::D2, Format::U8, true), 400),
-        (size(sample, Geometry::D2, Format::F32, true), 550),
+        (size(sample, Geometry::D2, Format::F32, false), 150),
+        (size(sample, Geometry::D2, Format::U8, true), 300),
+        (size(sample, Geometry::D2, Format::F32, true), 400),
     ] {
         assert!(size <= most, "{size} instructions, and not at most {most}");
     }
