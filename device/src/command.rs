@@ -1,6 +1,6 @@
 //! What a queue can be asked to do. Commands can be cloned, so that a list of them can be replayed.
 
-use crate::{Code, Device, Event, Outside};
+use crate::{Code, Device, Event, Family, Outside};
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
@@ -33,6 +33,7 @@ pub enum Scope {
     Queue,
 }
 
+#[derive(Clone)]
 pub struct Launch {
     pub code: Arc<dyn Code>,
     /// The kernel's name, for reports.
@@ -44,6 +45,8 @@ pub struct Launch {
     pub arguments: Vec<u128>,
     /// For a kernel that was compiled with checks, which only the CPU runs.
     pub checker: Option<Arc<dyn Checker>>,
+    /// For a kernel that asks the host for more work. It runs in the launch's place.
+    pub family: Option<Arc<dyn Family>>,
 }
 
 /// Launches that are submitted together again and again, on one device. None is cooperative.

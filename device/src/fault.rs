@@ -18,6 +18,8 @@ pub enum Fault {
     BadHandle,
     #[error("it accessed a place outside a surface, in the boundary mode that traps")]
     OutsideSurface,
+    #[error("work that it launched could not run")]
+    Child,
     #[error("an assertion failed")]
     Assert,
     #[error("its threads wait at barriers that can never complete")]

@@ -26,10 +26,13 @@ pub fn compile() -> Result<()> {
             ensure!(output.status.success(), "cannot compile {}", source.display());
             let ptx = String::from_utf8(output.stdout)?;
             // A file without kernels is a library, whose functions are for others to call.
-            let has_functions =
-                ptx.contains(".entry") && ptx.replace(".extern .func", "").contains(".func");
+            let has_functions = ptx.replace(".extern .func", "").contains(".func");
             let stays_in_registers = !ptx.contains(".local") && !has_functions;
-            ensure!(stays_in_registers, "{} needs calls or local memory", source.display());
+            ensure!(
+                stays_in_registers || !ptx.contains(".entry"),
+                "{} needs calls or local memory",
+                source.display()
+            );
             fs::write(source.with_extension("ptx"), first_line(&source, &ptx)? + &ptx)?;
         }
     }

@@ -5,7 +5,7 @@ use super::order::{Progress, Ticket};
 use super::pool;
 use super::signal::Signal;
 use super::{Machine, launch, transfer};
-use crate::{Command, Error, Event, Monitor, Queue, Result, Transfer, outside};
+use crate::{Command, Error, Event, Monitor, Queue, Result, Steps, Transfer, outside};
 use anywarp_interop::{Outside, Share, Site, float_mode};
 use parking_lot::Mutex;
 use std::any::Any;
@@ -125,6 +125,11 @@ impl Shared {
                     float_mode::reset();
                 }
                 _ if monitor.is_cancelled() || !may_start() => {}
+                _ if let Some(family) = command.family() => {
+                    // It may set up memory through another queue, which must not wait for it.
+                    progress.let_pass(ticket);
+                    family.run(&Immediate(self, ticket));
+                }
                 Command::Launch(launch) => {
                     if launch::blocks(&launch) < machine.pool.workers().into() {
                         progress.note_narrow(ticket);
@@ -159,6 +164,20 @@ impl Shared {
             marks.iter().for_each(|mark| mark.reach());
         }
         is_idle
+    }
+}
+
+/// Runs commands on the queue's own thread, as parts of the one with this ticket.
+struct Immediate<'a>(&'a Shared, Ticket);
+
+impl Steps for Immediate<'_> {
+    unsafe fn submit(&self, command: Command) -> Result<()> {
+        self.0.run(command, self.1, None);
+        Ok(())
+    }
+
+    fn finish(&self) -> Result<()> {
+        Ok(())
     }
 }
 

@@ -61,7 +61,9 @@ impl Deferring {
     }
 
     fn must_defer(&self, command: &Command) -> bool {
-        self.backlog() != 0 || matches!(command, Command::Wait(it) if promise::is_open(&**it))
+        self.backlog() != 0
+            || command.family().is_some()
+            || matches!(command, Command::Wait(it) if promise::is_open(&**it))
     }
 
     fn defer(&self, step: Step) -> Result<()> {
@@ -143,7 +145,7 @@ impl Queue for Deferring {
     }
 
     unsafe fn submit_timed(&self, command: Command) -> Result<[Arc<dyn Event>; 2]> {
-        if self.backlog() == 0 {
+        if self.backlog() == 0 && command.family().is_none() {
             // SAFETY: the caller's promise.
             return unsafe { self.shared.inner.submit_timed(command) };
         }

@@ -4,7 +4,7 @@ use super::native::{Gpu, Route};
 use super::state::GpuState;
 use super::transfer;
 use super::work::Work;
-use crate::{Command, Event, Monitor, Queue, Result, Sequence, Transfer};
+use crate::{Command, Event, Monitor, Queue, Result, Sequence, Steps, Transfer};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -61,8 +61,26 @@ impl GpuQueue {
     }
 }
 
+struct InFamily<'a>(&'a GpuQueue);
+
+impl Steps for InFamily<'_> {
+    unsafe fn submit(&self, command: Command) -> Result<()> {
+        // SAFETY: the caller vouches for the command.
+        unsafe { self.0.submit(command) }
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.0.finish()
+    }
+}
+
 impl Queue for GpuQueue {
     unsafe fn submit(&self, command: Command) -> Result<()> {
+        if let Some(family) = command.family() {
+            // SAFETY: the caller vouches for the kernel's accesses.
+            unsafe { family.run(&InFamily(self)) };
+            return Ok(());
+        }
         if let Command::Transfer(transfer) = command
             && Route::of(self.gpu, &transfer).waits()
         {
@@ -75,7 +93,8 @@ impl Queue for GpuQueue {
     }
 
     unsafe fn submit_timed(&self, command: Command) -> Result<[Arc<dyn Event>; 2]> {
-        if matches!(command, Command::Transfer(it) if Route::of(self.gpu, &it).waits()) {
+        let waits = matches!(command, Command::Transfer(it) if Route::of(self.gpu, &it).waits());
+        if waits || command.family().is_some() {
             let start = self.mark()?;
             // SAFETY: the caller vouches for both sides.
             unsafe { self.submit(command) }?;
@@ -91,6 +110,9 @@ impl Queue for GpuQueue {
     }
 
     unsafe fn replay(&self, sequence: &mut Sequence) -> Result<bool> {
+        if sequence.launches.iter().any(|launch| launch.family.is_some()) {
+            return Ok(false);
+        }
         // SAFETY: the caller vouches for the kernels' accesses.
         self.with_work(|work| unsafe { work.replay(sequence) })
     }

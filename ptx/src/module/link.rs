@@ -335,7 +335,7 @@ impl<'a> Linker<'a> {
 }
 
 /// Reads tokens rather than statements, so that a body which does not parse hides nothing.
-fn address_taken(module: &Module) -> BTreeSet<usize> {
+pub(super) fn address_taken(module: &Module) -> BTreeSet<usize> {
     let mut taken = module.variables.functions.clone();
     for function in &module.items.functions {
         let mut lexer = module.lexer(function);

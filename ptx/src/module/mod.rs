@@ -91,6 +91,8 @@ pub enum Global {
     Heap,
     /// The context's [`LOCK_BYTES`] of locks for atomics of 128 bits. They start as zero.
     Locks,
+    /// Where the grid leaves its own launches, which a [`Library`] reads from `%anywarp_mailbox`.
+    Mailbox,
     /// The first of [`Module::function_span`] addresses that stand for the module's functions, and
     /// for nothing in another module. They fit 32 bits, and no memory lies there.
     Functions,
@@ -152,6 +154,10 @@ impl Module {
             let most = limits::UNIT_BYTES;
             ensure!(text.len() as u64 <= most, "it is over the limit of {} MiB", most >> 20);
             items.scan(unit, text)?;
+        }
+        if let Some(unit) = toolkit_unit(&items, libraries) {
+            units[unit] = crate::image::EMPTY_UNIT.into();
+            return Self::index(units, libraries, is_whole_program);
         }
         let own = units.len();
         for Library { text, functions } in libraries {
@@ -234,6 +240,15 @@ impl Module {
         function_offset(self.items.functions.len()) as u32
     }
 
+    /// The kernels whose address is taken, each with how far it lies past [`Global::Functions`].
+    pub fn addressed_kernels(&self) -> impl Iterator<Item = (u64, &str)> {
+        let taken = self.address_taken.get_or_init(|| link::address_taken(self));
+        taken.iter().filter_map(|&id| {
+            let name = &*self.items.functions[id].item.name;
+            (self.symbols.kernel(name) == Some(id)).then_some((function_offset(id), name))
+        })
+    }
+
     /// Parses, links and verifies a kernel and the functions that it reaches.
     pub fn kernel(&self, name: &str) -> Result<LinkedKernel> {
         let id = self.symbols.kernel(name).ok_or_else(|| {
@@ -265,4 +280,12 @@ fn mentions(text: &str, word: &str) -> bool {
 /// The low bits are clear, since nvcc keeps a flag there.
 fn function_offset(id: usize) -> u64 {
     id as u64 * 16
+}
+
+/// A unit that is the toolkit's own version of a library, and gives way to it. That is one which
+/// defines the library's first function, if CUDA reserves its name.
+fn toolkit_unit(items: &Items, libraries: &[Library]) -> Option<usize> {
+    let is_first = |name: &str| libraries.iter().any(|it| it.functions.first() == Some(&name));
+    let mut defined = items.functions.iter().filter(|it| it.end.is_some()).map(|it| &it.item);
+    defined.find(|it| it.name.starts_with("__cuda") && is_first(&it.name)).map(|it| it.unit)
 }

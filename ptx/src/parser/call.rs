@@ -35,7 +35,7 @@ fn signature(header: &Header) -> Signature {
 
 fn undefined(name: &str) -> Error {
     if ["cuda", "cnp", "__cuda"].iter().any(|prefix| name.starts_with(prefix)) {
-        unsupported!("`{name}` is not supported: kernels cannot launch or call the CUDA runtime")
+        unsupported!("`{name}` of CUDA's device runtime is not supported")
     } else if matches!(name, "vfprintf" | "__profile") {
         unsupported!("the device function `{name}` is not supported")
     } else {

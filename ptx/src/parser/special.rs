@@ -73,6 +73,7 @@ impl Parser<'_, '_> {
             "%anywarp_descriptors" => return Ok((self.provided(Global::Descriptors)?, Width::B64)),
             "%gridid" => return Ok((self.read_special(Special::LaunchId)?, Width::B64)),
             "%anywarp_heap" => return Ok((self.provided(Global::Heap)?, Width::B64)),
+            "%anywarp_mailbox" => return Ok((self.provided(Global::Mailbox)?, Width::B64)),
             // It is 0 outside graphs that the device launches.
             "%current_graph_exec" => return Ok((Operand::Imm(0), Width::B64)),
             "%envreg1" | "%envreg2" => {

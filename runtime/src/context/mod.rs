@@ -4,12 +4,14 @@ pub mod current;
 mod descriptors;
 mod green;
 mod limits;
+mod mailboxes;
 mod provided;
 mod storage;
 
 pub(crate) use descriptors::Slot;
 pub use green::Green;
 pub use limits::Limit;
+pub(crate) use mailboxes::Mailbox;
 pub use storage::StorageDestructor;
 
 use crate::handle::{self, Handle, Table};

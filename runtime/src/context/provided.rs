@@ -1,5 +1,6 @@
 //! Memory that a context provides to its kernels, from the first launch that needs it.
 
+use super::mailboxes::Mailboxes;
 use super::{Context, Limit};
 use crate::Result;
 use anywarp_augment::heap;
@@ -22,6 +23,7 @@ pub(super) struct Provided {
     grid_workspace: Region,
     heap: Region,
     descriptors: Region,
+    pub mailboxes: Mailboxes,
 }
 
 impl Provided {
@@ -30,6 +32,7 @@ impl Provided {
             [&self.locks, &self.grid_workspace, &self.heap, &self.descriptors]
                 .map(|region| region.lock().take()),
         );
+        self.mailboxes.close();
     }
 }
 
@@ -63,10 +66,11 @@ impl Context {
     }
 
     pub(crate) fn provided_around(&self, address: u64) -> Option<Range<u64>> {
-        let Provided { locks, grid_workspace, heap, descriptors } = &self.provided;
+        let Provided { locks, grid_workspace, heap, descriptors, mailboxes } = &self.provided;
         [locks, grid_workspace, heap, descriptors]
             .into_iter()
             .filter_map(range)
+            .chain(mailboxes.around(address))
             .find(|it| it.contains(&address))
     }
 

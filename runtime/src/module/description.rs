@@ -37,6 +37,7 @@ impl Description {
     pub(super) fn parse(library: &Library, name: &Arc<str>) -> Result<Arc<Self>> {
         let module = library.ptx()?;
         let anywarp_ptx::LinkedKernel { mut program, globals } = module.kernel(name)?;
+        anywarp_augment::children::keep_last_error(&mut program);
         let checker = (settings::is_checking() && !library.is_own)
             .then(|| Arc::new(Checker::new(name.clone(), module.clone(), &mut program)) as _);
         let locals = program.functions.iter().flat_map(|function| &function.locals);

@@ -4,7 +4,7 @@ use super::variants::Variants;
 use super::{Description, Library, Preference, Preferences};
 use crate::handle::{self, Handle, Table};
 use crate::{DeviceSlot, Error, Result, driver, refusal, trace};
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
 use std::sync::Arc;
@@ -41,12 +41,18 @@ impl Kernel {
         driver::get().and_then(|_| KERNELS.get(handle))
     }
 
+    fn parsed(&self) -> MappedMutexGuard<'_, Result<Arc<Description>>> {
+        let parse = || Description::parse(&self.library, &self.name).inspect_err(|_| self.save());
+        MutexGuard::map(self.description.lock(), |it| it.get_or_insert_with(parse))
+    }
+
+    /// For a kernel that the program has not asked for, so that a failure does not count as reported.
+    pub(super) fn try_description(&self) -> Result<Arc<Description>> {
+        self.parsed().clone()
+    }
+
     pub fn description(&self) -> Result<Arc<Description>> {
-        let mut description = self.description.lock();
-        description
-            .get_or_insert_with(|| {
-                Description::parse(&self.library, &self.name).inspect_err(|_| self.save())
-            })
+        self.parsed()
             .as_mut()
             .map_err(Error::report)
             .inspect_err(|error| {

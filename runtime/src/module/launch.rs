@@ -1,5 +1,6 @@
 //! Checks a launch, and packs its arguments.
 
+use super::children::Root;
 use super::{Description, Function};
 use crate::context::Slot;
 use crate::{Context, Error, Handle, Result, fail, refusal};
@@ -82,7 +83,7 @@ pub fn note_failed_launch(function: Handle, error: &Error) {
 /// # Safety
 /// The arguments suit the kernel.
 #[inline]
-unsafe fn try_to_prepare(
+pub(super) unsafe fn try_to_prepare(
     function: Handle,
     shape: Shape,
     arguments: Arguments,
@@ -128,6 +129,8 @@ unsafe fn try_to_prepare(
             Global::Locks => context.locks()?,
             Global::Functions => variables.functions,
             Global::Heap => context.heap()?,
+            // The family fills it in each time that it runs.
+            Global::Mailbox => 0,
         };
         bytes[global_offset(slot as u32)..][..8].copy_from_slice(&address.to_le_bytes());
     }
@@ -142,7 +145,11 @@ unsafe fn try_to_prepare(
     }
     let Shape { grid, cooperative, .. } = shape;
     let (name, checker) = (kernel.name.clone(), description.checker.clone());
-    let launch = Launch { code, name, grid, cooperative, arguments: block, checker };
+    let mut launch =
+        Launch { code, name, grid, cooperative, arguments: block, checker, family: None };
+    if description.globals.contains(&Global::Mailbox) {
+        launch.family = Some(Arc::new(Root { function: function.clone(), launch: launch.clone() }));
+    }
     Ok(Prepared {
         function,
         shape,

@@ -1,5 +1,6 @@
 //! Loaded code. A library has kernels; in each context it is a module, and they are functions.
 
+pub mod children;
 mod description;
 mod function;
 mod image;

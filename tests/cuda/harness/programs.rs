@@ -47,6 +47,11 @@ pub fn linked() -> Recipe {
     linked.link(&["-arch=sm_80"])
 }
 
+fn children() -> Recipe {
+    let recipe = Recipe::new(CUDA_13, "children.cu").compile(&["-arch=sm_80", "-rdc=true"]);
+    recipe.link(&["-arch=sm_80", "-lcudadevrt"])
+}
+
 pub const DEPRECATED: &str = "-Wno-deprecated-declarations";
 const UNSUPPORTED: &[&str] = &["-gencode=arch=compute_90a,code=compute_90a"];
 const MACHINE_CODE: &[&str] = &["-gencode=arch=compute_80,code=sm_80", "-DMACHINE_CODE"];
@@ -117,6 +122,7 @@ fn programs() -> Vec<(&'static str, Recipe)> {
         ("cub", kernels(CUDA_12, "cub.cu")),
         ("groups", kernels(CUDA_13, "groups.cu")),
         ("linked", linked()),
+        ("children", children()),
         ("cublas_api", cublas(CUDA_12, "cublas_api.cpp")),
         ("cublas_api_13", cublas(CUDA_13, "cublas_api.cpp")),
         ("blas_vectors", cublas(CUDA_12, "blas_vectors.cpp")),

@@ -14,6 +14,7 @@ pub const SAMPLE: Sample = Sample {
         "modules::variables",
         "streams::",
         "graphs::",
+        "children::a_parent_ends_with_its_descendants",
         "graphs_runtime::captured_products_are_replayed_and_updated",
         "pools::memory_is_reused_in_stream_order",
         "ipc::memory_and_pools_are_shared",

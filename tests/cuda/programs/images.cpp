@@ -110,6 +110,61 @@ TEST(each_kind_of_input_links) {
   check_combine(function(load(link.image.data()), "combine"));
 }
 
+// Launches a kernel on three threads, with the calls that CUDA's guide gives for PTX.
+static string parent_of(const string& child) {
+  return PTX_HEADER ".extern .entry " + child + R"((.param .u64 out);
+.extern .func (.param .b64 buffer) cudaGetParameterBuffer(.param .b64 align, .param .b64 size);
+.extern .func (.param .b32 status) cudaLaunchDevice(.param .b64 kernel, .param .b64 buffer,
+  .param .align 4 .b8 grid[12], .param .align 4 .b8 block[12], .param .b32 shared, .param .b64 stream);
+
+.visible .entry parent(.param .u64 out)
+{
+  .reg .u32 %thread, %status;
+  .reg .u64 %buffer, %out, %kernel;
+  .reg .pred %other;
+  .param .align 4 .b8 grid[12], block[12];
+  mov.u32 %thread, %tid.x;
+  setp.ne.u32 %other, %thread, 0;
+  @%other ret;
+  call (%buffer), cudaGetParameterBuffer, (8, 8);
+  ld.param.u64 %out, [out];
+  st.u64 [%buffer], %out;
+  st.param.b32 [grid], 1; st.param.b32 [grid + 4], 1; st.param.b32 [grid + 8], 1;
+  st.param.b32 [block], 3; st.param.b32 [block + 4], 1; st.param.b32 [block + 8], 1;
+  mov.u64 %kernel, )" +
+         child + R"(;
+  call (%status), cudaLaunchDevice, (%kernel, %buffer, grid, block, 0, 0);
+  ret;
+})";
+}
+
+TEST(a_link_with_the_device_runtime_launches_from_a_kernel) {
+  start();
+  auto parent = [](const char* child, const char* ptx) {
+    Link link;
+    OK(link.add(parent_of(child)));
+    OK(link.add(ptx));
+    OK(link.add_file(input("OBJECT"), CU_JIT_INPUT_OBJECT));
+    OK(link.add_file(input("DEVICE_RUNTIME"), CU_JIT_INPUT_LIBRARY));
+    OK(link.complete());
+    return function(load(link.image.data()), "parent");
+  };
+  check_combine(parent("combine", CALLER));
+
+  check::only_on_anywarp("the child has an instruction that anywarp lacks");
+  const char* ptx =
+      PTX_HEADER ".visible .entry lacking(.param .u64 out) { wgmma.fence.sync.aligned; }";
+  CUfunction kernel = parent("lacking", ptx);
+  CUdeviceptr out = 0;
+  void* arguments[] = {&out};
+  auto run = [&] {
+    launch(kernel, 3, arguments);
+    return cuCtxSynchronize();
+  };
+  string said = STATUS(run(), CUDA_ERROR_LAUNCH_FAILED);
+  CHECK(said.find("wgmma") != string::npos && said.find("kernel parent stopped") != string::npos);
+}
+
 TEST(a_linked_image_can_be_saved) {
   start();
   string image = linked_with("PTX", CU_JIT_INPUT_PTX);

@@ -21,11 +21,8 @@ TEST(the_device_runtime_changes_nothing) {
   cudaFuncAttributes kernel;
   OK(cudaFuncGetAttributes(&kernel, combine));
   EQUAL(kernel.ptxVersion, 80);
-  check::only_on_anywarp("NVIDIA's GPUs launch from the device");
-  EQUAL(kernel.binaryVersion, 86);
-  auto launch = [] {
-    launcher<<<1, 1>>>(nullptr);
-    return cudaGetLastError();
-  };
-  REFUSED(launch(), cudaErrorNotSupported, "launcher", "kernels cannot launch");
+  ONLY_ON_ANYWARP("the capability is anywarp's") { EQUAL(kernel.binaryVersion, 86); }
+  Buffer<int> out(1);
+  launcher<<<1, 1>>>(out);
+  EQUAL(out.read()[0], 100);
 }

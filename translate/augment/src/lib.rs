@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod checks;
+pub mod children;
 pub mod conditions;
 mod definitions;
 pub mod heap;
@@ -12,6 +13,11 @@ pub mod textures;
 
 pub use selectors::{Selection, Selectors};
 
-/// The device functions that anywarp defines for every module.
-pub const BUILT_IN: &[anywarp_ptx::Library] =
-    &[heap::ALLOCATOR, conditions::SETTER, textures::SAMPLING, textures::SURFACES];
+/// The device functions that anywarp defines for every module. Each may call later ones.
+pub const BUILT_IN: &[anywarp_ptx::Library] = &[
+    children::DEVICE_RUNTIME,
+    heap::ALLOCATOR,
+    conditions::SETTER,
+    textures::SAMPLING,
+    textures::SURFACES,
+];

@@ -10,7 +10,7 @@ use anywarp_runtime::module::{
 use anywarp_runtime::{DeviceSlot, Result, Status, fail};
 use std::ffi::c_char;
 
-fn attribute(attribute: CUdevice_attribute, device: &DeviceSlot) -> Result<i32> {
+pub(super) fn attribute(attribute: CUdevice_attribute, device: &DeviceSlot) -> Result<i32> {
     // Room for the attributes of runtimes newer than our headers.
     const LAST: CUdevice_attribute = 255;
     let (properties, capability) = (device.properties(), driver::get()?.capability);

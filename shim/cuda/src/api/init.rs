@@ -3,6 +3,7 @@
 use crate::entry::{In, Out, check_flags};
 use crate::{DRIVER_VERSION, exports, tables};
 use anywarp_abi::cuda::*;
+use anywarp_runtime::module::children::{INTERFACE, Interface};
 use anywarp_runtime::{Context, Result, Status, driver, fail, quirks};
 use std::ffi::{c_char, c_void};
 
@@ -25,6 +26,8 @@ fn look_up(
 
 entry_points! {
     fn cuInit(flags: u32) {
+        let attribute = super::device::attribute;
+        INTERFACE.get_or_init(|| Interface { version: DRIVER_VERSION, attribute });
         check_flags(flags, 0).and_then(|()| driver::init()).map(|()| quirks::apply_to_new_files())
     }
 
