@@ -17,12 +17,22 @@ pub(crate) use promise::actual;
 use crate::cpu::{self, Signal};
 use crate::{Command, Error, Event, Fault, KernelFault, Monitor, Notify, Queue, Result};
 use crate::{Sequence, Transfer};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use promise::Promise;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 /// A host that runs this many commands ahead is made to wait, which bounds their memory.
 const MAX_BACKLOG: u64 = 1 << 16;
+
+/// The threads share this during each step.
+static STEPPING: RwLock<()> = RwLock::new(());
+
+/// For an exit, once calls into a driver fail: its destructors must not meet one that is under way.
+/// A step may be waiting for the program, so this gives up after a while.
+pub(crate) fn let_steps_end() {
+    drop(STEPPING.try_write_for(Duration::from_secs(1)));
+}
 
 /// Gets the queue when that has been given all earlier commands, and none of the later ones. It may
 /// wait for it and give it more. A failure is a fault, as a kernel's would be.
@@ -110,6 +120,8 @@ impl Shared {
     }
 
     fn pass_on(&self, step: Step) {
+        // Not behind a waiting exit, since a step under way may need this one.
+        let _guard = STEPPING.read_recursive();
         // SAFETY: whoever submitted a command vouched for its memory.
         let (promises, outcome) = unsafe {
             match step {

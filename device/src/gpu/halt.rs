@@ -39,10 +39,13 @@ pub fn watch_for_exit() {
     extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         EXIT_STATUS.get_or_init(|| status);
         // A forked child has no GPU.
-        if PROCESS.load(Relaxed) == std::process::id() {
+        let is_own = PROCESS.load(Relaxed) == std::process::id();
+        if is_own {
             CHANNELS.lock().iter().filter_map(Weak::upgrade).for_each(|channel| halt(&channel));
         }
-        TORN_DOWN.store(true, SeqCst);
+        if !TORN_DOWN.swap(true, SeqCst) && is_own {
+            crate::deferred::let_steps_end();
+        }
     }
     PROCESS.store(std::process::id(), Relaxed);
     // SAFETY: this code is never unloaded.

@@ -35,7 +35,7 @@ pub fn traced(
 }
 
 /// Memory, copies, events, reports, scratch, graphs, halting and exit.
-fn sample() -> [(Recipe, &'static [&'static str]); 6] {
+fn sample() -> [(Recipe, &'static [&'static str]); 7] {
     [
         (
             driver_api(CUDA_12, "memory.cpp"),
@@ -56,6 +56,10 @@ fn sample() -> [(Recipe, &'static [&'static str]); 6] {
                 "updates_take_effect_with_the_next_launch",
                 "printed_text_keeps_its_order_and_a_trap_is_reported",
             ],
+        ),
+        (
+            kernels(CUDA_13, "graph_flow.cu").link(&["-lcuda"]),
+            &["exit_does_not_wait_for_a_loop", "branches_that_wait_for_each_other_all_run"],
         ),
         (kernels(CUDA_13, "language.cu"), &["recursion"]),
     ]

@@ -171,6 +171,16 @@ TEST(conditions_choose_and_repeat_in_stream_order) {
   EQUAL(run.values[63], 1);
 }
 
+TEST(exit_does_not_wait_for_a_loop) {
+  check::only_on_anywarp("it leaves a loop running");
+  Run run;
+  cudaGraph_t graph = new_graph();
+  run.append(Conditional(new_condition(graph, 1), cudaGraphCondTypeWhile).in(graph).body(), 1);
+  OK(cudaGraphLaunch(instantiate(graph), run.stream));
+  while (*(volatile long*)run.number == 0) usleep(100);
+  STATUS(cudaStreamQuery(run.stream), cudaErrorNotReady);
+}
+
 TEST(misused_conditions_are_refused) {
   check::only_on_anywarp("most of NVIDIA's answers to these have not been recorded");
   constexpr auto INVALID = cudaErrorInvalidValue, UNSUPPORTED = cudaErrorNotSupported;

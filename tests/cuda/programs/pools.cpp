@@ -327,6 +327,32 @@ TEST(graphs_share_memory_that_is_not_in_use) {
   CHECK(mebibytes() == 0 && mebibytes(CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT) == 0);
 }
 
+TEST(graphs_take_turns_on_a_full_device) {
+  check::only_on_the_cpu("it fills the device");
+  check::limit_memory();
+  start();
+  CUstream first = new_stream(), second = new_stream();
+  size_t free, reserved;
+  OK(cuMemGetInfo(&free, nullptr));
+  const auto taking = [&](std::vector<CUdeviceptr> blocks) {
+    return instantiate(captured(first, [&] {
+      for (CUdeviceptr& it : blocks) it = take(free / 5 * 3, first);
+      for (CUdeviceptr it : blocks) OK(cuMemFreeAsync(it, first));
+    }));
+  };
+  REFUSED(cuGraphLaunch(taking({0, 0}), first), CUDA_ERROR_OUT_OF_MEMORY, "allocate");
+  OK(cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &reserved));
+  EQUAL(reserved, 0u);
+  Gate gate(first);
+  OK(cuGraphLaunch(taking({0}), first)), OK(cuGraphLaunch(taking({0}), second));
+  STATUS(cuStreamQuery(second), CUDA_ERROR_NOT_READY);
+  gate.open();
+  OK(cuStreamSynchronize(second));
+  // An ordinary allocation takes back what graphs only keep.
+  CUdeviceptr plain;
+  OK(cuMemAlloc(&plain, free / 5 * 3));
+}
+
 TEST(virtual_memory) {
   check::limit_memory();
   start();
