@@ -1,6 +1,6 @@
 //! Every range of memory that the driver knows, in the one address space that all contexts share.
 
-use super::{Hints, Pool, imported, mapped, peers};
+use super::{Hints, Home, Pool, imported, mapped, peers};
 use crate::objects::{self, Object};
 use crate::{Context, Handle, Result, driver, fail, handle};
 use anywarp_device::{Access, Memory, MemoryKind};
@@ -245,5 +245,10 @@ pub(crate) fn bytes_on(ordinal: usize) -> usize {
     let is_there = |it: &&Arc<Allocation>| it.ordinal == ordinal && it.kind == Kind::Device;
     let is_own =
         |it: &&Arc<Allocation>| !matches!(it.source, Source::Opened(..) | Source::ImportedPool(_));
-    RANGES.read().values().filter(is_there).filter(is_own).map(|it| it.bytes).sum()
+    // Graphs' blocks may have no memory, or the same.
+    let is_plain = |it: &&Arc<Allocation>| !matches!(it.source, Source::Graph);
+    let graphs = Pool::for_graphs(Home { kind: Kind::Device, ordinal }).settings(|it| it.used.now);
+    let ranges = RANGES.read();
+    let plain = ranges.values().filter(is_there).filter(is_own).filter(is_plain);
+    graphs + plain.map(|it| it.bytes).sum::<usize>()
 }

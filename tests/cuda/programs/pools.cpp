@@ -340,9 +340,6 @@ TEST(graphs_take_turns_on_a_full_device) {
       for (CUdeviceptr it : blocks) OK(cuMemFreeAsync(it, first));
     }));
   };
-  REFUSED(cuGraphLaunch(taking({0, 0}), first), CUDA_ERROR_OUT_OF_MEMORY, "allocate");
-  OK(cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &reserved));
-  EQUAL(reserved, 0u);
   Gate gate(first);
   OK(cuGraphLaunch(taking({0}), first)), OK(cuGraphLaunch(taking({0}), second));
   STATUS(cuStreamQuery(second), CUDA_ERROR_NOT_READY);
@@ -350,7 +347,10 @@ TEST(graphs_take_turns_on_a_full_device) {
   OK(cuStreamSynchronize(second));
   // An ordinary allocation takes back what graphs only keep.
   CUdeviceptr plain;
-  OK(cuMemAlloc(&plain, free / 5 * 3));
+  OK(cuMemAlloc(&plain, free / 5 * 3)), OK(cuMemFree(plain));
+  REFUSED(cuGraphLaunch(taking({0, 0}), first), CUDA_ERROR_OUT_OF_MEMORY, "allocate");
+  OK(cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &reserved));
+  EQUAL(reserved, 0u);
 }
 
 TEST(virtual_memory) {
