@@ -1,5 +1,6 @@
 //! Puts a check before each of a program's accesses to memory.
 
+use crate::textures::is_built_in;
 use anywarp_ptx::ir::Operand::Imm;
 use anywarp_ptx::ir::*;
 
@@ -38,6 +39,8 @@ fn access_of(op: Op) -> Option<(&'static str, Space, i64, u32)> {
 pub fn insert(program: &mut Program) -> Vec<Site> {
     let mut sites = Vec::new();
     for (index, function) in program.functions.iter_mut().enumerate() {
+        // Checks on their parameters would hide from the compiler which of those are constant.
+        let exempt = is_built_in(function).then_some(Space::Local);
         for block in &mut function.blocks {
             for instruction in std::mem::take(&mut block.instructions) {
                 let position = instruction.position;
@@ -48,7 +51,9 @@ pub fn insert(program: &mut Program) -> Vec<Site> {
                     block.instructions.push(Instruction { op, dst, src: src.into(), position });
                     Operand::Reg(Reg(first))
                 };
-                if let Some((action, space, offset, bytes)) = access_of(instruction.op) {
+                if let Some((action, space, offset, bytes)) = access_of(instruction.op)
+                    && exempt != Some(space)
+                {
                     let width = space.address_width();
                     let add = Op::Integer(IntegerOp::Add, IntType::unsigned(width));
                     let mut address =
