@@ -43,6 +43,7 @@ pub struct Launch {
     pub cooperative: bool,
     /// The block of `anywarp_contract::launch`, in units that give it its alignment.
     pub arguments: Vec<u128>,
+    pub workspace: Option<crate::Workspace>,
     /// For a kernel that was compiled with checks, which only the CPU runs.
     pub checker: Option<Arc<dyn Checker>>,
     /// For a kernel that asks the host for more work. It runs in the launch's place.

@@ -20,6 +20,7 @@ mod overlap;
 pub mod printf;
 mod properties;
 pub mod sharing;
+mod workspace;
 
 pub use anywarp_interop::{Native, Outside, observer};
 pub use back_end::{Notify, Unavailable};
@@ -36,6 +37,7 @@ pub use mapping::{Access, Mapping, Pages, VirtualMemory};
 pub use monitor::{FailedAssertion, KernelFault, Monitor, Record};
 pub use properties::{Board, Properties, WordAccess};
 pub use sharing::{Exported, Importer};
+pub use workspace::Workspace;
 
 use anywarp_contract::launch::Header;
 use anywarp_contract::{CompiledKernel, Target, Variant};
@@ -135,6 +137,11 @@ pub trait Device: Send + Sync {
     /// Opens to its kernels, for good, all that a device within reach allocates, but for mappings.
     fn connect(&self, _: &dyn Device) -> Result<()> {
         Err(Error::Unsupported("peer access".into()))
+    }
+
+    /// Whether blocks that wait make room for more than its occupancy says.
+    fn holds_waiting_blocks(&self) -> bool {
+        false
     }
 
     /// How one GPU knows another.

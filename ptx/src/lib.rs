@@ -10,6 +10,7 @@ pub mod link;
 mod module;
 mod parser;
 mod syntax;
+pub mod tensor_map;
 mod verify;
 
 pub use error::{Error, ErrorKind};

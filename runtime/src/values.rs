@@ -146,8 +146,13 @@ impl Operation {
         }
         let words = [on_device, self.value, self.action as u64, self.bytes as u64];
         let arguments = Arguments::Packed(&words.map(u64::to_le_bytes).concat());
-        let shape =
-            Shape { grid: [1; 3], block: [1; 3], dynamic_shared_bytes: 0, cooperative: false };
+        let shape = Shape {
+            grid: [1; 3],
+            block: [1; 3],
+            dynamic_shared_bytes: 0,
+            cooperative: false,
+            cluster: None,
+        };
         // SAFETY: the words are the kernel's parameters.
         Ok(unsafe { module::prepare(KERNEL.handle()?, shape, arguments, context) }?.into_command())
     }

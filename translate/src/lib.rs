@@ -52,6 +52,7 @@ fn read(request: &Request) -> Result<Program, CompileError> {
         selectors.build_in(&selectors.select(&request.selectors), &mut program);
     }
     passes::samplers::specialise(&mut program);
+    anywarp_augment::clusters::lower_implicit(&mut program);
     Ok(program)
 }
 

@@ -46,6 +46,7 @@ struct Recording {
     /// The name of a kernel that reports, and the channel that the nodes name.
     channel: Option<(Arc<str>, Weak<Channel>)>,
     slab: Option<u64>,
+    workspace: Option<u64>,
     /// If some nodes have extents: the generation of those, and which are managed memory.
     extents: Option<(u64, Vec<Range<u64>>)>,
 }
@@ -157,13 +158,17 @@ impl Recording {
             launches: launches.clone(),
             channel: reporter.cloned().zip(stream.channel.as_ref().map(Arc::downgrade)),
             slab: stream.slab.as_ref().filter(|_| has_slab).map(Memory::address),
+            workspace: (stream.workspace.as_ref().map(Memory::address))
+                .filter(|_| launches.iter().any(|it| it.workspace.is_some())),
             extents: grants.map(|it| (generation, it.managed)),
         })
     }
 
     fn is_current(&self, launches: &Arc<[Arc<Launch>]>, stream: &Stream) -> bool {
         let channel = stream.channel.as_ref().map(Arc::as_ptr);
+        let workspace = stream.workspace.as_ref().filter(|_| stream.has_zeros).map(Memory::address);
         Arc::ptr_eq(&self.launches, launches)
+            && self.workspace.is_none_or(|own| Some(own) == workspace)
             && self.channel.as_ref().is_none_or(|(_, own)| Some(own.as_ptr()) == channel)
             && self.slab.is_none_or(|own| Some(own) == stream.slab.as_ref().map(Memory::address))
             && self.extents.as_ref().is_none_or(|(own, _)| *own == coarse::generation())

@@ -2,10 +2,12 @@
 
 use super::Machine;
 use super::kernel::{self, Assertion, CpuKernel, Reporter, Residency, Scratch};
+use super::pages::Pages;
 use super::pool::Claims;
-use crate::{Code, FailedAssertion, KernelFault, Launch, Monitor, Record, printf};
+use crate::{Code, FailedAssertion, Fault, KernelFault, Launch, Monitor, Record, printf};
 use anywarp_contract::launch::MAX_PARAM_ALIGNMENT;
 use std::any::Any;
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
 
@@ -42,7 +44,16 @@ pub(super) unsafe fn run(
 ) {
     let code: &dyn Any = &*launch.code;
     let kernel: &CpuKernel = code.downcast_ref().expect("code runs on the device that loaded it");
-    let copy = (kernel.argument_align() > align_of::<u128>()).then(|| realigned(&launch.arguments));
+    let (mut arguments, mut _workspace) = (Cow::from(&launch.arguments[..]), None);
+    if let Some(workspace) = launch.workspace {
+        let Ok(pages) = Pages::zeroed(machine.workspace_bytes) else {
+            return monitor
+                .fail(KernelFault { kernel: launch.name.clone(), fault: Fault::OutOfMemory });
+        };
+        workspace.announce(pages.start() as u64, arguments.to_mut());
+        _workspace = Some(pages);
+    }
+    let copy = (kernel.argument_align() > align_of::<u128>()).then(|| realigned(&arguments));
     let on_doubt = || {
         (machine.notify)(format_args!(
             "kernel {}: no block has ended for a long time, and the CPU holds no more at once; if \
@@ -54,9 +65,7 @@ pub(super) unsafe fn run(
     let reported = false.into();
     let work = |worker, blocks: Claims<'_>| {
         let shared = kernel::Launch {
-            arguments: copy
-                .as_ref()
-                .map_or(launch.arguments.as_ptr().cast(), |it| it.as_ptr().cast()),
+            arguments: copy.as_ref().map_or(arguments.as_ptr().cast(), |it| it.as_ptr().cast()),
             reporter: monitor,
             cancelled: &monitor.cancelled,
             checker: launch.checker.as_deref(),

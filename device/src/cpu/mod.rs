@@ -66,6 +66,7 @@ struct Machine {
     order: Order,
     /// Held during a cooperative launch.
     cooperating: Mutex<()>,
+    workspace_bytes: usize,
     notify: Notify,
 }
 
@@ -91,7 +92,9 @@ impl Cpu {
             board: None,
         };
         let (order, cooperating) = Default::default();
-        let machine = Machine { pool: Pool::new(workers.get()), order, cooperating, notify };
+        let (pool, workspace_bytes) =
+            (Pool::new(workers.get()), crate::Workspace::bytes(&properties));
+        let machine = Machine { pool, order, cooperating, workspace_bytes, notify };
         Self { properties, machine: machine.into(), budget }
     }
 }
@@ -127,6 +130,10 @@ impl Device for Cpu {
 
     fn importer(&self) -> Option<&dyn crate::Importer> {
         Some(&*self.budget)
+    }
+
+    fn holds_waiting_blocks(&self) -> bool {
+        true
     }
 
     fn load(&self, kernel: &CompiledKernel) -> Result<Arc<dyn Code>> {

@@ -5,7 +5,7 @@ use super::native::Gpu;
 use super::pieces;
 use super::reports::Channel;
 use super::stream::Stream;
-use crate::{Error, Launch, MAX_SHARED_BYTES, Memory, MemoryKind, Monitor, Result};
+use crate::{Error, Launch, MAX_SHARED_BYTES, Memory, MemoryKind, Monitor, Result, Workspace};
 use anywarp_contract::Variant;
 use anywarp_contract::gpu::{Dispatch, SLAB_ALIGNMENT};
 use anywarp_contract::launch::Header;
@@ -60,6 +60,24 @@ fn use_slab(gpu: &'static dyn Gpu, stream: &mut Stream, stride: u32) -> Result<(
     Ok((start, (bytes / stride) as usize))
 }
 
+/// The address of the stream's workspace.
+fn use_workspace(stream: &mut Stream, zeros: usize) -> Result<u64> {
+    let bytes = Workspace::bytes(stream.gpu.properties()) + Workspace::ALIGNMENT;
+    let memory = match stream.workspace.take() {
+        Some(memory) => memory,
+        None => Allocation::new(stream.gpu, bytes, MemoryKind::Device)
+            .map_err(|error| error.or_no_room("what the blocks of a cluster share"))?,
+    };
+    let start =
+        stream.workspace.insert(memory).address().next_multiple_of(Workspace::ALIGNMENT as u64);
+    if !stream.has_zeros {
+        // SAFETY: the stream keeps the memory.
+        unsafe { stream.native.fill(start, &[0; 4], zeros / 4) }?;
+        stream.has_zeros = true;
+    }
+    Ok(start)
+}
+
 /// Has `queue` launch each piece of the grid. It gets the stream, the argument block with its
 /// [`Dispatch`], and the piece's size in work-groups.
 pub fn in_pieces(
@@ -101,6 +119,9 @@ pub fn in_pieces(
     dispatch.slab_strides = [stride, row_stride, row_stride * piece[1] as u32];
 
     let mut arguments = SmallVec::<[u128; 32]>::from_slice(&launch.arguments);
+    if let Some(workspace) = launch.workspace {
+        workspace.announce(use_workspace(stream, workspace.zeros)?, &mut arguments);
+    }
     arguments.resize(arguments.len() + size_of::<Dispatch>().div_ceil(size_of::<u128>()), 0);
     for (first, extent) in pieces::of(grid, piece) {
         let [first_block, groups] = [first, extent].map(|it| it.map(|number| number as u32));

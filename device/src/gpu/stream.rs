@@ -21,6 +21,10 @@ pub struct Stream {
     pub channel: Option<Arc<Channel>>,
     /// From the first launch with more shared memory than the GPU has.
     pub slab: Option<Allocation>,
+    /// From the first launch that needs a [`crate::Workspace`].
+    pub workspace: Option<Allocation>,
+    /// Whether that starts with zeros. A launch of the stream's last queue may have failed.
+    pub has_zeros: bool,
     /// From the first copy between GPUs that cannot reach each other, or ranges that overlap.
     pub relay: Option<Allocation>,
 }
@@ -43,16 +47,28 @@ impl Pool {
         }
         drop(idle);
         let native = if is_apart { gpu.new_stream_apart() } else { gpu.new_stream() }?;
-        Ok(Stream { gpu, native, is_apart, staging, channel: None, slab: None, relay: None })
+        Ok(Stream {
+            gpu,
+            native,
+            is_apart,
+            staging,
+            channel: None,
+            slab: None,
+            workspace: None,
+            has_zeros: false,
+            relay: None,
+        })
     }
 
     pub fn give_back(&self, stream: Stream) {
-        self.idle.lock().push(stream);
+        self.idle.lock().push(Stream { has_zeros: false, ..stream });
     }
 
     /// Frees the memory of idle streams.
     pub fn trim(&self) {
-        let take = |it: &mut Stream| (it.channel.take(), it.slab.take(), it.relay.take());
+        let take = |it: &mut Stream| {
+            (it.channel.take(), it.slab.take(), it.workspace.take(), it.relay.take())
+        };
         let memory: Vec<_> = self.idle.lock().iter_mut().map(take).collect();
         drop(memory);
     }

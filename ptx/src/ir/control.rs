@@ -1,6 +1,6 @@
 //! Control flow, block barriers, special registers and calls to the host.
 
-use super::{BlockId, Operand, Signature, Space, Width};
+use super::{BlockId, ClusterOp, Operand, Signature, Space, Width};
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
@@ -35,6 +35,7 @@ pub enum ControlOp {
     /// `bar` and `barrier`. The sources are the barrier's number, the thread count (0 for every
     /// thread that has not exited) and, for a reduction, the predicate.
     Barrier(BarrierKind),
+    Cluster(ClusterOp),
     /// `nanosleep`.
     Sleep,
     /// `cp.async.wait_group` and `wait_all`. All of the thread's copies are complete after it.
@@ -110,6 +111,7 @@ impl ControlOp {
                 Signature::new(&[Pred], &[B32, B32, Pred])
             }
             Self::ImageFault { .. } => Signature::new(&[], &[]),
+            Self::Cluster(op) => op.signature(),
             Self::Sleep => Signature::new(&[], &[B32]),
             Self::Check { space, .. } => Signature::new(&[], &[space.address_width()]),
             Self::AwaitCopies | Self::ForeignCall => Signature::new(&[], &[]),

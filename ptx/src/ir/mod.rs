@@ -8,6 +8,7 @@
 
 mod bytes;
 mod calls;
+mod cluster;
 mod control;
 mod convert;
 mod float;
@@ -17,6 +18,7 @@ mod memory;
 mod types;
 mod warp;
 
+pub use cluster::*;
 pub use control::*;
 pub use convert::*;
 pub use float::*;

@@ -120,6 +120,16 @@ pub fn link(module: &Module, kernel: usize) -> Result<LinkedKernel> {
     }
 }
 
+/// See [`Module::leaf_function`].
+pub fn leaf(module: &Module, id: usize) -> Result<crate::ir::Function> {
+    let (mut linker, item) = (Linker::new(module, 0), &module.items.functions[id].item);
+    let (header, lexer) = linker.open(FunctionId(id))?;
+    let function = parser::parse(&mut linker, item.unit, lexer, &header, None)?;
+    let is_leaf = linker.functions.order.is_empty() && linker.globals.order.is_empty();
+    ensure!(is_leaf && linker.shared.is_empty(), "`{}` uses more of its module", item.name);
+    Ok(crate::ir::Function { name: item.name.to_string(), ..function })
+}
+
 impl<'a> Linker<'a> {
     fn new(module: &'a Module, assumed_offset: u32) -> Self {
         Self {

@@ -213,6 +213,12 @@ impl Module {
         Some(self.items.dialects[unit].target)
     }
 
+    /// `None` if there is no such kernel, or its header is broken.
+    pub fn cluster_bounds(&self, kernel: &str) -> Option<crate::ir::ClusterBounds> {
+        let mut lexer = self.lexer(&self.items.functions[self.symbols.kernel(kernel)?]);
+        Some(crate::syntax::Header::parse(&mut lexer).ok()?.cluster)
+    }
+
     /// In the order of the text.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         let listed = |(id, function): &(usize, &FunctionItem)| {
@@ -257,6 +263,14 @@ impl Module {
         let kernel = link::link(self, id).map_err(|error| error.in_kernel(name))?;
         crate::verify(&kernel.program)?;
         Ok(kernel)
+    }
+
+    /// A device function of the first unit that names nothing else, and so can join any program.
+    pub fn leaf_function(&self, name: &str) -> Result<crate::ir::Function> {
+        match self.symbols.find(0, name).transpose()? {
+            Some(symbols::Symbol::Function(id)) => link::leaf(self, id),
+            _ => Err(Error::undefined(name)),
+        }
     }
 
     fn lexer(&self, function: &FunctionItem) -> Lexer<'_> {

@@ -1,8 +1,9 @@
-//! `cp.async.bulk` without a tensor map. The thread copies at once, so no wait has anything to do.
+//! `cp.async.bulk` without a tensor map, and `st.bulk`. The thread copies at once, so no wait has anything to do.
 
 use super::Parser;
-use super::builder::Builder;
+use super::builder::{Builder, Edge};
 use super::memory::{Address, Spelled};
+use super::operands::Fit;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::IntegerOp::{Add, And, Compare, Shl, Shr};
 use crate::ir::Operand::Imm;
@@ -14,8 +15,6 @@ const PIECE_BYTES: u64 = 16;
 
 /// A piece's mask has a bit for each byte that is copied.
 const WHOLE: Operand = Imm(0xffff);
-
-const LACKING: [&str; 4] = ["reduce", "tensor", "multicast::cluster", "relaxed"];
 
 /// Which bytes are copied.
 #[derive(Clone, Copy)]
@@ -29,10 +28,13 @@ enum Bytes {
 
 impl Parser<'_, '_> {
     pub(super) fn bulk_copy(&mut self) -> Result<()> {
-        if let Some(name) = self.modifiers.choice(&LACKING.map(|name| (name, name))) {
-            return Err(unsupported!("`cp` with `.bulk` and `.{name}` is not supported"));
+        if self.modifiers.flag("relaxed") {
+            return Err(unsupported!("`cp` with `.bulk` and `.relaxed` is not supported"));
         }
         self.modifiers.require("async")?;
+        if self.modifiers.flag("reduce") {
+            return self.bulk_reduce();
+        }
         if self.modifiers.flag("wait_group") {
             self.modifiers.flag("read");
             return self.wait_group();
@@ -58,30 +60,107 @@ impl Parser<'_, '_> {
             "bulk_group"
         })?;
         let (to, from) = (self.address(spaces[0])?, self.address(spaces[1])?);
+        let (size, mut bytes) = (self.bulk_size()?, Bytes::All);
+        if !signals {
+            self.skip_cache_hints()?;
+            if self.modifiers.flag("cp_mask") {
+                let mask = self.src(Type::bits(Width::B16))?;
+                bytes = Bytes::Masked(self.code.resize(mask, Width::B16, Width::B32)?);
+            }
+            return bytes.copy(&mut self.code, &to, &from, size);
+        }
+        if self.modifiers.flag("ignore_oob") {
+            bytes = Bytes::Trimmed(self.srcs([Type::U32; 2])?);
+        }
+        let barrier = self.address(spaces[0])?;
+        self.for_each_receiver(Imm(1), [to, barrier], |parser, wants, [to, barrier]| {
+            let skip = parser.code.branch(wants, false);
+            bytes.copy(&mut parser.code, to, &from, size)?;
+            parser.complete_copy(barrier, size)?;
+            parser.code.land(skip);
+            Ok(())
+        })?;
+        self.skip_cache_hints()
+    }
+
+    pub(super) fn bulk_size(&mut self) -> Result<Operand> {
         let size = self.src(Type::U32)?;
         ensure!(
             size.imm().is_none_or(|size| size % PIECE_BYTES == 0),
             "the size is a multiple of {PIECE_BYTES}"
         );
-        let mut bytes = Bytes::All;
-        if signals && self.modifiers.flag("ignore_oob") {
-            bytes = Bytes::Trimmed(self.srcs([Type::U32; 2])?);
+        Ok(size)
+    }
+
+    /// Reads the mask of a multicast, and has `copy` built for each block of the cluster. That gets
+    /// whether the block receives, and these shared addresses in it. Without a mask it gets them as they are.
+    pub(super) fn for_each_receiver(
+        &mut self,
+        wants: Operand,
+        addresses: [Address; 2],
+        copy: impl FnOnce(&mut Self, Operand, &[Address; 2]) -> Result<()>,
+    ) -> Result<()> {
+        if !self.modifiers.flag("multicast::cluster") {
+            return copy(self, wants, &addresses);
         }
-        let barrier = signals.then(|| self.address(spaces[0])).transpose()?;
-        self.skip_cache_hints()?;
-        if !signals && self.modifiers.flag("cp_mask") {
-            let mask = self.src(Type::bits(Width::B16))?;
-            bytes = Bytes::Masked(self.code.resize(mask, Width::B16, Width::B32)?);
-        }
-        self.code.count_up(size, PIECE_BYTES, |code, start| {
-            let mask = bytes.mask(code, start, size)?;
-            code.copy_piece(&to, &from, start, mask)
-        })?;
-        barrier.map_or(Ok(()), |barrier| self.complete_copy(&barrier, size))
+        let mask = self.src(Type::bits(Width::B16))?;
+        let mask = self.code.resize(mask, Width::B16, Width::B32)?;
+        let mask = self.code.select(Width::B32, wants, mask, Imm(0))?;
+        self.for_each_block(mask, addresses, copy)
+    }
+
+    /// The same for the blocks of a `mask` of ranks.
+    pub(super) fn for_each_block(
+        &mut self,
+        mask: Operand,
+        addresses: [Address; 2],
+        copy: impl FnOnce(&mut Self, Operand, &[Address; 2]) -> Result<()>,
+    ) -> Result<()> {
+        let blocks = self.cluster_ranks()?[1];
+        let each = self.code.begin_loop(blocks)?;
+        let receives = self.code.has_bit(mask, each.index.into())?;
+        let [to, barrier] = addresses.map(|address| {
+            let own = match address.space {
+                Space::Shared => address.base,
+                _ => self.code.compute(MemoryOp::FromGeneric(Space::Shared), &[address.base])?,
+            };
+            let own = self.displace(own, address.offset, Width::B32)?;
+            let base = self.of_cluster(ClusterOp::Map, &[own, each.index.into()])?;
+            Result::Ok(Address { space: Space::Shared, base, offset: 0 })
+        });
+        copy(self, receives, &[to?, barrier?])?;
+        self.code.end_loop(each, 1)
+    }
+
+    /// `st.bulk`, which can only store zeros.
+    pub(super) fn bulk_store(&mut self) -> Result<()> {
+        const WORD: Type = Type::bits(Width::B64);
+        self.modifiers.flag("weak");
+        let spelled = self.spelled_space();
+        let to = self.address(spelled)?;
+        self.next_operand()?;
+        let size = self.source_value(Type::B32, Fit::OrWider)?;
+        ensure!(size.imm().is_none_or(|size| size % 8 == 0), "the size is a multiple of 8");
+        ensure!(self.src(Type::U64)? == Imm(0), "the value is 0");
+        self.code.count_up(size, 8, |code, start| {
+            let address = code.advanced(&to, start)?;
+            code.emit(
+                MemoryOp::Store(to.access(WORD, 1, Consistency::Weak)),
+                &[],
+                &[address, Imm(0)],
+            )
+        })
     }
 }
 
 impl Bytes {
+    fn copy(self, code: &mut Builder, to: &Address, from: &Address, size: Operand) -> Result<()> {
+        code.count_up(size, PIECE_BYTES, |code, start| {
+            let mask = self.mask(code, start, size)?;
+            code.copy_piece(to, from, start, mask)
+        })
+    }
+
     /// The mask of the piece at `start`.
     fn mask(self, code: &mut Builder, start: Operand, size: Operand) -> Result<Operand> {
         let [left, right] = match self {
@@ -101,7 +180,30 @@ impl Bytes {
     }
 }
 
+/// A loop whose body is being built.
+struct Loop {
+    index: Reg,
+    top: BlockId,
+    done: Edge,
+}
+
 impl Builder {
+    fn begin_loop(&mut self, end: Operand) -> Result<Loop> {
+        let index = self.register(Width::B32);
+        self.copy(index, Imm(0))?;
+        let top = self.label_here();
+        let remains = self.u32(Compare(Relation::Lt), index.into(), end)?;
+        Ok(Loop { index, top, done: self.branch(remains, false) })
+    }
+
+    fn end_loop(&mut self, Loop { index, top, done }: Loop, step: u64) -> Result<()> {
+        self.emit((Add, IntType::U32), &[index], &[index.into(), Imm(step)])?;
+        let again = self.jump();
+        self.connect(again, top);
+        self.land(done);
+        Ok(())
+    }
+
     /// A loop over the multiples of `step` below `end`.
     fn count_up(
         &mut self,
@@ -109,17 +211,30 @@ impl Builder {
         step: u64,
         body: impl FnOnce(&mut Self, Operand) -> Result<()>,
     ) -> Result<()> {
-        let index = self.register(Width::B32);
-        self.copy(index, Imm(0))?;
-        let top = self.label_here();
-        let remains = self.u32(Compare(Relation::Lt), index.into(), end)?;
-        let done = self.branch(remains, false);
-        body(self, index.into())?;
-        self.emit((Add, IntType::U32), &[index], &[index.into(), Imm(step)])?;
-        let again = self.jump();
-        self.connect(again, top);
-        self.land(done);
-        Ok(())
+        let each = self.begin_loop(end)?;
+        body(self, each.index.into())?;
+        self.end_loop(each, step)
+    }
+
+    fn has_bit(&mut self, mask: Operand, index: Operand) -> Result<Operand> {
+        let shifted = self.u32(Shr, mask, index)?;
+        let bit = self.u32(And, shifted, Imm(1))?;
+        self.u32(Compare(Relation::Ne), bit, Imm(0))
+    }
+
+    fn advanced(&mut self, address: &Address, distance: Operand) -> Result<Operand> {
+        let width = address.space.address_width();
+        let distance = self.resize(distance, Width::B32, width)?;
+        self.compute((Add, IntType::unsigned(width)), &[address.base, distance])
+    }
+
+    pub(super) fn copy_pieces(
+        &mut self,
+        to: &Address,
+        from: &Address,
+        size: Operand,
+    ) -> Result<()> {
+        Bytes::All.copy(self, to, from, size)
     }
 
     fn copy_piece(
@@ -138,10 +253,8 @@ impl Builder {
         let done = self.jump();
         self.land(partial);
         self.count_up(Imm(PIECE_BYTES), 1, |code, index| {
-            let shifted = code.u32(Shr, mask, index)?;
-            let bit = code.u32(And, shifted, Imm(1))?;
-            let unwanted = code.u32(Compare(Relation::Eq), bit, Imm(0))?;
-            let skip = code.branch(unwanted, true);
+            let is_wanted = code.has_bit(mask, index)?;
+            let skip = code.branch(is_wanted, false);
             let distance = code.u32(Add, start, index)?;
             code.copy_at(to, from, distance, Width::B8, 1)?;
             code.land(skip);
@@ -160,12 +273,7 @@ impl Builder {
         width: Width,
         count: u8,
     ) -> Result<()> {
-        let mut advanced = |address: &Address| {
-            let width = address.space.address_width();
-            let distance = self.resize(distance, Width::B32, width)?;
-            self.compute((Add, IntType::unsigned(width)), &[address.base, distance])
-        };
-        let (destination, source) = (advanced(to)?, advanced(from)?);
+        let (destination, source) = (self.advanced(to, distance)?, self.advanced(from, distance)?);
         let access =
             |address: &Address| address.access(Type::bits(width), count, Consistency::Weak);
         let values: Vec<Reg> = (0..count).map(|_| self.register(width)).collect();

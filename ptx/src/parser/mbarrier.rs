@@ -95,7 +95,7 @@ impl Parser<'_, '_> {
         self.address(spelled)
     }
 
-    /// Every scope means the block, as a cluster is never more.
+    /// The scope is the block's. It is widened where a cluster's blocks run apart.
     fn barrier_ordering(&mut self, default: Ordering) -> Ordering {
         self.scope();
         self.ordering().unwrap_or(default)

@@ -47,7 +47,7 @@ impl Parser<'_, '_> {
         let spelled = self.modifiers.pick(|name| {
             Some(Spelled::Space(match name {
                 "global" => Space::Global,
-                // A cluster is always one block.
+                // An address says whose shared memory it lies in.
                 "shared" | "shared::cta" | "shared::cluster" => Space::Shared,
                 "local" => Space::Local,
                 "const" => Space::Const,
@@ -313,12 +313,21 @@ impl Parser<'_, '_> {
     }
 
     pub(super) fn isspacep(&mut self) -> Result<()> {
+        if self.modifiers.flag("shared::cluster") {
+            return self.simple(ControlOp::Cluster(ClusterOp::Holds), Type::PRED, &[Type::U64]);
+        }
         let space = self.window()?;
         self.simple(MemoryOp::IsSpace(space), Type::PRED, &[Type::U64])
     }
 
     /// Nothing runs in the asynchronous proxy, but two addresses may map one piece of memory.
     fn proxy_fence(&mut self) -> Result<()> {
+        if self.modifiers.flag("tensormap::generic") {
+            return self.tensor_map_fence();
+        }
+        if self.modifiers.flag("async::generic") {
+            return self.fence();
+        }
         if self.modifiers.flag("async") {
             self.spelled_space();
             return Ok(());
@@ -340,8 +349,10 @@ impl Parser<'_, '_> {
         if self.modifiers.flag("proxy") {
             return self.proxy_fence();
         }
-        // It only narrows what the fence must order.
-        self.modifiers.flag("mbarrier_init");
+        // These only narrow what the fence must order.
+        let limits =
+            ["mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"];
+        self.modifiers.choice(&limits.map(|name| (name, ())));
         let ordering = if self.modifiers.flag("sc") {
             Ordering::Sequential
         } else {
@@ -353,12 +364,16 @@ impl Parser<'_, '_> {
 
     /// `prefetch`, `prefetchu`, `applypriority` and `discard`, which may all do nothing.
     pub(super) fn cache_hint(&mut self, opcode: &str) -> Result<()> {
-        let spelled = self.spelled_space();
+        let spelled = match self.spelled_space() {
+            Spelled::AnyParam => Spelled::Space(Space::Param),
+            spelled => spelled,
+        };
         self.modifiers.required(&[
             ("L1", ()),
             ("L2", ()),
             ("L2::evict_normal", ()),
             ("L2::evict_last", ()),
+            ("tensormap", ()),
         ])?;
         self.address(spelled)?;
         if !opcode.starts_with("prefetch") {

@@ -34,6 +34,8 @@ mod sparse;
 mod special;
 mod stack;
 mod surface;
+mod tensor_copy;
+mod tensor_map;
 mod texture;
 mod video;
 mod warp;
@@ -179,6 +181,10 @@ impl<'a> Parser<'a, '_> {
         let opcode = self.lexer.name()?;
         if opcode == "bra" {
             return self.instruction_with(opcode, |parser| parser.bra(Some((condition, negated))));
+        }
+        if opcode == "cp" && self.copies_tensor() {
+            let wants = if negated { self.code.not(condition)? } else { condition };
+            return self.instruction_with(opcode, |parser| parser.tensor_copy(wants));
         }
         let skip = self.code.branch(condition, negated);
         self.instruction(opcode)?;

@@ -6,25 +6,9 @@ use crate::ir::Rounding;
 use crate::syntax::{Lexer, Type};
 
 /// Modifiers that PTX has, on instructions that we otherwise support, and that we lack.
-const LACKING: &[&str] = &[
-    "async",
-    "async::generic",
-    "bulk",
-    "cluster",
-    "e2m1x4",
-    "e2m3x4",
-    "e3m2x4",
-    "e4m3x4",
-    "e5m2x4",
-    "rs",
-    "sync_restrict::shared::cluster",
-    "sync_restrict::shared::cta",
-    "tensormap",
-    "tensormap::generic",
-    "unified",
-];
+const LACKING: &[&str] = &["e2m1x4", "e2m3x4", "e3m2x4", "e4m3x4", "e5m2x4", "rs", "unified"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Modifiers<'a> {
     left: Vec<&'a str>,
 }

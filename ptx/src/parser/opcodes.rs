@@ -9,6 +9,8 @@ impl Parser<'_, '_> {
         match opcode {
             "mov" => self.mov(),
             "ld" => self.ld(),
+            "st" if self.modifiers.flag("async") => self.counted_access(Self::st),
+            "st" if self.modifiers.flag("bulk") => self.bulk_store(),
             "st" => self.st(),
             "add" | "sub" | "mul" | "mad" | "div" | "abs" | "neg" | "min" | "max" | "fma" => {
                 let ty = self.modifiers.ty()?;
@@ -58,6 +60,9 @@ impl Parser<'_, '_> {
 
             "ldu" => self.ldu(),
             "atom" => self.atomic(true, Scope::Device),
+            "red" if self.modifiers.flag("async") => {
+                self.counted_access(|it| it.atomic(false, Scope::Device))
+            }
             "red" => self.atomic(false, Scope::Device),
             "multimem" => self.multimem(),
             "cvta" => self.cvta(),
@@ -90,7 +95,9 @@ impl Parser<'_, '_> {
             "ldmatrix" => self.ldmatrix(),
             "stmatrix" => self.stmatrix(),
             "movmatrix" => self.movmatrix(),
+            "cp" if self.modifiers.has("tensor") => self.tensor_copy(crate::ir::Operand::Imm(1)),
             "cp" => self.cp(),
+            "tensormap" => self.tensor_map(),
 
             "bra" => self.bra(None),
             "brx" => self.brx(),
@@ -102,6 +109,7 @@ impl Parser<'_, '_> {
             "exit" => self.stop(Terminator::Exit),
             "trap" | "brkpt" => self.stop(Terminator::Trap),
             "barrier" if self.modifiers.flag("cluster") => self.cluster_barrier(),
+            "mapa" | "getctarank" => self.remote_address(opcode == "mapa"),
             "clusterlaunchcontrol" => self.cluster_launch_control(),
             "bar" | "barrier" => self.barrier(opcode == "barrier"),
             "mbarrier" => self.mbarrier(),

@@ -3,7 +3,7 @@
 use super::Parser;
 use super::operands::{Fit, Sources, undeclared};
 use crate::Global;
-use crate::error::{Result, ensure, invalid, unsupported};
+use crate::error::{Result, ensure, invalid};
 use crate::ir::*;
 use crate::module::link::SharedKey;
 use crate::syntax::Type;
@@ -23,15 +23,23 @@ fn with_axes(name: &str) -> Option<fn(u8) -> Special> {
     match name {
         "%tid" => Some(Special::ThreadId),
         "%ntid" => Some(Special::BlockSize),
-        // A cluster is always one block.
-        "%ctaid" | "%clusterid" => Some(Special::BlockId),
-        "%nctaid" | "%nclusterid" => Some(Special::GridSize),
+        "%ctaid" => Some(Special::BlockId),
+        "%nctaid" => Some(Special::GridSize),
         _ => None,
     }
 }
 
+fn has_axes(name: &str) -> bool {
+    matches!(name, "%clusterid" | "%nclusterid" | "%cluster_ctaid" | "%cluster_nctaid")
+        || with_axes(name).is_some()
+}
+
 impl Parser<'_, '_> {
     pub(super) fn special_value(&mut self, name: &str, ty: Type, fit: Fit) -> Result<Operand> {
+        if name == "%is_explicit_cluster" {
+            ensure!(ty == Type::PRED, "`{name}` is .pred, where {ty} is needed");
+            return self.of_cluster(ClusterOp::IsExplicit, &[]);
+        }
         let (value, width) = self.special(name)?;
         // These were narrower in early PTX, and may still be read so.
         let may_narrow = fit == Fit::OrWider || name == "%gridid" || with_axes(name).is_some();
@@ -46,20 +54,24 @@ impl Parser<'_, '_> {
 
     /// Reads a whole `%tid` or the like, if one is next.
     pub(super) fn special_vector(&mut self, ty: Type, lanes: u8) -> Result<Option<Sources>> {
-        let Some(register) = { self.lexer }.identifier().and_then(with_axes) else {
+        if !{ self.lexer }.identifier().is_some_and(has_axes) {
             return Ok(None);
-        };
+        }
         let name = self.lexer.name()?;
         ensure!(lanes == 4 && ty.admits(Type::U32) && ty.width.bits() <= 32, "`{name}` is .v4.u32");
         let lane = |axis| {
-            let value = self.axis(register, axis)?;
+            let value = self.axis(name, axis)?;
             self.code.resize(value, Width::B32, ty.width)
         };
         (0..4).map(lane).collect::<Result<_>>().map(Some)
     }
 
-    fn axis(&mut self, register: fn(u8) -> Special, axis: u8) -> Result<Operand> {
-        if axis == 3 { Ok(Operand::Imm(0)) } else { self.read_special(register(axis)) }
+    fn axis(&mut self, name: &str, axis: u8) -> Result<Operand> {
+        match with_axes(name) {
+            _ if axis == 3 => Ok(Operand::Imm(0)),
+            Some(register) => self.read_special(register(axis)),
+            None => self.cluster_axis(name, axis),
+        }
     }
 
     fn read_special(&mut self, special: Special) -> Result<Operand> {
@@ -109,20 +121,13 @@ impl Parser<'_, '_> {
             _ if name.strip_suffix("_64").is_some_and(|name| is_numbered(name, "%pm", 8)) => {
                 return Ok((Operand::Imm(0), Width::B64));
             }
-            "%cluster_ctarank" => Operand::Imm(0),
-            "%cluster_nctarank" => Operand::Imm(1),
-            "%cluster_ctaid" | "%cluster_nctaid" => {
+            "%cluster_ctarank" => self.cluster_ranks()?[0],
+            "%cluster_nctarank" => self.cluster_ranks()?[1],
+            _ if has_axes(name) => {
                 let axis = self.special_axis(name)?;
-                Operand::Imm((name == "%cluster_nctaid" && axis < 3).into())
+                self.axis(name, axis)?
             }
-            "%is_explicit_cluster" => {
-                return Err(unsupported!("the special register `{name}` is not supported"));
-            }
-            _ => {
-                let register = with_axes(name).ok_or_else(|| undeclared(name))?;
-                let axis = self.special_axis(name)?;
-                self.axis(register, axis)?
-            }
+            _ => return Err(undeclared(name)),
         };
         Ok((value, Width::B32))
     }

@@ -2,7 +2,7 @@
 
 use super::{Attributes, Declaration, Lexer, Storage};
 use crate::error::{Result, ensure, invalid, unsupported};
-use crate::ir::Space;
+use crate::ir::{ClusterBounds, Space};
 
 /// CUDA's limit for all the parameters of a kernel; here also that for one of a function.
 const MAX_PARAM_BYTES: u64 = 32764;
@@ -13,6 +13,7 @@ pub struct Header<'a> {
     pub params: Vec<Declaration<'a>>,
     pub max_threads: Option<u32>,
     pub required_block: Option<[u32; 3]>,
+    pub cluster: ClusterBounds,
 }
 
 impl<'a> Header<'a> {
@@ -58,14 +59,14 @@ impl<'a> Header<'a> {
             "maxnreg"
             | "minnctapersm"
             | "maxnctapersm"
-            | "maxclusterrank"
             | "abi_preserve"
             | "abi_preserve_control" => drop(lexer.integer()?),
             "noreturn" => {}
             "pragma" => lexer.skip_pragma()?,
-            word @ ("explicitcluster" | "reqnctapercluster" | "blocksareclusters") => {
-                return Err(unsupported!("clusters (`.{word}`) are not supported"));
-            }
+            "reqnctapercluster" => self.cluster.required = Some(shape(lexer)?),
+            "maxclusterrank" => self.cluster.most_blocks = lexer.integer()?.try_into().ok(),
+            "explicitcluster" => self.cluster.is_explicit = true,
+            "blocksareclusters" => self.cluster.grid_counts_clusters = true,
             word => return Err(invalid!("unknown directive `.{word}`")),
         }
         Ok(())

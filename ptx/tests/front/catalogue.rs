@@ -5,13 +5,8 @@ use anywarp_ptx::instructions;
 
 #[test]
 fn only_these_instructions_are_refused() {
-    let clusters = "getctarank mapa red.async st.async";
-    let later = "cp.reduce.async.bulk st.bulk tcgen05 tensormap";
-    let lists = [clusters, later, "wgmma"];
-    let mut expected: Vec<_> = lists.iter().flat_map(|list| list.split(' ')).collect();
-    expected.sort_unstable();
     let refused = instructions().filter(|(_, implemented)| !implemented).map(|(name, _)| name);
-    assert_eq!(refused.collect::<Vec<_>>(), expected);
+    assert_eq!(refused.collect::<Vec<_>>(), ["tcgen05", "wgmma"]);
 }
 
 #[test]

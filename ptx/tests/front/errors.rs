@@ -84,16 +84,12 @@ fn ptx_that_we_lack_is_unsupported() {
     assert_refused(
         Unsupported,
         &[
-            ("cp.async.bulk.tensor.1d.global.shared::cta.bulk_group;", "`.tensor`"),
+            ("cp.async.bulk.tensor.3d.global.shared::cta.im2col_no_offs;", "`.im2col_no_offs`"),
             ("wgmma.fence.sync.aligned;", "`wgmma`"),
             ("tex.2dms.v4.f32.s32 {%f1, %f2, %f3, %f4}, [%d1, {%r1}];", "multi-sample"),
             ("cvt.rs.f16x2.f32 %r1, %f1, %f2, %r2;", "`.rs`"),
-            ("mapa.shared::cluster.u32 %r1, %r1, 1;", "`mapa`"),
             ("alloca.u32 %r1, 4, 8192;", "alignment"),
-            ("barrier.cluster.wait;", "`barrier.cluster`"),
-            ("barrier.cluster.arrive; bar.sync 0; barrier.cluster.wait;", "`barrier.cluster`"),
-            ("fence.proxy.tensormap::generic.release.gpu;", "`.tensormap::generic`"),
-            ("selp.u32 %r1, 1, 0, %is_explicit_cluster;", "`%is_explicit_cluster`"),
+            ("tensormap.replace.tile.elemtype.b1024.b32 [%d1], 13;", "`.elemtype`"),
             ("mov.f64 %d1, 0f3f800000;", "`0d`"),
         ],
     );
@@ -110,7 +106,6 @@ fn a_fault_fails_only_the_kernels_that_use_it() {
         (".entry bad(.param .u64 x { ret; }", Invalid),
         (".entry bad()", Invalid),
         (".entry bad() { ret; } .entry bad() { exit; }", Invalid),
-        (".entry bad() .explicitcluster { ret; }", Unsupported),
         (".func f() { nonsense; } .entry bad() { call f; }", Invalid),
         (".extern .func f(); .entry bad() { call f; }", Invalid),
         (

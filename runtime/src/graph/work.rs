@@ -63,8 +63,12 @@ pub fn library_function(context: &Arc<Context>) -> Result<Arc<Function>> {
 
 impl KernelNode {
     pub fn with_cooperation(&self, cooperative: bool) -> Result<Work> {
-        let Prepared { function, shape, was_packed, .. } = &self.prepared;
-        let (shape, context) = (Shape { cooperative, ..*shape }, &function.module.context);
+        self.with_shape(Shape { cooperative, ..self.prepared.shape })
+    }
+
+    pub fn with_shape(&self, shape: Shape) -> Result<Work> {
+        let Prepared { function, was_packed, .. } = &self.prepared;
+        let context = &function.module.context;
         let arguments = Arguments::Packed(self.prepared.arguments());
         // SAFETY: the arguments are those that the kernel had.
         let mut prepared = unsafe { module::prepare(function.handle, shape, arguments, context) }?;
@@ -120,6 +124,10 @@ impl Work {
 
     pub fn is_cooperative(&self) -> bool {
         matches!(self, Self::Kernel(kernel) if kernel.prepared.shape.cooperative)
+    }
+
+    pub fn cluster(&self) -> Option<[u32; 3]> {
+        if let Self::Kernel(kernel) = self { kernel.prepared.shape.cluster } else { None }
     }
 
     /// The context in which it must run, if that matters.

@@ -19,6 +19,8 @@ pub struct Description {
     pub max_threads: u32,
     /// The PTX's target: 80 for `sm_80`.
     pub target: u32,
+    pub cluster: anywarp_ptx::ir::ClusterBounds,
+    pub(super) cluster_usage: anywarp_augment::clusters::Usage,
     pub(super) param_bytes: u32,
     pub(super) param_align: u32,
     pub(super) required_block: Option<[u32; 3]>,
@@ -49,6 +51,8 @@ impl Description {
             local_bytes: locals.map(|local| local.size).fold(0, u32::saturating_add),
             max_threads: bounds.fold(MAX_BLOCK_THREADS, u32::min),
             target: module.target_of(name).unwrap_or_default(),
+            cluster: module.cluster_bounds(name).unwrap_or_default(),
+            cluster_usage: anywarp_augment::clusters::Usage::of(&program),
             param_bytes: program.param_bytes(),
             param_align: program.param_align,
             uses_stack: program.uses_stack(),
@@ -65,7 +69,7 @@ impl Description {
         }))
     }
 
-    fn parsed(&self) -> Program {
+    pub(super) fn parsed(&self) -> Program {
         Program::from_bytes(&self.program).expect("this build wrote it")
     }
 

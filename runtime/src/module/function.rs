@@ -55,6 +55,9 @@ impl Function {
         Preferences {
             dynamic_shared_bytes: own.dynamic_shared_bytes.or(inherited.dynamic_shared_bytes),
             carveout: own.carveout.or(inherited.carveout),
+            cluster: [0, 1, 2].map(|axis| own.cluster[axis].or(inherited.cluster[axis])),
+            allows_large_clusters: own.allows_large_clusters.or(inherited.allows_large_clusters),
+            cluster_policy: own.cluster_policy.or(inherited.cluster_policy),
         }
     }
 

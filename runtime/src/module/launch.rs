@@ -1,7 +1,7 @@
 //! Checks a launch, and packs its arguments.
 
 use super::children::Root;
-use super::{Description, Function};
+use super::{Description, Function, cluster};
 use crate::context::Slot;
 use crate::{Context, Error, Handle, Result, fail, refusal};
 use anywarp_contract::launch::{ALIGNMENT, Header, global_offset, params_offset};
@@ -20,6 +20,8 @@ pub struct Shape {
     pub dynamic_shared_bytes: u32,
     /// All blocks are resident at once, and may synchronise.
     pub cooperative: bool,
+    /// As the launch names it. The kernel may bring its own.
+    pub cluster: Option<[u32; 3]>,
 }
 
 pub enum Arguments<'a> {
@@ -101,8 +103,10 @@ pub(super) unsafe fn try_to_prepare(
         fail!(InvalidValue, "cannot launch kernel {}: {cause}", kernel.name);
     }
 
-    let header = Header {
-        grid: shape.grid,
+    let (grid, layout) = function.arrange(&description, &shape)?;
+
+    let mut header = Header {
+        grid,
         block: shape.block,
         dynamic_shared_bytes: shape.dynamic_shared_bytes,
         multiprocessor_count: context.device.properties().multiprocessors,
@@ -111,13 +115,14 @@ pub(super) unsafe fn try_to_prepare(
         launch_id: context.launches.fetch_add(1, Relaxed),
     };
     let params = params_offset(description.globals.len() as u32, description.param_align);
-    let size = params + description.param_bytes as usize;
+    let end = params + description.param_bytes as usize;
+    let size = end + cluster::further_bytes(layout, &description);
     let mut block = vec![0u128; size.div_ceil(ALIGNMENT)];
-    // SAFETY: the block has `size` bytes, which leave room for the header, and is aligned for it.
-    let bytes = unsafe {
-        block.as_mut_ptr().cast::<Header>().write(header);
-        std::slice::from_raw_parts_mut(block.as_mut_ptr().cast::<u8>(), size)
-    };
+    // SAFETY: the block has `size` bytes.
+    let bytes = unsafe { std::slice::from_raw_parts_mut(block.as_mut_ptr().cast::<u8>(), size) };
+    let workspace = layout.and_then(|layout| cluster::adapt(layout, &function, &mut header, bytes));
+    // SAFETY: the bytes leave room for the header, and are aligned for it.
+    unsafe { bytes.as_mut_ptr().cast::<Header>().write(header) };
     let mut slots = Vec::new();
     for (slot, &global) in description.globals.iter().enumerate() {
         let address = match global {
@@ -135,18 +140,32 @@ pub(super) unsafe fn try_to_prepare(
         bytes[global_offset(slot as u32)..][..8].copy_from_slice(&address.to_le_bytes());
     }
     // SAFETY: the caller vouches for the arguments.
-    if let Err(cause) = unsafe { pack(&mut bytes[params..], &description, arguments) } {
+    if let Err(cause) = unsafe { pack(&mut bytes[params..end], &description, arguments) } {
         fail!(InvalidValue, "cannot launch kernel {}: {cause}", kernel.name);
     }
 
-    let code = kernel.code(context, &header, &bytes[params..], &bytes[global_offset(0)..params])?;
+    let code = kernel.code(
+        context,
+        &header,
+        &bytes[params..end],
+        &bytes[global_offset(0)..params],
+        layout,
+    )?;
     if shape.cooperative {
-        check_cooperative(&function, shape, &*code)?;
+        check_cooperative(&function, Shape { grid, ..shape }, &*code)?;
     }
-    let Shape { grid, cooperative, .. } = shape;
+    let (grid, cooperative) = (header.grid, shape.cooperative);
     let (name, checker) = (kernel.name.clone(), description.checker.clone());
-    let mut launch =
-        Launch { code, name, grid, cooperative, arguments: block, checker, family: None };
+    let mut launch = Launch {
+        code,
+        name,
+        grid,
+        cooperative,
+        arguments: block,
+        workspace,
+        checker,
+        family: None,
+    };
     if description.globals.contains(&Global::Mailbox) {
         launch.family = Some(Arc::new(Root { function: function.clone(), launch: launch.clone() }));
     }
@@ -155,7 +174,7 @@ pub(super) unsafe fn try_to_prepare(
         shape,
         was_packed,
         launch: Arc::new(launch),
-        params: params..size,
+        params: params..end,
         _slots: slots,
     })
 }

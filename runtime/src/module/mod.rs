@@ -1,6 +1,7 @@
 //! Loaded code. A library has kernels; in each context it is a module, and they are functions.
 
 pub mod children;
+mod cluster;
 mod description;
 mod function;
 mod image;
@@ -16,6 +17,7 @@ pub mod record;
 mod references;
 mod registers;
 mod staged;
+pub mod tensor_map;
 mod translation;
 mod variables;
 mod variants;

@@ -118,8 +118,14 @@ impl Function {
             return Ok(None);
         }
         let blocks_of = |block| {
-            let code =
-                self.kernel.variant(context, kernel, block, Default::default(), Variant::Plain);
+            let code = self.kernel.variant(
+                context,
+                kernel,
+                block,
+                Default::default(),
+                Variant::Plain,
+                None,
+            );
             let code = code.inspect_err(|error| {
                 if self.kernel.library.is_registered {
                     refusal::note_query(self.kernel.handle, &self.kernel.name, error);

@@ -12,11 +12,19 @@ pub struct Preferences {
     pub dynamic_shared_bytes: Option<u32>,
     /// A hint that is only reported back.
     pub carveout: Option<i32>,
+    /// The cluster that launches must have.
+    pub cluster: [Option<u32>; 3],
+    pub allows_large_clusters: Option<bool>,
+    /// Another such hint.
+    pub cluster_policy: Option<u32>,
 }
 
 pub enum Preference {
     DynamicSharedBytes(i32),
     Carveout(i32),
+    ClusterSize { axis: usize, size: i32 },
+    LargeClusters(bool),
+    ClusterPolicy(i32),
 }
 
 impl Preferences {
@@ -32,6 +40,20 @@ impl Preferences {
                     );
                 };
                 self.dynamic_shared_bytes = Some(bytes);
+            }
+            Preference::ClusterSize { .. } if kernel.description()?.cluster.required.is_some() => {
+                fail!(NotPermitted, "kernel {} was compiled for one shape of cluster", kernel.name)
+            }
+            Preference::ClusterSize { axis, size: size @ 0.. } => {
+                self.cluster[axis] = Some(size as u32)
+            }
+            Preference::ClusterSize { size, .. } => {
+                fail!(InvalidValue, "a cluster cannot be {size} blocks long")
+            }
+            Preference::LargeClusters(allows) => self.allows_large_clusters = Some(allows),
+            Preference::ClusterPolicy(policy @ 0..=2) => self.cluster_policy = Some(policy as u32),
+            Preference::ClusterPolicy(other) => {
+                fail!(InvalidValue, "{other} is not a policy for clusters")
             }
             Preference::Carveout(percent @ -1..=100) => self.carveout = Some(percent),
             Preference::Carveout(other) => {

@@ -61,7 +61,7 @@ impl Function {
     pub fn staged(&self, grid: [u32; 3]) -> (Shape, Vec<u8>) {
         let launch = self.staged.lock();
         let StagedLaunch { block, dynamic_shared_bytes, ref params, param_bytes } = *launch;
-        let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: false };
+        let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: false, cluster: None };
         (shape, params[..param_bytes].into())
     }
 }

@@ -18,7 +18,15 @@ impl Kernel {
         let (start, name, driver) = (Instant::now(), &self.name, driver::get()?);
         let target = device.properties().target.clone();
         let description = self.description()?;
-        let (program, selectors) = (description.program.clone(), selection.values());
+        let (program, selectors) = match key.cluster {
+            None => (description.program.clone(), selection.values()),
+            Some(layout) => {
+                let mut program = description.parsed();
+                description.selectors.build_in(&selection, &mut program);
+                anywarp_augment::clusters::lower(&mut program, layout);
+                (program.to_bytes(), Default::default())
+            }
+        };
         let request = Request { target, program, selectors, block, variant, stack_bytes };
         let about =
             |status, cause: &dyn Display| Error::new(status, format!("kernel {name}: {cause}"));
@@ -41,7 +49,10 @@ impl Kernel {
         log::info(format_args!("kernel {name} block {x}x{y}x{z} {how} {milliseconds:.1} ms"));
         trace::compiled(name, start);
         observer::of(Topic::Compiling).inspect(|observer| observer.compiled(start));
-        record::note(name, self.library.file.as_deref(), driver.capability, request);
+        // A record has no place for a cluster.
+        if key.cluster.is_none() {
+            record::note(name, self.library.file.as_deref(), driver.capability, request);
+        }
         Ok(Ok(code))
     }
 }

@@ -7,6 +7,7 @@
 use super::{Description, Kernel};
 use crate::{Context, DeviceSlot, Error, Limit, Result, log};
 use anywarp_augment::Selection;
+use anywarp_augment::clusters::{Arrangement, Layout};
 use anywarp_contract::Variant;
 use anywarp_contract::launch::Header;
 use anywarp_device::Code;
@@ -24,6 +25,7 @@ pub(super) struct Key {
     pub selection: Selection,
     pub variant: Variant,
     pub stack_bytes: u32,
+    pub cluster: Option<Layout>,
 }
 
 /// The code for each key, or the refusal.
@@ -37,13 +39,17 @@ impl Kernel {
         launch: &Header,
         params: &[u8],
         globals: &[u8],
+        cluster: Option<Layout>,
     ) -> Result<Arc<dyn Code>> {
         let (device, description) = (context.device, self.description()?);
         let (block, selection) = (launch.block, description.selectors.read(params, globals));
-        let variant =
-            |variant| self.variant(context, &description, block, selection.clone(), variant);
+        let variant = |variant| {
+            self.variant(context, &description, block, selection.clone(), variant, cluster)
+        };
         let shared = description.static_shared_bytes + launch.dynamic_shared_bytes;
-        let fits = shared <= device.properties().shared_bytes;
+        let is_spread =
+            cluster.is_some_and(|it| matches!(it.arrangement, Arrangement::Spread { .. }));
+        let fits = is_spread || shared <= device.properties().shared_bytes;
         let first = if fits { Variant::Plain } else { Variant::Slab };
         let code = variant(first)?;
         code.variant_needed(launch).map_or(Ok(code), variant)
@@ -71,10 +77,11 @@ impl Kernel {
         block: [u32; 3],
         selection: Selection,
         variant: Variant,
+        cluster: Option<Layout>,
     ) -> Result<Arc<dyn Code>> {
         let asked = if description.uses_stack { context.limit(Limit::StackBytes) } else { 0 };
         let (device, stack_bytes) = (context.device, anywarp_contract::stack_bytes(asked));
-        let key = Key { device: device.ordinal, block, selection, variant, stack_bytes };
+        let key = Key { device: device.ordinal, block, selection, variant, stack_bytes, cluster };
         let mut variants = self.variants.lock();
         let known = match variants.entry(key) {
             Entry::Occupied(entry) => entry.into_mut(),

@@ -9,7 +9,7 @@ use anywarp_device::{Command, Place};
 #[cold]
 pub fn kernel(prepared: &Prepared) -> What {
     let (kernel, device) = (&prepared.function.kernel, prepared.function.module.context.device);
-    let Shape { grid, block, dynamic_shared_bytes, cooperative } = prepared.shape;
+    let Shape { grid, block, dynamic_shared_bytes, cooperative, .. } = prepared.shape;
     let [registers, local_bytes] = kernel.usage(device).unwrap_or_default();
     What::Kernel(Kernel {
         name: kernel.name.clone(),

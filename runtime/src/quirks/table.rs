@@ -70,8 +70,8 @@ pub const FLAGS: &[Flags] = &[Flags {
         // the two names. Its own flag for line information makes some reductions fail to compile.
         ("xla_gpu_ptx_compiler_extra_flags", "-lineinfo"),
         ("xla_gpu_asm_extra_flags", "-lineinfo"),
-        // Its own products are made for NVIDIA's matrix units, and some need `wgmma` or tensor
-        // maps. Without them it calls cuBLAS, and so the device's own library.
+        // Its own products are made for NVIDIA's matrix units, and at capability 9.0 they need
+        // `wgmma`. Without them it calls cuBLAS, and so the device's own library.
         ("xla_gpu_enable_triton_gemm", "false"),
         // It would compile and time dozens of candidates for each operation.
         ("xla_gpu_autotune_level", "0"),

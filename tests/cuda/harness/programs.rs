@@ -54,6 +54,7 @@ fn children() -> Recipe {
 
 pub const DEPRECATED: &str = "-Wno-deprecated-declarations";
 const UNSUPPORTED: &[&str] = &["-gencode=arch=compute_90a,code=compute_90a"];
+const BLACKWELL: &[&str] = &["-gencode=arch=compute_100a,code=compute_100a"];
 const MACHINE_CODE: &[&str] = &["-gencode=arch=compute_80,code=sm_80", "-DMACHINE_CODE"];
 
 fn refusals(toolkit: Toolkit, flags: &[&'static str]) -> Recipe {
@@ -121,6 +122,11 @@ fn programs() -> Vec<(&'static str, Recipe)> {
         ("mma", kernels(CUDA_12, "mma.cu")),
         ("cub", kernels(CUDA_12, "cub.cu")),
         ("groups", kernels(CUDA_13, "groups.cu")),
+        ("clusters", Recipe::new(CUDA_13, "clusters.cu").compile(&["-arch=compute_90"])),
+        (
+            "tensor_maps",
+            Recipe::new(CUDA_13, "tensor_maps.cu").compile(BLACKWELL).link(&["-lcuda"]),
+        ),
         ("linked", linked()),
         ("children", children()),
         ("cublas_api", cublas(CUDA_12, "cublas_api.cpp")),

@@ -220,16 +220,16 @@ TEST(kernels_and_functions) {
   CHECK(per_thread(threads) > 5000 && per_thread(threads) <= 48 * 1024);
   check_count_up(function(RESULT(CUmodule, cuModuleLoadFatBinary(out, MODULE))));
 
-  check::only_on_anywarp("a cluster has one block");
+  check::only_on_anywarp("a GPU's clusters stay within a group of its multiprocessors");
   CUlaunchAttribute cluster{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
   cluster.value.clusterDim = {1, 1, 1};
   CUlaunchConfig config{2, 1, 1, 64, 1, 1, 0, nullptr, &cluster, 1};
-  EQUAL(RESULT(int, cuOccupancyMaxPotentialClusterSize(out, describe, &config)), 1);
+  EQUAL(RESULT(int, cuOccupancyMaxPotentialClusterSize(out, describe, &config)), 8);
   EQUAL(RESULT(int, cuOccupancyMaxActiveClusters(out, describe, &config)),
         blocks * attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
-  cluster.value.clusterDim.x = 2;
+  cluster.value.clusterDim.x = 9;
   REFUSED(cuOccupancyMaxActiveClusters(&grid, describe, &config), CUDA_ERROR_INVALID_CLUSTER_SIZE,
-          "clusters");
+          "cluster");
 }
 
 TEST(launches_set_up_in_steps) {

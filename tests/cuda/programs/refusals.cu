@@ -188,9 +188,9 @@ TEST(the_driver_api) {
   STATUS(it.launch(CUfunction()), CUDA_ERROR_INVALID_HANDLE);
   it.goes_on();
 
-  CUlaunchAttribute cluster = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
-  cluster.value.clusterDim = {2, 1, 1};
-  CUlaunchConfig config = {2, 1, 1, 1, 1, 1, 0, 0, &cluster, 1};
+  CUlaunchAttribute updatable = {CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE};
+  updatable.value.deviceUpdatableKernelNode.deviceUpdatable = 1;
+  CUlaunchConfig config = {2, 1, 1, 1, 1, 1, 0, 0, &updatable, 1};
   STATUS(cuLaunchKernelEx(&config, fallback(), it.arguments, nullptr), CUDA_ERROR_NOT_SUPPORTED);
   it.is_told_and_goes_on(cudaErrorNotSupported);
 }

@@ -148,6 +148,7 @@ impl<'a> Block<'a> {
                 smallvec![identity.special(special)]
             }
             Op::Control(ControlOp::Sleep | ControlOp::AwaitCopies) => smallvec![],
+            Op::Control(ControlOp::Cluster(_)) => unreachable!("the launch has spelled it out"),
             // The interpreter makes its own checks.
             Op::Control(ControlOp::ImageFault { .. }) => smallvec![],
             Op::Control(ControlOp::Check { .. } | ControlOp::ForeignCall) => smallvec![],

@@ -124,7 +124,8 @@ impl Interpreter {
 
     /// Runs a kernel of the module to its end, or to its first fault.
     pub fn launch(&mut self, kernel: &LinkedKernel, launch: &Launch) -> Result<(), Error> {
-        let program = &kernel.program;
+        let program = &mut kernel.program.clone();
+        anywarp_augment::clusters::lower_implicit(program);
         launch
             .check(program)
             .map_err(|reason| Error { fault: Fault::InvalidLaunch(reason), place: None })?;

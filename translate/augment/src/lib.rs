@@ -5,6 +5,7 @@
 
 pub mod checks;
 pub mod children;
+pub mod clusters;
 pub mod conditions;
 mod definitions;
 pub mod heap;
@@ -20,4 +21,5 @@ pub const BUILT_IN: &[anywarp_ptx::Library] = &[
     conditions::SETTER,
     textures::SAMPLING,
     textures::SURFACES,
+    clusters::TENSOR_COPIES,
 ];

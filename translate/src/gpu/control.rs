@@ -16,6 +16,7 @@ impl Emitter<'_, '_> {
             ControlOp::Special(special) => smallvec![self.special(special)],
             ControlOp::Barrier(kind) => self.barrier(kind, src),
             ControlOp::Check { .. } => unreachable!("only the CPU gets {op:?}"),
+            ControlOp::Cluster(_) => unreachable!("clusters are spelled out before the passes"),
             ControlOp::AwaitCopies => smallvec![],
             ControlOp::Printf => smallvec![self.print(src[0], src[1])],
             ControlOp::AssertFail => {

@@ -85,8 +85,13 @@ pub fn requests(mut bytes: &[u8]) -> Option<Vec<Request>> {
             (0, _) => continue,
             (1, _) => {
                 let (grid, block) = ([6, 7, 8].map(field), [9, 10, 11].map(field));
-                let shape =
-                    Shape { grid, block, dynamic_shared_bytes: field(5), cooperative: false };
+                let shape = Shape {
+                    grid,
+                    block,
+                    dynamic_shared_bytes: field(5),
+                    cooperative: false,
+                    cluster: None,
+                };
                 Request::Launch { kernel: field(4), shape, params: payload.into() }
             }
             (2, COPY_BYTES) => Request::Copy { to: place(0), from: place(3), extent: numbers(6) },

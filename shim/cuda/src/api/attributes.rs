@@ -3,6 +3,7 @@
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::graph::{self, NodeType, Work};
+use anywarp_runtime::module::Shape;
 use anywarp_runtime::{Attributes, Handle, Result, Stream, fail};
 
 /// An H100's.
@@ -44,10 +45,7 @@ fn default(id: CUlaunchAttributeID, holder: Holder) -> Result<&'static [u8]> {
         (CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY, Holder::Stream) => &[0xff; 4],
         (CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, Holder::Node) => &[0; 4],
         (CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, Holder::Node) => &[0xff; 4],
-        (
-            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION | CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION,
-            Holder::Node,
-        ) => &[0; 12],
+        (CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION, Holder::Node) => &[0; 12],
         (CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, Holder::Node) => {
             fail!(NotSupported, "updating a node from the device is not supported")
         }
@@ -78,12 +76,9 @@ fn set(
     let value = from.list(default(id, holder)?.len())?;
     let mut words = value.as_chunks().0.iter().copied().map(u32::from_le_bytes);
     let (first, policies) =
-        (words.clone().next().unwrap_or(0), CU_SYNC_POLICY_AUTO..=CU_SYNC_POLICY_BLOCKING_SYNC);
+        (words.next().unwrap_or(0), CU_SYNC_POLICY_AUTO..=CU_SYNC_POLICY_BLOCKING_SYNC);
     match id {
         CU_LAUNCH_ATTRIBUTE_PRIORITY => attributes.priority = first.cast_signed(),
-        CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION if words.any(|size| size > 1) => {
-            fail!(NotSupported, "a cluster is not supported")
-        }
         CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY if !policies.contains(&first) => {
             fail!(InvalidValue, "{first} is not a synchronisation policy")
         }
@@ -105,6 +100,16 @@ fn set_cooperative(node: Handle, cooperative: bool) -> Result<()> {
         work if work.is_cooperative() == cooperative => Ok(()),
         Work::Kernel(kernel) => graph::set_work(node, kernel.with_cooperation(cooperative)?),
         _ => fail!(InvalidValue, "a library's call cannot be made cooperative"),
+    }
+}
+
+fn set_cluster(node: Handle, cluster: Option<[u32; 3]>) -> Result<()> {
+    match kernel_work(node)? {
+        work if work.cluster() == cluster => Ok(()),
+        Work::Kernel(kernel) => {
+            graph::set_work(node, kernel.with_shape(Shape { cluster, ..kernel.prepared.shape })?)
+        }
+        _ => fail!(InvalidValue, "a library's call cannot be given a cluster"),
     }
 }
 
@@ -135,12 +140,20 @@ entry_points! {
         if id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE {
             return value.cast().set(i32::from(kernel_work(node)?.is_cooperative()));
         }
+        if id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION {
+            return value.cast().set(kernel_work(node)?.cluster().unwrap_or_default());
+        }
         graph::attributes(node, |it| get(it, id, Holder::Node, value))?
     }
 
     fn cuGraphKernelNodeSetAttribute(node: Handle, id: CUlaunchAttributeID, value: In<u8>) {
         if id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE {
             return set_cooperative(node, value.list(4)? != [0; 4]);
+        }
+        if id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION {
+            let words = value.list(12)?.as_chunks().0;
+            let shape = [0, 1, 2].map(|axis| u32::from_le_bytes(words[axis]));
+            return set_cluster(node, super::launch::cluster(shape));
         }
         graph::attributes(node, |it| set(it, id, Holder::Node, value))?
     }
@@ -150,6 +163,7 @@ entry_points! {
         if target.context().map(|it| it.id) != source.context().map(|it| it.id) {
             fail!(InvalidValue, "the nodes belong to different contexts");
         }
+        set_cluster(to, source.cluster())?;
         set_cooperative(to, source.is_cooperative())?;
         let copy = graph::attributes(from, |it| it.clone())?;
         graph::attributes(to, |it| *it = copy)

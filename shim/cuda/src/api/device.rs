@@ -95,6 +95,9 @@ pub(super) fn attribute(attribute: CUdevice_attribute, device: &DeviceSlot) -> R
         | CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM => properties.coherent.into(),
         CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED => properties.registers_memory.into(),
         CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH => device.launches_cooperatively().into(),
+        CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH | CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED => {
+            (capability >= 90).into()
+        }
         CU_DEVICE_ATTRIBUTE_NUMA_ID => return Ok(-1),
         CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID => return Ok(pci_fact("numa_node").unwrap_or(-1)),
         // Every other attribute claims a feature, or a limit of one, that anywarp lacks.

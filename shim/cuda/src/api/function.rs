@@ -1,7 +1,7 @@
 //! What can be asked of functions and kernels.
 
 use super::{check_bank_config, check_cache_config};
-use crate::entry::{In, Out, check_flags};
+use crate::entry::{Out, check_flags};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::driver::{self, device};
 use anywarp_runtime::module::{Function, Kernel, Preference, Preferences};
@@ -34,8 +34,16 @@ fn attribute(
         CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {
             return Ok(set.carveout.unwrap_or(-1));
         }
-        CU_FUNC_ATTRIBUTE_CACHE_MODE_CA
-        | CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET..=LAST_ATTRIBUTE => 0,
+        CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET => description.cluster.is_explicit.into(),
+        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH..=CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH => {
+            let axis = (which - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH) as usize;
+            description.cluster.required.map(|it| it[axis]).or(set.cluster[axis]).unwrap_or(0)
+        }
+        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => {
+            set.allows_large_clusters.unwrap_or(false).into()
+        }
+        CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => set.cluster_policy.unwrap_or(0),
+        CU_FUNC_ATTRIBUTE_CACHE_MODE_CA | CU_FUNC_ATTRIBUTE_MAX..=LAST_ATTRIBUTE => 0,
         _ => fail!(InvalidValue, "{which} is not a function attribute"),
     };
     Ok(value as i32)
@@ -47,8 +55,15 @@ fn preference(which: CUfunction_attribute, value: i32) -> Result<Preference> {
             Ok(Preference::DynamicSharedBytes(value))
         }
         CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => Ok(Preference::Carveout(value)),
-        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH..CU_FUNC_ATTRIBUTE_MAX => {
-            fail!(NotSupported, "clusters are not supported")
+        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH..=CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH => {
+            let axis = (which - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH) as usize;
+            Ok(Preference::ClusterSize { axis, size: value })
+        }
+        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => {
+            Ok(Preference::LargeClusters(value != 0))
+        }
+        CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => {
+            Ok(Preference::ClusterPolicy(value))
         }
         _ => fail!(InvalidValue, "function attribute {which} cannot be set"),
     }
@@ -75,15 +90,6 @@ fn best_shape(
     let shared_for = |threads: u32| shared_for.map_or(shared, |it| unsafe { it(threads as i32) });
     let best = Function::get(function)?.best_shape(count(limit)?, shared_for)?;
     grid.set(best.0).and_then(|()| block.set(best.1))
-}
-
-/// The blocks of such a launch that the whole device keeps resident. A cluster has one block.
-fn resident_clusters(function: Handle, config: &CUlaunchConfig) -> Result<u32> {
-    let function = Function::get(function)?;
-    let block = [config.blockDimX, config.blockDimY, config.blockDimZ];
-    let threads = block.into_iter().fold(1, u32::saturating_mul);
-    let blocks = function.occupancy(threads, config.sharedMemBytes as usize)?;
-    Ok(blocks * function.module.context.device.properties().multiprocessors)
 }
 
 entry_points! {
@@ -194,27 +200,5 @@ entry_points! {
         bytes: Out<usize>, function: Handle, blocks: i32, threads: i32,
     ) {
         bytes.set(Function::get(function)?.available_shared(count(blocks)?, count(threads)?)?)
-    }
-
-    fn cuOccupancyMaxActiveClusters(
-        clusters: Out<u32>, function: Handle, config: In<CUlaunchConfig>,
-    ) {
-        let config = config.get()?;
-        // SAFETY: the program vouches for its attributes.
-        for attribute in unsafe { In::new(config.attrs) }.array(config.numAttrs)? {
-            // SAFETY: the union is plain data.
-            let size = unsafe { attribute.value.clusterDim };
-            let is_cluster = attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-            if is_cluster && size.x.max(size.y).max(size.z) > 1 {
-                fail!(InvalidClusterSize, "clusters of several blocks are not supported");
-            }
-        }
-        clusters.set(resident_clusters(function, config)?)
-    }
-
-    fn cuOccupancyMaxPotentialClusterSize(
-        blocks: Out<u32>, function: Handle, config: In<CUlaunchConfig>,
-    ) {
-        blocks.set(resident_clusters(function, config.get()?)?.min(1))
     }
 }

@@ -38,34 +38,54 @@ pub(super) unsafe fn arguments<'a>(
     }
 }
 
+/// Zeros stand for no cluster.
+pub(super) fn cluster(shape: [u32; 3]) -> Option<[u32; 3]> {
+    (shape != [0; 3]).then_some(shape)
+}
+
+/// # Safety
+/// The attributes are as many as the configuration says.
+pub(super) unsafe fn configured(config: &CUlaunchConfig) -> Result<Shape> {
+    let mut shape = Shape {
+        grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
+        block: [config.blockDimX, config.blockDimY, config.blockDimZ],
+        dynamic_shared_bytes: config.sharedMemBytes,
+        cooperative: false,
+        cluster: None,
+    };
+    // SAFETY: the caller vouches for the list.
+    for attribute in unsafe { In::new(config.attrs) }.array(config.numAttrs)? {
+        apply_attribute(attribute, &mut shape)?;
+    }
+    Ok(shape)
+}
+
 fn apply_attribute(attribute: &CUlaunchAttribute, shape: &mut Shape) -> Result<()> {
     // SAFETY: the union is plain data, and each arm reads the member that its id names.
-    let unsupported = unsafe {
+    unsafe {
         match attribute.id {
-            CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
-                shape.cooperative = attribute.value.cooperative != 0;
-                None
-            }
+            CU_LAUNCH_ATTRIBUTE_COOPERATIVE => shape.cooperative = attribute.value.cooperative != 0,
             CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
                 let size = attribute.value.clusterDim;
-                (size.x.max(size.y).max(size.z) > 1).then_some("a cluster")
+                shape.cluster = cluster([size.x, size.y, size.z]);
             }
             // Hints, and leave to overlap with the previous kernel, which need not be taken.
             CU_LAUNCH_ATTRIBUTE_IGNORE
             | CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
             | CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE
+            | CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION
             | CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
             | CU_LAUNCH_ATTRIBUTE_PRIORITY
             | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP
             | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN
-            | CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => None,
+            | CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {}
             id @ (CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY | UNKNOWN_ATTRIBUTES..) => {
                 fail!(InvalidValue, "{id} is not an attribute of a launch")
             }
             id => fail!(NotSupported, "launch attribute {id} is not supported"),
         }
-    };
-    unsupported.map_or(Ok(()), |what| fail!(NotSupported, "{what} is not supported"))
+    }
+    Ok(())
 }
 
 entry_points! {
@@ -74,7 +94,7 @@ entry_points! {
         dynamic_shared_bytes: u32, stream: Handle, separate: Pointers, extra: Pointers,
     ) {
         let (grid, block) = ([grid_x, grid_y, grid_z], [x, y, z]);
-        let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: false };
+        let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: false, cluster: None };
         let stream = Stream::resolve(stream, DEFAULT)?;
         // SAFETY: the program vouches for its arguments and its kernel.
         unsafe { submit::launch(function, shape, arguments(separate, extra)?, &stream) }
@@ -85,7 +105,7 @@ entry_points! {
         dynamic_shared_bytes: u32, stream: Handle, separate: Pointers,
     ) {
         let (grid, block) = ([grid_x, grid_y, grid_z], [x, y, z]);
-        let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: true };
+        let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: true, cluster: None };
         let stream = Stream::resolve(stream, DEFAULT)?;
         // SAFETY: the program vouches for its arguments and its kernel.
         unsafe { submit::launch(function, shape, Arguments::Separate(separate), &stream) }
@@ -95,19 +115,11 @@ entry_points! {
         config: In<CUlaunchConfig>, function: Handle, separate: Pointers, extra: Pointers,
     ) {
         let config = config.get()?;
-        let mut shape = Shape {
-            grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
-            block: [config.blockDimX, config.blockDimY, config.blockDimZ],
-            dynamic_shared_bytes: config.sharedMemBytes,
-            cooperative: false,
-        };
         let stream = Stream::resolve(config.hStream as Handle, DEFAULT)?;
         // SAFETY: the program vouches for its attributes, its arguments and its kernel.
         unsafe {
-            for attribute in In::new(config.attrs).array(config.numAttrs)? {
-                apply_attribute(attribute, &mut shape)
-                    .inspect_err(|error| module::note_failed_launch(function, error))?;
-            }
+            let shape =
+                configured(config).inspect_err(|error| module::note_failed_launch(function, error))?;
             submit::launch(function, shape, arguments(separate, extra)?, &stream)
         }
     }

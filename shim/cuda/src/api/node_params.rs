@@ -44,6 +44,7 @@ fn kernel_in(
         block: [params.blockDimX, params.blockDimY, params.blockDimZ],
         dynamic_shared_bytes: params.sharedMemBytes,
         cooperative: old.is_some_and(Work::is_cooperative),
+        cluster: old.and_then(Work::cluster),
     };
     let function = Function::resolve(handle, || context(home))?;
     // SAFETY: the program vouches for its arguments.
