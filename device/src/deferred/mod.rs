@@ -166,8 +166,20 @@ impl Queue for Deferring {
     }
 
     unsafe fn replay(&self, sequence: &mut Sequence) -> Result<bool> {
+        if self.backlog() != 0 {
+            return Ok(false);
+        }
+        let inner = &*self.shared.inner;
         // SAFETY: the caller's promise.
-        Ok(self.backlog() == 0 && unsafe { self.shared.inner.replay(sequence) }?)
+        unsafe {
+            if !inner.replay(sequence)? {
+                // One look at the backlog serves for all.
+                for launch in &*sequence.launches {
+                    inner.submit(Command::Launch(launch.clone()))?;
+                }
+            }
+        }
+        Ok(true)
     }
 
     unsafe fn transfer_now(&self, transfer: Transfer) -> Result<()> {
