@@ -43,6 +43,9 @@ enum class Cause : u32 {
   Device,
   Limit,
   Argument,
+  GraphStream,
+  Graph,
+  Relaunch,
 };
 
 DEVICE Error error_of(Cause cause) {

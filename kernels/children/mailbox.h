@@ -16,17 +16,16 @@ struct Kernel {
   u32 target;  // 0 if the host cannot read the kernel, which it reports at a launch.
 };
 
-constexpr u32 ATTRIBUTES = 256, LIMITS = 6, PENDING_LAUNCHES = 4, MOST_RESIDENT = 64;
+constexpr u32 ATTRIBUTES = 256, LIMITS = 7, PENDING_LAUNCHES = 4, MOST_RESIDENT = 64;
 
 // What stays the same for a launch from the host and all its descendants. The kernels follow, by
-// rising address, and then each device's attributes.
+// rising address, then each device's attributes, and then the handles of the graphs that may be launched.
 struct Facts {
   u64 limits[LIMITS];
   u32 device, device_count, capability, version, cache_config, bank_config;
   u32 blocks_by_warps[32];
   u32 shared_bytes_by_blocks[MOST_RESIDENT];
-  u32 kernel_count;
-  u32 unused;
+  u32 kernel_count, graph_count;
 };
 
 constexpr u64 TAIL_STREAM = 3, FIRE_AND_FORGET_STREAM = 4;
@@ -36,7 +35,7 @@ constexpr u64 STREAM_TAG = 0xa5000001, EVENT_TAG = 0xa5000002;
 
 DEVICE bool is_stream(u64 handle) { return handle <= FIRE_AND_FORGET_STREAM || handle >> 32 == STREAM_TAG; }
 
-enum class Kind : u32 { Open, Launch, Copy, Set };
+enum class Kind : u32 { Open, Launch, Copy, Set, Graph };
 
 // A launch's parameters follow it, or the boxes of a copy or a set.
 struct alignas(64) Record {
@@ -45,12 +44,13 @@ struct alignas(64) Record {
   u32 order, is_tail;
   u32 kernel, shared_bytes;
   Dim3 grid, block;
+  u64 graph;
 };
 
 // The records follow it.
 struct alignas(64) Mailbox {
   u64 asked, used_bytes, tails;
-  u32 committed, handles, causes, unused;
+  u32 committed, handles, causes, relaunches;
   u32 room;
   u64 capacity;
 };
@@ -71,6 +71,8 @@ DEVICE const GLOBAL Facts* facts() {
 }
 
 DEVICE const GLOBAL Kernel* kernels() { return (const GLOBAL Kernel*)(facts() + 1); }
+
+DEVICE const GLOBAL u32* attributes() { return (const GLOBAL u32*)(kernels() + facts()->kernel_count); }
 
 template <class T>
 DEVICE T count(GLOBAL T* counter, T step = 1) {

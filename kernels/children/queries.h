@@ -23,8 +23,7 @@ API Error __cudaCDP2DeviceGetLimit(u64* to, u32 limit) {
 API Error __cudaCDP2DeviceGetAttribute(u32* to, u32 attribute, u32 device) {
   if (device >= facts()->device_count) return refuse(Cause::Device);
   if (attribute == 0 || attribute >= ATTRIBUTES) return refuse(Cause::Argument);
-  const auto all = (const GLOBAL u32*)(kernels() + facts()->kernel_count);
-  return answer(to, all[device * ATTRIBUTES + attribute]);
+  return answer(to, attributes()[device * ATTRIBUTES + attribute]);
 }
 
 // Null, with the thread's last error set, if nothing is known of the kernel.

@@ -2,6 +2,7 @@
 // and events.
 
 #include "copies.h"
+#include "graphs.h"
 #include "queries.h"
 
 constexpr u64 MAX_PARAM_BYTES = 32764;

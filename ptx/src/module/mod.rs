@@ -93,6 +93,8 @@ pub enum Global {
     Locks,
     /// Where the grid leaves its own launches, which a [`Library`] reads from `%anywarp_mailbox`.
     Mailbox,
+    /// No memory, but the handle of the kernel's graph if kernels may launch that, and otherwise 0.
+    CurrentGraph,
     /// The first of [`Module::function_span`] addresses that stand for the module's functions, and
     /// for nothing in another module. They fit 32 bits, and no memory lies there.
     Functions,

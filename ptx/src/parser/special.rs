@@ -86,8 +86,7 @@ impl Parser<'_, '_> {
             "%gridid" => return Ok((self.read_special(Special::LaunchId)?, Width::B64)),
             "%anywarp_heap" => return Ok((self.provided(Global::Heap)?, Width::B64)),
             "%anywarp_mailbox" => return Ok((self.provided(Global::Mailbox)?, Width::B64)),
-            // It is 0 outside graphs that the device launches.
-            "%current_graph_exec" => return Ok((Operand::Imm(0), Width::B64)),
+            "%current_graph_exec" => return Ok((self.provided(Global::CurrentGraph)?, Width::B64)),
             "%envreg1" | "%envreg2" => {
                 let workspace = self.provided(Global::GridWorkspace)?;
                 self.code.halves(workspace, Width::B32)?[usize::from(name == "%envreg1")]

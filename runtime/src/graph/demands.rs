@@ -2,7 +2,7 @@
 
 use super::condition::Condition;
 use super::plan::Plan;
-use super::{UserObject, Work};
+use super::{UserObject, Work, on_device};
 use crate::memory::{Block, Segment};
 use crate::{Result, fail};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,6 +14,8 @@ pub struct Demands {
     pub conditions: Vec<Arc<Condition>>,
     /// Those of its allocations, each once.
     pub segments: Vec<Arc<Segment>>,
+    /// Whether a kernel launches graphs, or asks which one it is in.
+    pub environment: bool,
     /// In order, each block that is allocated (true) or freed.
     changes: Vec<(Arc<Block>, bool)>,
     /// The starts of other graphs' blocks that are copied or set.
@@ -40,6 +42,7 @@ impl Demands {
             match &step.work {
                 Work::Allocate(block, _) => self.changes.push((block.clone(), true)),
                 Work::Free(block) => self.changes.push((block.clone(), false)),
+                work @ Work::Kernel(_) => self.environment |= on_device::needs_environment(work),
                 Work::Copy(_, copy) => self.borrowed.extend(copy.blocks()),
                 Work::Set(_, set) => self.borrowed.extend(set.block()),
                 _ => step.inner.iter().for_each(|inner| self.gather(inner)),

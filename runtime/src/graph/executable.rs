@@ -3,10 +3,10 @@
 use super::plan::{Cycle, Plan, Step};
 use super::replay::Replay;
 use super::update::{self, Mismatch};
-use super::{Graph, NodeType, Owner, Work, checked};
+use super::{Graph, NodeType, Owner, Work, checked, on_device};
 use crate::handle::{self, Handle, Table};
 use crate::observer::{self, Resource};
-use crate::{Error, Result, Status, Stream, fail, refusal, timeline};
+use crate::{Context, Error, Result, Status, Stream, fail, refusal, timeline};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
@@ -18,6 +18,8 @@ pub struct Options {
     /// Whether a launch frees what the last one left allocated.
     pub frees_on_launch: bool,
     pub uses_node_priority: bool,
+    /// Whether kernels may launch it.
+    pub is_for_device: bool,
 }
 
 /// Why a graph cannot be instantiated, with the numbers of `CUgraphInstantiateResult`.
@@ -41,6 +43,8 @@ pub struct Culprit {
 pub struct Executable {
     handle: Handle,
     pub options: Options,
+    /// The context of one that kernels may launch.
+    home: Option<Arc<Context>>,
     state: Mutex<(Plan, Replay)>,
 }
 
@@ -74,9 +78,11 @@ impl Graph {
     /// If the graph has a cycle, the culprit is a node that it holds up.
     pub fn instantiate(&self, options: Options, culprit: &mut Culprit) -> Result<Handle> {
         self.forbid_body("be instantiated")?;
-        let state = Mutex::new((self.plan_for(None, culprit)?, Replay::default()));
+        let plan = self.plan_for(None, culprit)?;
+        let home = options.is_for_device.then(|| on_device::check(&plan, culprit)).transpose()?;
+        let state = Mutex::new((plan, Replay::default()));
         let handle = handle::fresh();
-        let executable = Arc::new(Executable { handle, options, state });
+        let executable = Arc::new(Executable { handle, options, home, state });
         self.state.lock().executable = Arc::downgrade(&executable);
         EXECUTABLES.insert(handle, executable);
         observer::tell(Resource::Instantiated { graph: self.handle, executable: handle });
@@ -91,7 +97,8 @@ impl Executable {
 
     /// Its launches still run.
     pub fn destroy(handle: Handle) -> Result<()> {
-        checked(EXECUTABLES.remove(handle)).map(drop)
+        checked(EXECUTABLES.remove(handle))?.home.as_ref().inspect(|_| on_device::forget(handle));
+        Ok(())
     }
 
     /// Takes over the graph's work, or says why not and stays as it was.
@@ -162,10 +169,12 @@ impl Executable {
         })
     }
 
-    /// A node's code is on its device from the moment that it is added, so this concerns only memory.
+    /// A node's code is on its device from the moment that it is added, so this concerns only memory
+    /// and what kernels launch.
     pub fn upload(&self, stream: &Stream) -> Result<()> {
         stream.forbid_capture("uploading a graph")?;
         let (plan, replay) = &mut *self.state.lock();
+        self.home.iter().for_each(|home| on_device::upload(self.handle, plan, home));
         replay.upload(plan, stream)
     }
 
@@ -174,6 +183,7 @@ impl Executable {
     pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
         stream.forbid_capture("launching a graph")?;
         let (plan, replay) = &mut *self.state.lock();
+        self.home.iter().for_each(|home| on_device::upload(self.handle, plan, home));
         // SAFETY: the caller's promise.
         unsafe { replay.run(self.handle, plan, stream, self.options.frees_on_launch) }
             .inspect_err(refusal::note_graph)

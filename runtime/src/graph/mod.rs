@@ -9,6 +9,7 @@ mod executable;
 mod lanes;
 mod memory;
 mod objects;
+mod on_device;
 mod plan;
 mod replay;
 mod schedule;

@@ -2,6 +2,7 @@
 
 use super::condition::Condition;
 use super::demands::Demands;
+use super::on_device::Launcher;
 use super::plan::Plan;
 use super::schedule::Schedule;
 use crate::memory::Tenancy;
@@ -68,6 +69,12 @@ impl Replay {
             fail!(ContextIsDestroyed, "the context of one of the graph's nodes was destroyed");
         }
         demands.check(frees_on_launch)?;
+        let launcher = demands.environment.then(|| Launcher::new(executable));
+        if let Some(launcher) = &launcher {
+            let mut bound = plan.clone();
+            launcher.bind(&mut bound);
+            schedule.refresh(&bound, Profiled::of(stream).is_none());
+        }
         let queue = stream.ordered_queue()?;
         if let Some(end) = self.end.as_ref().filter(|end| !end.has_happened()) {
             // SAFETY: a wait names no memory.
@@ -76,7 +83,9 @@ impl Replay {
         let mut tenancy = Tenancy::begin(&demands.segments, stream.id(), queue)?;
         let outcome = Condition::begin_launch(&demands.conditions, stream)
             // SAFETY: the caller's promise.
-            .and_then(|()| unsafe { schedule.submit(stream, Some(executable)) });
+            .and_then(|()| unsafe { schedule.submit(stream, Some(executable)) })
+            // SAFETY: the same.
+            .and_then(|()| launcher.map_or(Ok(()), |it| unsafe { it.enqueue(stream) }));
         if !demands.objects.is_empty() {
             let objects = Mutex::new(demands.objects.clone());
             // SAFETY: a call names no memory.

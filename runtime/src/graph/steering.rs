@@ -25,8 +25,10 @@ impl Steering {
     /// The memory that the bodies use stays valid until the node has run.
     pub unsafe fn enqueue(self: Arc<Self>, stream: &Stream) -> Result<()> {
         let own = stream.clone();
-        // SAFETY: the caller's promise.
-        let steer = move |queue: &dyn Queue| unsafe { self.run(&own, queue) }.map_err(late);
+        let steer = move |queue: &dyn Queue| {
+            // SAFETY: the caller's promise.
+            unsafe { self.run(&own, queue) }.map_err(|it| late("a conditional node", it))
+        };
         Ok(stream.queue().steer(Box::new(steer))?)
     }
 
@@ -69,9 +71,9 @@ unsafe fn run_body(body: &mut Schedule, stream: &Stream, queue: &dyn Queue) -> R
     }
 }
 
-fn late(error: Error) -> device::Error {
+pub(super) fn late(place: &str, error: Error) -> device::Error {
     match error.status {
         Status::Deinitialized => device::Error::Exiting,
-        _ => device::Error::Failed(format!("in a conditional node: {error}")),
+        _ => device::Error::Failed(format!("in {place}: {error}")),
     }
 }

@@ -32,6 +32,7 @@ pub enum Arguments<'a> {
 }
 
 /// A launch that is checked, packed and compiled. It can be submitted any number of times.
+#[derive(Clone)]
 pub struct Prepared {
     pub function: Arc<Function>,
     pub shape: Shape,
@@ -46,6 +47,10 @@ pub struct Prepared {
 impl Prepared {
     pub(crate) fn launch(&self) -> Arc<Launch> {
         self.launch.clone()
+    }
+
+    pub(super) fn with_launch(&self, launch: Launch) -> Self {
+        Self { launch: launch.into(), ..self.clone() }
     }
 
     pub(crate) fn into_command(self) -> Command {
@@ -134,8 +139,8 @@ pub(super) unsafe fn try_to_prepare(
             Global::Locks => context.locks()?,
             Global::Functions => variables.functions,
             Global::Heap => context.heap()?,
-            // The family fills it in each time that it runs.
-            Global::Mailbox => 0,
+            // The family or the graph fills these in each time that it runs.
+            Global::Mailbox | Global::CurrentGraph => 0,
         };
         bytes[global_offset(slot as u32)..][..8].copy_from_slice(&address.to_le_bytes());
     }
@@ -167,7 +172,11 @@ pub(super) unsafe fn try_to_prepare(
         family: None,
     };
     if description.globals.contains(&Global::Mailbox) {
-        launch.family = Some(Arc::new(Root { function: function.clone(), launch: launch.clone() }));
+        launch.family = Some(Arc::new(Root {
+            function: function.clone(),
+            launch: launch.clone(),
+            environment: None,
+        }));
     }
     Ok(Prepared {
         function,

@@ -251,6 +251,94 @@ TEST(bad_calls_fail_for_their_thread) {
   }
 }
 
+// Notes a value and any error. Without a graph it relaunches its own, while the log is short.
+__global__ void launcher(int* log, int value, cudaGraphExec_t graph, cudaStream_t stream) {
+  note(log, value);
+  if (graph || *log < 5) cudaGraphLaunch(graph ? graph : cudaGetCurrentGraphExec(), stream);
+  if (cudaError_t error = cudaGetLastError()) note(log, -error);
+}
+
+TEST(kernels_launch_graphs) {
+  cudaStream_t stream = new_stream();
+  auto captured = [&](auto work) {
+    cudaGraph_t graph;
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    work();
+    OK(cudaStreamEndCapture(stream, &graph));
+    return graph;
+  };
+  auto made = [&](bool is_for_device, auto work) {
+    cudaGraphInstantiateParams params{};
+    if (is_for_device)
+      params.flags = cudaGraphInstantiateFlagDeviceLaunch | cudaGraphInstantiateFlagUpload;
+    params.uploadStream = stream;
+    cudaGraphExec_t executable;
+    OK(cudaGraphInstantiateWithParams(&executable, captured(work), &params));
+    return executable;
+  };
+  Buffer<int> log(20), copy(20);
+  auto notes = [&](int value) { leaf<<<1, 1, 0, stream>>>(log, value); };
+  auto launches = [&](int value, cudaGraphExec_t graph, cudaStream_t into) {
+    launcher<<<1, 1, 0, stream>>>(log, value, graph, into);
+  };
+  auto run = [&](cudaGraphExec_t executable) {
+    OK(cudaMemsetAsync(log, 0, sizeof(int), stream));
+    OK(cudaGraphLaunch(executable, stream));
+    OK(cudaGraphExecDestroy(executable));
+    notes(9);
+    return cudaStreamSynchronize(stream);
+  };
+
+  // A tail launch follows its whole graph, that graph's children, and their tail launches.
+  auto grandchild = made(true, [&] { notes(4); });
+  auto child = made(true, [&] { launches(3, grandchild, cudaStreamGraphTailLaunch); });
+  auto tail = made(true, [&] {
+    notes(5);
+    OK(cudaMemcpyAsync(copy, log, 20 * sizeof(int), cudaMemcpyDefault, stream));
+  });
+  OK(run(made(false, [&] {
+    launches(1, tail, cudaStreamGraphTailLaunch);
+    launches(2, child, cudaStreamGraphFireAndForget);
+  })));
+  EQUAL(entries(log), {1, 2, 3, 4, 5, 9});
+  EQUAL(entries(copy), {1, 2, 3, 4, 5});
+  unsigned long long flags;
+  OK(cudaGraphExecGetFlags(tail, &flags));
+  EQUAL(flags, cudaGraphInstantiateFlagDeviceLaunch);
+
+  // Each launch has the graph as it was uploaded before it.
+  auto parent =
+      made(false, [&] { launches(1, grandchild, cudaStreamGraphFireAndForgetAsSibling); });
+  OK(cudaMemsetAsync(log, 0, sizeof(int), stream));
+  Gate gate(stream);
+  OK(cudaGraphLaunch(parent, stream));
+  cudaGraphExecUpdateResultInfo result;
+  OK(cudaGraphExecUpdate(grandchild, captured([&] { notes(7); }), &result));
+  OK(cudaGraphUpload(grandchild, stream));
+  OK(cudaGraphLaunch(parent, stream));
+  gate.open();
+  EQUAL(entries(log), {1, 4, 1, 7});
+
+  OK(run(made(true, [&] { launches(1, nullptr, cudaStreamGraphTailLaunch), notes(2); })));
+  EQUAL(entries(log), {1, 2, 1, 2, 1, 2, 9});
+
+  check::only_on_anywarp("CUDA does not say how each of these fails");
+  auto fails = [&](bool is_for_device, cudaGraphExec_t graph, cudaStream_t into, const char* word) {
+    auto executable = made(is_for_device, [&] { launches(1, graph, into); });
+    REFUSED(run(executable), cudaSuccess, "launcher", word);
+    EQUAL(entries(log), {1, -cudaErrorInvalidValue, 9});
+  };
+  OK(cudaGraphExecDestroy(child));
+  fails(false, child, cudaStreamGraphTailLaunch, "uploaded");
+  fails(false, parent, cudaStreamGraphTailLaunch, "uploaded");
+  fails(false, tail, 0, "streams for graphs");
+  fails(true, nullptr, cudaStreamGraphFireAndForget, "itself");
+  cudaGraph_t graph =
+      captured([&] { notes(1), cudaLaunchHostFunc(stream, [](void*) {}, nullptr); });
+  REFUSED(cudaGraphInstantiate(&child, graph, cudaGraphInstantiateFlagDeviceLaunch),
+          cudaErrorInvalidValue, "type Host");
+}
+
 struct Answers {
   int device, devices, processors, blocks, no_blocks, version;
   size_t heap, pending;

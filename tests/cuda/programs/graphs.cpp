@@ -85,10 +85,8 @@ TEST(edges_decide_the_order) {
   EQUAL(digits.after(instantiate(graph)), 54);
   REFUSED(cuGraphRemoveDependencies(graph, &last, &first, 1), INVALID, "no such edge");
   OK(cuGraphRemoveDependencies_v2(graph, &last, &first, &data, 1));
-
-  check::only_on_anywarp("NVIDIA's driver has this feature");
-  REFUSED(cuGraphInstantiate(&executable, graph, CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH),
-          UNSUPPORTED, "from the device");
+  REFUSED(cuGraphInstantiate(&executable, new_graph(), CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH),
+          INVALID, "needs a kernel");
 }
 
 TEST(children_and_dot) {

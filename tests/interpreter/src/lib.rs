@@ -111,7 +111,7 @@ impl Interpreter {
             Global::Locks => self.heap.allocate(vec![0; anywarp_ptx::LOCK_BYTES]),
             Global::Functions => FIRST_FUNCTION,
             // Nor does any kernel launch another.
-            Global::Mailbox => 0,
+            Global::Mailbox | Global::CurrentGraph => 0,
             Global::Heap => *self.malloc_heap.get_or_insert_with(|| {
                 let layout = heap::Layout::new(heap::DEFAULT_BYTES);
                 let mut contents = layout.header().to_vec();

@@ -1,5 +1,6 @@
 //! What the device runtime knows: the limits, the devices, and the kernels that it may launch.
 
+use super::Environment;
 use crate::module::{Function, MAX_BLOCK_THREADS, Module};
 use crate::{DeviceSlot, Limit, Result, driver};
 use anywarp_device::MAX_SHARED_BYTES;
@@ -26,6 +27,10 @@ pub struct Facts {
     /// By rising address.
     kernels: Vec<(u32, Arc<Function>)>,
     pub most_param_bytes: usize,
+}
+
+fn halves(number: usize) -> [u32; 2] {
+    [number as u32, (number >> 32) as u32]
 }
 
 /// Those of each device in turn. Some are read from files.
@@ -58,7 +63,7 @@ fn describe(function: &Function) -> Option<[u32; 12]> {
 }
 
 impl Facts {
-    pub fn of(module: &Arc<Module>) -> Result<Self> {
+    pub fn of(module: &Arc<Module>, environment: Option<&Environment>) -> Result<Self> {
         let (context, library, driver) = (&module.context, &module.library, driver::get()?);
         let mut kernels = Vec::new();
         for (offset, name) in library.ptx()?.addressed_kernels() {
@@ -67,19 +72,19 @@ impl Facts {
         }
 
         use Limit::*;
-        let [stack, print, heap, pending, fetch] =
-            [StackBytes, PrintfBytes, HeapBytes, PendingLaunches, FetchBytes]
+        let [stack, print, heap, pending, fetch, persisting] =
+            [StackBytes, PrintfBytes, HeapBytes, PendingLaunches, FetchBytes, PersistingBytes]
                 .map(|limit| context.limit(limit));
-        let limits = [stack, print, heap, 0, pending, fetch];
-        let mut words =
-            Vec::from_iter(limits.iter().flat_map(|&it| [it as u32, (it >> 32) as u32]));
+        let limits = [stack, print, heap, 0, pending, fetch, persisting];
+        let mut words = Vec::from_iter(limits.into_iter().flat_map(halves));
         words.extend([context.device.ordinal as u32, driver.devices.len() as u32]);
         words.extend([driver.capability, INTERFACE.get().map_or(0, |it| it.version as u32)]);
         words.extend([&context.cache_config, &context.bank_config].map(|it| it.load(Relaxed)));
         let device = context.device.properties();
         words.extend((1..=32).map(|warps| device.occupancy(32 * warps, 0)));
         words.extend((1..=MOST_RESIDENT).map(|blocks| device.shared_bytes_for_each(blocks)));
-        words.extend([kernels.len() as u32, 0]);
+        let graphs = Vec::from_iter(environment.iter().flat_map(|it| it.launchable(context.id)));
+        words.extend([kernels.len() as u32, graphs.len() as u32]);
 
         let mut most_param_bytes = 0;
         for (address, function) in &kernels {
@@ -92,6 +97,7 @@ impl Facts {
             words.extend(fields.unwrap_or(unreadable));
         }
         words.extend(attributes(&driver.devices));
+        words.extend(graphs.into_iter().flat_map(halves));
         Ok(Self { words, kernels, most_param_bytes })
     }
 

@@ -1,5 +1,6 @@
 //! The host's side of `kernels/children/mailbox.h`: a header, the records, and then the facts.
 
+use crate::Handle;
 use crate::module::Shape;
 use anywarp_device::Place;
 
@@ -14,7 +15,7 @@ pub const COUNTER_BYTES: usize = 40;
 pub const CAPACITY_OFFSET: usize = 48;
 
 /// In the order of `Cause` in `kernels/children/errors.h`.
-const CAUSES: [&str; 17] = [
+const CAUSES: [&str; 20] = [
     "the function is not a kernel of its module",
     "anywarp cannot read the kernel that it asks about",
     "the grid or the block is empty, or more than the device or the kernel allows",
@@ -32,6 +33,9 @@ const CAUSES: [&str; 17] = [
     "there is no such device",
     "the limit is not supported",
     "a pointer is null, or a number is out of range",
+    "a graph can only be launched into one of the three streams for graphs",
+    "the graph is not instantiated for the device and uploaded, or the kernel is in no graph",
+    "a graph can launch itself only once, and only as a tail launch",
 ];
 
 fn word(bytes: &[u8], at: usize) -> u32 {
@@ -65,6 +69,7 @@ pub enum Request {
     Launch { kernel: u32, shape: Shape, params: Box<[u8]> },
     Copy { to: Place, from: Place, extent: [usize; 3] },
     Set { to: Place, value: u8, extent: [usize; 3] },
+    Graph { handle: Handle, is_tail: bool },
 }
 
 /// The committed records, in the order in which they must run. `None` if a stray store has damaged them.
@@ -98,6 +103,7 @@ pub fn requests(mut bytes: &[u8]) -> Option<Vec<Request>> {
             (3, COPY_BYTES) => {
                 Request::Set { to: place(0), value: place(3).address as u8, extent: numbers(6) }
             }
+            (4, _) => Request::Graph { handle: wide(head, 48) as Handle, is_tail: is_tail != 0 },
             _ => return None,
         };
         found.push(((is_tail, order), request));

@@ -10,10 +10,12 @@
 //!
 //! The whole family takes the place of the first launch, so whatever follows that follows them all.
 
+mod environment;
 mod facts;
 mod inbox;
 mod layout;
 
+pub use environment::Environment;
 pub use facts::{INTERFACE, Interface};
 
 use super::launch::try_to_prepare;
@@ -32,6 +34,7 @@ use std::sync::Arc;
 pub(super) struct Root {
     pub function: Arc<Function>,
     pub launch: Launch,
+    pub environment: Option<Arc<Environment>>,
 }
 
 /// Why a family stops.
@@ -49,6 +52,7 @@ impl<T: Into<Error>> From<T> for Stop {
 struct Run<'a> {
     context: &'a Arc<Context>,
     queue: &'a dyn Steps,
+    environment: Option<&'a Environment>,
     facts: Facts,
     inbox: Inbox<'a>,
     /// With the name of the kernel that asked. The last is the next to run.
@@ -82,9 +86,11 @@ impl Root {
         if context.monitor.is_cancelled() {
             return Ok(());
         }
-        let facts = Facts::of(module)?;
+        let environment = self.environment.as_deref();
+        let facts = Facts::of(module, environment)?;
         let inbox = Inbox::open(context, &facts, queue)?;
-        let mut run = Run { context, queue, facts, inbox, pending: Vec::new(), reported: 0 };
+        let mut run =
+            Run { context, queue, environment, facts, inbox, pending: Vec::new(), reported: 0 };
         // SAFETY: the caller's promise.
         unsafe {
             run.launch(&self.function, &self.launch)?;
@@ -103,11 +109,8 @@ impl Run<'_> {
     /// Runs a kernel that uses the mailbox, and puts its requests ahead of the others.
     unsafe fn launch(&mut self, function: &Function, launch: &Launch) -> Result<(), Stop> {
         let mut launch = Launch { family: None, ..launch.clone() };
-        let (name, globals) = (launch.name.clone(), &function.kernel.description()?.globals);
-        for slot in (0..).zip(globals).filter(|it| *it.1 == Global::Mailbox) {
-            let offset = global_offset(slot.0);
-            launch.arguments[offset / 16] |= u128::from(self.inbox.address()) << (offset % 16 * 8);
-        }
+        let name = launch.name.clone();
+        fill_in(&mut launch, function, Global::Mailbox, self.inbox.address());
         self.inbox.clear(self.pending.len())?;
         // SAFETY: the caller vouches for the kernel's accesses.
         unsafe { self.queue.submit(Command::Launch(launch.into())) }?;
@@ -143,6 +146,10 @@ impl Run<'_> {
                 }
                 Command::Launch(launch)
             }
+            Request::Graph { handle, is_tail } => {
+                self.environment.inspect(|it| it.note(handle, is_tail));
+                return Ok(());
+            }
             Request::Copy { to, from, extent } => Command::Transfer(Transfer {
                 to: locate(self.context, to, extent, Access::ReadWrite)?,
                 from: locate(self.context, from, extent, Access::Read)?,
@@ -155,6 +162,15 @@ impl Run<'_> {
         };
         // SAFETY: the boxes lie in allocations, and freeing those waits for the queues.
         Ok(unsafe { self.queue.submit(command) }?)
+    }
+}
+
+/// Sets one of the addresses in the argument block, which was left as 0.
+fn fill_in(launch: &mut Launch, function: &Function, global: Global, value: u64) {
+    let description = function.kernel.try_description().ok();
+    if let Some(slot) = description.and_then(|it| it.globals.iter().position(|&it| it == global)) {
+        let offset = global_offset(slot as u32);
+        launch.arguments[offset / 16] |= u128::from(value) << (offset % 16 * 8);
     }
 }
 

@@ -3,7 +3,6 @@
 use crate::entry::{In, Out};
 use anywarp_abi::cuda::*;
 use anywarp_runtime::graph::{Culprit, Executable, Graph, Options};
-use anywarp_runtime::refusal::refuse_graph;
 use anywarp_runtime::{Handle, Result, Status, Stream, fail};
 use std::cell::Cell;
 use std::ptr::null_mut;
@@ -18,19 +17,25 @@ fn instantiate(
     executable: Out<Handle>,
     graph: Handle,
     flags: u64,
+    upload: Option<Stream>,
     culprit: &mut Culprit,
 ) -> Result<()> {
     if flags & !(AUTO_FREE | DEVICE_LAUNCH | NODE_PRIORITY) != 0 {
         fail!(InvalidValue, "the flags {flags:#x} are not valid here");
     }
-    if flags & DEVICE_LAUNCH != 0 {
-        return refuse_graph("launching a graph from the device is not supported");
+    if flags & DEVICE_LAUNCH != 0 && flags & AUTO_FREE != 0 {
+        fail!(InvalidValue, "a graph for the device cannot free memory at its launch");
     }
     let options = Options {
         frees_on_launch: flags & AUTO_FREE != 0,
         uses_node_priority: flags & NODE_PRIORITY != 0,
+        is_for_device: flags & DEVICE_LAUNCH != 0,
     };
-    executable.fill(|| Graph::get(graph)?.instantiate(options, culprit))
+    executable.fill(|| {
+        let handle = Graph::get(graph)?.instantiate(options, culprit)?;
+        let uploaded = upload.map_or(Ok(()), |stream| Executable::get(handle)?.upload(&stream));
+        uploaded.map(|()| handle).inspect_err(|_| _ = Executable::destroy(handle))
+    })
 }
 
 fn update(
@@ -56,7 +61,7 @@ entry_points! {
         executable: Out<Handle>, graph: Handle, node: Out<Handle>, log: Out<u8>, room: usize,
     ) {
         let mut culprit = Culprit::default();
-        let outcome = instantiate(executable, graph, 0, &mut culprit);
+        let outcome = instantiate(executable, graph, 0, None, &mut culprit);
         node.offer(culprit.node);
         if log.is_wanted() && room != 0 {
             let text = outcome.as_ref().err().map(ToString::to_string).unwrap_or_default();
@@ -66,7 +71,7 @@ entry_points! {
     }
 
     fn cuGraphInstantiateWithFlags(executable: Out<Handle>, graph: Handle, flags: u64) {
-        instantiate(executable, graph, flags, &mut Culprit::default())
+        instantiate(executable, graph, flags, None, &mut Culprit::default())
     }
 
     fn cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz(
@@ -74,17 +79,17 @@ entry_points! {
     ) {
         let (given, mut culprit) = (params.get()?.get(), Culprit::default());
         let stream = (given.flags & UPLOAD != 0).then(|| Stream::resolve(given.hUploadStream as _, DEFAULT));
-        let outcome = stream
-            .transpose()
-            .and_then(|_| instantiate(executable, graph, given.flags & !UPLOAD, &mut culprit));
+        let flags = given.flags & !UPLOAD;
+        let outcome = stream.transpose().and_then(|it| instantiate(executable, graph, flags, it, &mut culprit));
         let result_out = if outcome.is_ok() { CUDA_GRAPH_INSTANTIATE_SUCCESS } else { culprit.flaw as _ };
         params.get()?.set(CUDA_GRAPH_INSTANTIATE_PARAMS { hErrNode_out: culprit.node as _, result_out, ..given });
         outcome
     }
 
     fn cuGraphExecGetFlags(executable: Handle, flags: Out<u64>) {
-        let Options { frees_on_launch, uses_node_priority } = Executable::get(executable)?.options;
-        flags.set(u64::from(frees_on_launch) * AUTO_FREE + u64::from(uses_node_priority) * NODE_PRIORITY)
+        let Options { frees_on_launch, uses_node_priority, is_for_device } = Executable::get(executable)?.options;
+        let each = [(frees_on_launch, AUTO_FREE), (uses_node_priority, NODE_PRIORITY), (is_for_device, DEVICE_LAUNCH)];
+        flags.set(each.into_iter().map(|(is_set, flag)| u64::from(is_set) * flag).sum())
     }
 
     fn cuGraphExecDestroy(executable: Handle) {

@@ -52,5 +52,5 @@ pub(crate) const DEVICE_RUNTIME: Library = library! {
         OccupancyMaxActiveBlocksPerMultiprocessorWithFlags;
     with_stream: LaunchDeviceV2 LaunchDevice StreamWaitEvent EventRecord EventRecordWithFlags
         MemcpyAsync Memcpy2DAsync Memcpy3DAsync MemsetAsync Memset2DAsync Memset3DAsync;
-    own: "__cudaCDP2FuncGetAttributes" "cudaFuncGetAttributes"
+    own: "__cudaCDP2FuncGetAttributes" "cudaFuncGetAttributes" "cudaGraphLaunch"
 };
