@@ -166,7 +166,7 @@ impl Queue for Deferring {
     }
 
     unsafe fn replay(&self, sequence: &mut Sequence) -> Result<bool> {
-        if self.backlog() != 0 {
+        if self.backlog() != 0 || sequence.launches.iter().any(|launch| launch.family.is_some()) {
             return Ok(false);
         }
         let inner = &*self.shared.inner;

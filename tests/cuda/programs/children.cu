@@ -78,7 +78,9 @@ TEST(a_parent_ends_with_its_descendants) {
   leaf<<<1, 1, 0, first>>>(captured, 9);
   OK(cudaStreamEndCapture(first, &graph));
   OK(cudaGraphInstantiate(&executable, graph));
+  Gate before_graph(first);
   OK(cudaGraphLaunch(executable, first));
+  before_graph.open();
   family<<<1, 1, 0, second>>>(beside, 0);
   leaf<<<1, 1, 0, second>>>(beside, 9);
   OK(cudaStreamDestroy(second));
