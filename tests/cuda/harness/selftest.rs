@@ -19,6 +19,11 @@ const TEXTURE_SAMPLE: &[&str] = &[
     "tld4.g.2d.v4.s32",
 ];
 const SURFACE_SAMPLE: &[&str] = &["suld.b.3d.v4.b8.zero", "sust.b.a2d.v2.b64.clamp", "sured.b.max"];
+const SPARSE_SAMPLE: &[&str] = &[
+    "mma.sp.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32, e, 0 exact",
+    "mma.sp.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32, e, 0 exact",
+    "mma.sp::ordered_metadata.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32, e, 1 exact",
+];
 
 pub fn trials() -> Vec<Trial> {
     let files = fs::read_dir(RECORDING).expect("the recording is there");
@@ -47,6 +52,7 @@ fn cases(device: Device, family: &str) -> Vec<String> {
     let starts = match family {
         "texture" if !runs_all => TEXTURE_SAMPLE,
         "surface" if !runs_all => SURFACE_SAMPLE,
+        "sparse" if !runs_all => SPARSE_SAMPLE,
         _ => &[""],
     };
     starts.iter().map(|start| format!("instructions/{family}/{start}")).collect()
