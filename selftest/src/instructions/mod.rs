@@ -9,7 +9,6 @@ mod rules;
 use crate::check::{Check, Outcome};
 use crate::session::Session;
 use case::Case;
-use regex_lite::Regex;
 use rules::Verdict;
 
 macro_rules! families {
@@ -25,29 +24,17 @@ static FAMILIES: [(&str, &[u8]); 15] = families!(
 
 /// Only those families are unpacked whose names' start `may_hold` a chosen check.
 pub fn checks(may_hold: impl Fn(&str) -> bool) -> Vec<Check> {
-    let lines = include_str!("../../refused.tsv").lines().filter(|line| !line.starts_with('#'));
-    let refusals = Vec::from_iter(lines.map(|line| {
-        let (pattern, reason) = line.split_once('\t').expect("a line has two fields");
-        (Regex::new(pattern).expect("it is a regular expression"), reason)
-    }));
     let check = |case: Case| {
-        let refusal = refusals.iter().find(|it| it.0.is_match(&case.name)).map(|it| it.1);
-        Check::new(format!("instructions/{}", case.name), move |it| Ok(replay(it, &case, refusal)))
+        Check::new(format!("instructions/{}", case.name), move |it| Ok(replay(it, &case)))
     };
     let families = FAMILIES.iter().filter(|(name, _)| may_hold(&format!("instructions/{name}/")));
     families.flat_map(|(_, file)| case::read(file)).map(check).collect()
 }
 
-/// A case with a `refusal` must be refused by anywarp, so that a new feature is noticed.
-fn replay(session: &Session, case: &Case, refusal: Option<&str>) -> Outcome {
-    let refusal = refusal.filter(|_| session.setup.folder.is_some());
-    match (rules::judge(case, kernel::run(session, case)), refusal) {
-        (Verdict::Holds, None) => Outcome::Passed,
-        (Verdict::Holds, Some(_)) => {
-            Outcome::Failed("it holds, though it is listed as refused".into())
-        }
-        (Verdict::Refused(_), Some(reason)) => Outcome::Skipped(reason.into()),
-        (Verdict::Refused(detail) | Verdict::Wrong(detail), _) => Outcome::Failed(detail),
+fn replay(session: &Session, case: &Case) -> Outcome {
+    match rules::judge(case, kernel::run(session, case)) {
+        Verdict::Holds => Outcome::Passed,
+        Verdict::Wrong(detail) => Outcome::Failed(detail),
     }
 }
 

@@ -3,7 +3,6 @@
 use super::case::{Case, Free, Rule};
 use super::kernel::Results;
 use super::number::{Float, register};
-use anywarp_driver::abi::{CUDA_ERROR_NOT_FOUND, CUDA_ERROR_NOT_SUPPORTED};
 use regex_lite::Regex;
 use std::sync::LazyLock;
 
@@ -18,7 +17,6 @@ const CANONICAL_NAN: [&str; 3] = [".NaN.", ".relu.", ".approx.ftz.f64"];
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Holds,
-    Refused(String),
     Wrong(String),
 }
 
@@ -91,11 +89,7 @@ pub fn judge(case: &Case, outcome: anywarp_driver::Result<Results>) -> Verdict {
         Ok(results) if case.error.is_none() => results,
         Ok(_) => return Verdict::Wrong(format!("it ran, and the H100 gave {recorded}")),
         Err(error) if recorded.ends_with(&format!(" {}", error.code)) => return Verdict::Holds,
-        Err(error) => {
-            let is_refusal = [CUDA_ERROR_NOT_FOUND, CUDA_ERROR_NOT_SUPPORTED].contains(&error.code);
-            let verdict = if is_refusal { Verdict::Refused } else { Verdict::Wrong };
-            return verdict(format!("{error}, and the H100 gave {recorded}"));
-        }
+        Err(error) => return Verdict::Wrong(format!("{error}, and the H100 gave {recorded}")),
     };
     let mut wrong = case.results.iter().flat_map(|(output, column)| {
         let found = &results[output];

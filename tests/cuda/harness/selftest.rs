@@ -24,6 +24,15 @@ const SPARSE_SAMPLE: &[&str] = &[
     "mma.sp.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32, e, 0 exact",
     "mma.sp::ordered_metadata.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32, e, 1 exact",
 ];
+const CLUSTER_SAMPLE: &[&str] = &[
+    "registers in 2x2x2",
+    "generic mapa in 3x1x1",
+    "split barrier in 2x1x1",
+    "remote mbarrier.arrive in 2x2x2",
+    "red.async in 2x1x1",
+    "cp.async.bulk between blocks in 3x1x1",
+    "misuse",
+];
 
 pub fn trials() -> Vec<Trial> {
     let files = fs::read_dir(RECORDING).expect("the recording is there");
@@ -53,6 +62,7 @@ fn cases(device: Device, family: &str) -> Vec<String> {
         "texture" if !runs_all => TEXTURE_SAMPLE,
         "surface" if !runs_all => SURFACE_SAMPLE,
         "sparse" if !runs_all => SPARSE_SAMPLE,
+        "cluster" if !runs_all => CLUSTER_SAMPLE,
         _ => &[""],
     };
     starts.iter().map(|start| format!("instructions/{family}/{start}")).collect()
