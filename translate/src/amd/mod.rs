@@ -71,7 +71,7 @@ pub fn compile(
     let machine = Machine::new("amdgcn-amd-amdhsa", name, &features)?;
     let object = Builder::scope(&machine, |b| {
         b.module_flag("amdhsa_code_object_version", 500);
-        timers::time("emit", || emit(b, &planned, native, packing, processor, unit));
+        timers::time("emit", || emit(b, &planned, native, packing, name, processor, unit));
         dump("built.ll", || b.text());
         machine.optimise(b, "default<O2>")?;
         atomics::finish(b);
@@ -123,11 +123,16 @@ fn first_line(program: &Program) -> u32 {
     instructions.next().map_or(1, |instruction| instruction.position.line)
 }
 
+fn has_flat_scratch(name: &str) -> bool {
+    !name.starts_with("gfx90") && !name.starts_with("gfx10")
+}
+
 fn emit(
     b: &Builder,
     planned: &Planned,
     native: Native,
     packing: Packing,
+    name: &str,
     processor: Processor,
     unit: Option<Unit>,
 ) {
@@ -165,8 +170,11 @@ fn emit(
     }
     let begin = |callee: Function, context: &[Value]| {
         set_options(callee);
-        // These are the same for the whole wave, so they go in scalar registers.
-        (0..context.len() as u32).for_each(|index| b.flag(callee, Some(index), "inreg"));
+        // These are the same for the whole wave, so they go in scalar registers. Where a buffer
+        // reaches scratch, LLVM 22's caller would put them over that buffer's descriptor.
+        if has_flat_scratch(name) {
+            (0..context.len() as u32).for_each(|index| b.flag(callee, Some(index), "inreg"));
+        }
         Box::new(Wave { arguments: context[0], is_crowded: false, ..wave }) as Box<dyn Hardware>
     };
     planned.emit(b, &wave, native, &[arguments, frame], &begin);
