@@ -19,11 +19,11 @@ static void check_compiles() {
   EQUAL(download<int>(out, threads), generate(threads, [](int i) { return 5 + i; }));
 }
 
-// A short text whose calls, once inlined, take the compiler gigabytes.
+// A short text whose calls, once inlined, take the compiler gigabytes. The `.cg` has them inlined.
 static CUresult launch_huge_kernel() {
   std::string ptx = PTX_HEADER ".global .u32 word;\n.func f0() { .reg .u32 v;\n";
   for (int i = 0; i < 100; i++) ptx += "atom.global.add.u32 v, [word], v;\n";
-  ptx += "ret; }\n";
+  ptx += "st.global.cg.u32 [word], v; ret; }\n";
   for (int i = 1; i <= 12; i++) {
     std::string call = "call f" + check::show(i - 1) + "; ";
     ptx += ".func f" + check::show(i) + "() { " + call + call + "ret; }\n";
