@@ -25,6 +25,7 @@ use variables::Variables;
 
 pub struct Module {
     units: Vec<String>,
+    own_units: usize,
     items: Items,
     symbols: Symbols,
     variables: Variables,
@@ -177,7 +178,15 @@ impl Module {
         let symbols = Symbols::resolve(&items, &units);
         let variables = Variables::build(&items, &symbols, &units, is_whole_program);
         let references = References::find(&items, &symbols);
-        Ok(Self { units, items, symbols, variables, references, address_taken: OnceLock::new() })
+        Ok(Self {
+            units,
+            own_units: own,
+            items,
+            symbols,
+            variables,
+            references,
+            address_taken: OnceLock::new(),
+        })
     }
 
     /// Fails where the index alone shows that NVIDIA's driver refuses the whole module.
@@ -200,8 +209,9 @@ impl Module {
         self.kernel_names().filter_map(|name| self.kernel(name).err())
     }
 
+    /// The program's own, without the libraries that have joined them.
     pub fn units(&self) -> &[String] {
-        &self.units
+        &self.units[..self.own_units]
     }
 
     /// The highest `.target` of the units: 80 for `sm_80`.
