@@ -1,6 +1,7 @@
 //! Chooses the compute capability. Programs read it before they hand over any code, and their host
 //! code must agree with the PTX that is then loaded, so it comes from the files that are mapped.
 
+use crate::nvidia_libraries::is_nvidias;
 use crate::{Result, log, quirks, settings};
 use anywarp_ptx::image::lowest_capability;
 use std::collections::BTreeSet;
@@ -8,26 +9,6 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-
-/// These keep PTX only for architectures newer than their machine code.
-const NVIDIA_LIBRARIES: [&str; 16] = [
-    "libcublas",
-    "libcudart",
-    "libcudnn",
-    "libcudss",
-    "libcufft",
-    "libcufile",
-    "libcupti",
-    "libcurand",
-    "libcusolver",
-    "libcusparse",
-    "libcutensor",
-    "libnccl",
-    "libnpp",
-    "libnvinfer",
-    "libnvjpeg",
-    "libnvshmem",
-];
 
 pub(crate) fn of_process() -> Result<u32> {
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
@@ -52,18 +33,6 @@ fn own_code(maps: &[u8]) -> BTreeSet<&Path> {
     }
     let files = maps.split(|&byte| byte == b'\n').filter_map(executable);
     files.filter(|path| !is_nvidias(path)).collect()
-}
-
-pub fn is_nvidias(library: &Path) -> bool {
-    let name = library.file_name().unwrap_or_default().as_bytes();
-    NVIDIA_LIBRARIES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
-}
-
-/// Whether an address lies in one of those that do work of their own, as cudart does not.
-pub fn is_in_nvidias_library(address: usize) -> bool {
-    let is_cudart =
-        |file: &Path| file.file_name().unwrap_or_default().as_bytes().starts_with(b"libcudart");
-    anywarp_device::mapped_file(address).is_some_and(|file| is_nvidias(&file) && !is_cudart(&file))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// The lowest layer first. A module may use only those of earlier layers.
 const RUNTIME: &[&str] = &[
-    "error process thread",
+    "error nvidia_libraries process thread",
     "handle observer settings",
     "journal objects",
     "log",

@@ -1,6 +1,6 @@
 //! What to tell the user about an image that has only machine code, which depends on whose it is.
 
-use crate::{Error, Status, capability};
+use crate::{Error, Status, nvidia_libraries};
 use anywarp_ptx::image::{self, lowest_capability};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
@@ -32,7 +32,7 @@ pub(super) fn explain(error: image::Error, start: *const u8) -> Error {
     let has_none = || File::open(&file).is_ok_and(|file| lowest_capability(file) == Ok(None));
     let message = if is_pytorch && has_none() {
         PYTORCH.into()
-    } else if capability::is_nvidias(&file) {
+    } else if nvidia_libraries::is_nvidias(&file) {
         let name = name.display();
         format!("anywarp does not provide {name}, and NVIDIA's has no PTX for this call")
     } else {

@@ -99,7 +99,7 @@ impl Loaded {
 
     /// Its constants, if it has CUDA code and is not NVIDIA's.
     pub(super) fn constants(&self) -> Option<Vec<u8>> {
-        let path = self.path().filter(|path| !crate::capability::is_nvidias(path))?;
+        let path = self.path().filter(|path| !crate::nvidia_libraries::is_nvidias(path))?;
         constants(&path, &[b".nv_fatbin"])
     }
 }
