@@ -120,7 +120,10 @@ fn stride(instruction: &Instruction, strides: &FxHashMap<Reg, Stride>) -> Option
     let of = |index: usize| strides.get(&instruction.src[index].reg()?).copied();
     let times = |it: Stride, factor: i64| Stride { step: it.step.wrapping_mul(factor), ..it };
     let sum = |a: Option<Stride>, b: Option<Stride>| {
-        let add = |a: Stride, b: Stride| Stride { step: a.step.wrapping_add(b.step), ..a };
+        let add = |a: Stride, b: Stride| Stride {
+            step: a.step.wrapping_add(b.step),
+            lanes: a.lanes.min(b.lanes),
+        };
         a.into_iter().chain(b).reduce(add)
     };
     match (instruction.op, &instruction.src[..]) {
