@@ -287,8 +287,30 @@ TEST(events_order_two_processes) {
 
   OK(cuCtxWaitEvent(context, event));
   child.send(), child.join();
-  REFUSED(cuEventSynchronize(event), CUDA_ERROR_LAUNCH_FAILED, "recorded the event has ended");
+  // The stream notices in its own time, after which the event gives the context's fault.
   REFUSED(cuStreamSynchronize(stream), CUDA_ERROR_LAUNCH_FAILED, "interprocess event");
+  STATUS(cuEventSynchronize(event), CUDA_ERROR_LAUNCH_FAILED);
+}
+
+TEST(an_event_fails_if_its_recorder_ends_first) {
+  check::only_on_the_cpu("records are the same on every device");
+  Peer child = Peer::run([](Peer parent) {
+    CUevent event;
+    CUipcEventHandle handle;
+    OK(cuEventCreate(&event, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING));
+    OK(cuIpcGetEventHandle(&handle, event));
+    CUstream stream = new_stream();
+    Gate never(stream);
+    OK(cuEventRecord(event, stream));
+    parent.send(handle);
+    parent.receive();
+    _exit(0);
+  });
+  start();
+  CUevent event;
+  OK(cuIpcOpenEventHandle(&event, child.receive<CUipcEventHandle>()));
+  child.send(), child.join();
+  REFUSED(cuEventSynchronize(event), CUDA_ERROR_LAUNCH_FAILED, "recorded the event has ended");
 }
 
 TEST(only_a_whole_handle_of_a_live_process_opens) {
