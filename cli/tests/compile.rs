@@ -163,7 +163,7 @@ fn the_compiler_process_outlives_a_bad_request_and_ends_with_its_input() {
         .unwrap();
     assert_eq!(protocol::read::<String>(&socket).unwrap(), protocol::BUILD_ID);
     let mut ask = |program: Vec<u8>| -> Response {
-        let (target, variant) = (Target::Cpu(CpuLevel::Sse2), Default::default());
+        let (target, variant) = (Target::Cpu(CpuLevel::Sse2.into()), Default::default());
         let request = Request {
             stack_bytes: anywarp_contract::DEFAULT_STACK_BYTES,
             selectors: Default::default(),

@@ -6,7 +6,7 @@ use anywarp_device::{Command, Device, Fault, Fill, KernelFault, Monitor, Place, 
 use std::sync::{Arc, Barrier, mpsc};
 
 fn queues<const N: usize>(monitor: &Arc<Monitor>) -> [Box<dyn Queue>; N] {
-    let device = Cpu::new(CpuLevel::Sse2, 2.try_into().unwrap(), |_| {});
+    let device = Cpu::new(CpuLevel::Sse2.into(), 2.try_into().unwrap(), |_| {});
     std::array::from_fn(|_| device.queue(monitor.clone()).unwrap())
 }
 

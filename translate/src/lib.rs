@@ -26,7 +26,7 @@ pub fn compile(request: &Request) -> Response {
         let stack = passes::StackRoom { wanted: request.stack_bytes, ceiling };
         let mut kernel = passes::prepare(&program, request.block, stack)?;
         // AVX-512 rounds any way, and SSE2 has no fma to spare.
-        if !matches!(request.target, Target::Cpu(CpuLevel::Avx512 | CpuLevel::Sse2)) {
+        if !matches!(request.target, Target::Cpu(it) if it.level != CpuLevel::Avx2) {
             kernel.for_each_body(|body| {
                 body.run(Pass::Rounding, passes::rounding::simplify);
                 passes::optimise(body);
@@ -34,7 +34,7 @@ pub fn compile(request: &Request) -> Response {
         }
         let (threads, variant) = (request.block.iter().product(), request.variant);
         match &request.target {
-            &Target::Cpu(level) => cpu::compile(&program, kernel, level, threads),
+            &Target::Cpu(features) => cpu::compile(&program, kernel, features, threads),
             Target::Amd(processor) => amd::compile(&program, kernel, processor, threads, variant),
             Target::Spirv => intel::compile(&program, kernel, None, threads, variant),
             &Target::Dpas(dpas) => intel::compile(&program, kernel, Some(dpas), threads, variant),

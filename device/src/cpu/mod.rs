@@ -26,7 +26,7 @@ use crate::Native;
 use crate::WordAccess;
 use crate::back_end::{BackEnd, Found, Host, Outcome};
 use crate::{Code, Device, Error, Memory, MemoryKind, Monitor, Notify, Properties, Queue, Result};
-use anywarp_contract::{CompiledKernel, CpuLevel, Target};
+use anywarp_contract::{CompiledKernel, CpuFeatures, Target};
 use budget::Budget;
 use limits::Limits;
 use memory::Borrowed;
@@ -44,13 +44,13 @@ pub(crate) static BACK_END: BackEnd = BackEnd {
     probe: |host| Some(open(host)),
     pci: None,
     libraries: &[],
-    parse_target: |name| (name == "cpu").then(|| settings::level().map(Target::Cpu)),
-    code_name: |target| if let Target::Cpu(level) = target { Some(level.name()) } else { None },
+    parse_target: |name| (name == "cpu").then(|| settings::features().map(Target::Cpu)),
+    code_name: |target| if let Target::Cpu(it) = target { Some(it.level.name()) } else { None },
     code_extension: "bin",
 };
 
 fn open(host: Host) -> Outcome {
-    let cpu = Cpu::new(settings::level()?, settings::threads()?, host.notify);
+    let cpu = Cpu::new(settings::features()?, settings::threads()?, host.notify);
     Ok(Found { devices: vec![Box::new(cpu)], unusable: Vec::new() })
 }
 
@@ -71,12 +71,12 @@ struct Machine {
 }
 
 impl Cpu {
-    /// A device that runs code of a `level` that the host has. It starts no thread yet.
-    pub fn new(level: CpuLevel, workers: NonZeroU32, notify: Notify) -> Self {
+    /// A device that runs code with `features` that the host has. It starts no thread yet.
+    pub fn new(features: CpuFeatures, workers: NonZeroU32, notify: Notify) -> Self {
         let budget = Arc::new(Budget::new(Limits::find("/proc".as_ref()), workers.get()));
         let properties = Properties {
             name: host::processor_name(),
-            target: Target::Cpu(level),
+            target: Target::Cpu(features),
             memory_bytes: budget.total,
             multiprocessors: workers.get(),
             resident_blocks: 1,

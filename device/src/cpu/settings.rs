@@ -2,15 +2,16 @@
 
 use super::affinity;
 use crate::{Unavailable, setting};
-use anywarp_contract::CpuLevel;
+use anywarp_contract::CpuFeatures;
 use std::num::NonZeroU32;
 
 const MAX_THREADS: u32 = 4096;
 
-pub fn level() -> Result<CpuLevel, Unavailable> {
-    let Some(text) = setting("ANYWARP_CPU_ISA") else { return Ok(CpuLevel::of_host()) };
-    CpuLevel::from_name(&text).map(|cap| cap.min(CpuLevel::of_host())).ok_or_else(|| {
-        Unavailable::BadSetting(format!("ANYWARP_CPU_ISA is `{text}`, not sse2, avx2 or avx512"))
+pub fn features() -> Result<CpuFeatures, Unavailable> {
+    let Some(text) = setting("ANYWARP_CPU_ISA") else { return Ok(CpuFeatures::of_host()) };
+    CpuFeatures::from_name(&text).map(CpuFeatures::on_host).ok_or_else(|| {
+        let choices = "sse2, avx2 or avx512, with any of +vnni, +bf16 and +vbmi";
+        Unavailable::BadSetting(format!("ANYWARP_CPU_ISA is `{text}`, not {choices}"))
     })
 }
 

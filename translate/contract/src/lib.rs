@@ -7,6 +7,7 @@ mod border;
 pub mod cpu;
 mod descriptor;
 pub mod fault;
+mod features;
 pub mod gpu;
 pub mod intel;
 pub mod launch;
@@ -14,7 +15,8 @@ pub mod protocol;
 mod target;
 pub mod texture;
 
-pub use target::{CpuLevel, Target};
+pub use features::{CpuFeatures, CpuLevel};
+pub use target::Target;
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

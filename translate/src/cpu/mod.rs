@@ -21,7 +21,7 @@ use crate::llvm::{Builder, Machine};
 use crate::passes::pacing::{self, Pace};
 use crate::passes::{self, Pass, matrix, structure};
 use anywarp_contract::cpu::Image;
-use anywarp_contract::{CompiledKernel, CpuLevel, Response, launch};
+use anywarp_contract::{CompileError, CompiledKernel, CpuFeatures, CpuLevel, Response, launch};
 use frame::Frame;
 
 /// Far shorter than `-O2`: the input is optimised already, and vectors make every pass dear.
@@ -41,7 +41,31 @@ fn analyse_lanes(kernel: &Body, lanes: u32, is_full: bool) -> Analysis {
     Divergence::new(kernel, Shapes, &group)
 }
 
-pub fn compile(program: &Program, mut kernel: Body, level: CpuLevel, threads: u32) -> Response {
+pub fn machine(features: CpuFeatures) -> Result<Machine, CompileError> {
+    let CpuFeatures { level, vnni, bf16, vbmi } = features;
+    let processor = match level {
+        CpuLevel::Sse2 => "x86-64",
+        CpuLevel::Avx2 => "x86-64-v3",
+        CpuLevel::Avx512 => "x86-64-v4",
+    };
+    let is_wide = level == CpuLevel::Avx512;
+    let changes = [
+        (is_wide, "-prefer-256-bit"),
+        (vnni, if is_wide { "+avx512vnni" } else { "+avxvnni" }),
+        (bf16, "+avx512bf16"),
+        (vbmi, "+avx512vbmi"),
+    ];
+    let changes = Vec::from_iter(changes.iter().filter(|it| it.0).map(|it| it.1));
+    Machine::new("x86_64-unknown-linux-gnu", processor, &changes.join(","))
+}
+
+pub fn compile(
+    program: &Program,
+    mut kernel: Body,
+    features: CpuFeatures,
+    threads: u32,
+) -> Response {
+    let level = features.level;
     // The emitter has routines of its own for the others.
     matrix::expand(&mut kernel, Default::default(), |op| !matches!(op, MatrixOp::Store(_)));
     let local = addresses::flatten(&mut kernel);
@@ -74,12 +98,7 @@ pub fn compile(program: &Program, mut kernel: Body, level: CpuLevel, threads: u3
     let callees = callees::analyse(&mut kernel, &analysis, local, may_flush);
     dump("shapes.txt", || analysis.to_text(&kernel));
 
-    let (processor, features) = match level {
-        CpuLevel::Sse2 => ("x86-64", ""),
-        CpuLevel::Avx2 => ("x86-64-v3", ""),
-        CpuLevel::Avx512 => ("x86-64-v4", "-prefer-256-bit"),
-    };
-    let machine = Machine::new("x86_64-unknown-linux-gnu", processor, features)?;
+    let machine = machine(features)?;
     let object = Builder::scope(&machine, |builder| {
         let (kernel, analysis, frame, lanes) = (&kernel, &analysis, &frame, analysis.lanes);
         let (callees, patterns) = (&callees[..], &Default::default());
@@ -91,6 +110,7 @@ pub fn compile(program: &Program, mut kernel: Body, level: CpuLevel, threads: u3
             callees,
             patterns,
             level,
+            features,
             flushes,
             threads,
             lanes,

@@ -3,9 +3,10 @@
 use crate::ir::{FloatOp, Rounding};
 use crate::llvm::{Builder, Element, Type, Value};
 use crate::lower::{self, Instructions, Native};
-use anywarp_contract::CpuLevel;
+use anywarp_contract::{CpuFeatures, CpuLevel};
 
-pub fn native(level: CpuLevel) -> Native {
+pub fn native(features: CpuFeatures) -> Native {
+    let level = features.level;
     let modern = level >= CpuLevel::Avx2;
     Native {
         fma: modern,
@@ -14,15 +15,20 @@ pub fn native(level: CpuLevel) -> Native {
         byte_shuffle: modern,
         explicit_flushes: true,
         directed_rounding: level == CpuLevel::Avx512,
-        ..Native::with(match level {
-            CpuLevel::Sse2 => &X86(CpuLevel::Sse2),
-            CpuLevel::Avx2 => &X86(CpuLevel::Avx2),
-            CpuLevel::Avx512 => &X86(CpuLevel::Avx512),
+        ..Native::with(match (level, features.vnni) {
+            (CpuLevel::Sse2, _) => &X86 { level: CpuLevel::Sse2, vnni: false },
+            (CpuLevel::Avx2, false) => &X86 { level: CpuLevel::Avx2, vnni: false },
+            (CpuLevel::Avx2, true) => &X86 { level: CpuLevel::Avx2, vnni: true },
+            (CpuLevel::Avx512, false) => &X86 { level: CpuLevel::Avx512, vnni: false },
+            (CpuLevel::Avx512, true) => &X86 { level: CpuLevel::Avx512, vnni: true },
         })
     }
 }
 
-struct X86(CpuLevel);
+struct X86 {
+    level: CpuLevel,
+    vnni: bool,
+}
 
 impl Instructions for X86 {
     fn dot4(&self, b: &Builder, operands: [(Value, bool); 2], addend: Value) -> Option<Value> {
@@ -30,19 +36,22 @@ impl Instructions for X86 {
         if ty.lanes == 1 {
             return None;
         }
+        if self.vnni {
+            return Some(dot_bytes(b, self.level, operands, addend));
+        }
         let halves = Type::int(16).with_lanes(2 * ty.lanes);
         let [even, odd] = [0, 8].map(|position| {
             let [x, y] = operands.map(|(value, signed)| {
                 b.bitcast(lower::field(b, b.bitcast(value, halves), position, 8, signed), ty)
             });
-            dot_halves(b, self.0, x, y)
+            dot_halves(b, self.level, x, y)
         });
         Some(b.add(b.add(even, odd), addend))
     }
 
     /// Refining the coarser estimate of AVX2 to PTX's bound takes longer than dividing.
     fn rsqrt_estimate(&self, b: &Builder, x: Value) -> Option<Value> {
-        (self.0 == CpuLevel::Avx512 && x.ty.element == Element::F32).then(|| rsqrt14(b, x))
+        (self.level == CpuLevel::Avx512 && x.ty.element == Element::F32).then(|| rsqrt14(b, x))
     }
 
     fn rounded(&self, b: &Builder, op: FloatOp, operands: &[Value], rounding: Rounding) -> Value {
@@ -103,6 +112,25 @@ fn dot_halves(b: &Builder, level: CpuLevel, x: Value, y: Value) -> Value {
         let operands = [b.bitcast(words[0], halves), b.bitcast(words[1], halves)];
         b.intrinsic(name, &[], words[0].ty, &operands)
     })
+}
+
+/// VNNI multiplies unsigned bytes by signed ones. Flipping an operand's top bits moves it by 128
+/// into the other kind, and a second product takes those 128s out again.
+fn dot_bytes(b: &Builder, level: CpuLevel, operands: [(Value, bool); 2], addend: Value) -> Value {
+    let name = if level == CpuLevel::Avx512 { "512" } else { "256" };
+    let name = format!("x86.avx512.vpdpbusd.{name}");
+    let dot = |sum: Value, unsigned: Value, signed: Value| {
+        by_register(b, level, &[sum, unsigned, signed], |words| {
+            let bytes = |word| b.bitcast(word, Type::int(8).with_lanes(4 * words[0].ty.lanes));
+            b.intrinsic(&name, &[], words[0].ty, &[words[0], bytes(words[1]), bytes(words[2])])
+        })
+    };
+    let (top, zero) = (b.int(addend.ty, 0x8080_8080), b.int(addend.ty, 0));
+    match operands {
+        [(x, false), (y, true)] | [(y, true), (x, false)] => dot(addend, x, y),
+        [(x, true), (y, true)] => b.sub(dot(addend, b.xor(x, top), y), dot(zero, top, y)),
+        [(x, false), (y, false)] => b.sub(dot(addend, x, b.xor(y, top)), dot(zero, x, top)),
+    }
 }
 
 /// AVX-512's `1 / sqrt(x)` of an f32, to 14 bits.

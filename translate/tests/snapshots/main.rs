@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 use anywarp_contract::intel::Dpas;
-use anywarp_contract::{CpuLevel, DEFAULT_STACK_BYTES, Request, Target};
+use anywarp_contract::{CpuFeatures, DEFAULT_STACK_BYTES, Request, Target};
 use anywarp_harness::suite::{self, Arguments};
 use anywarp_translate::gpu::plan::{Barrier, Form, Limits, Plan};
 use anywarp_translate::instrument::trace::{self, Step};
@@ -54,7 +54,7 @@ fn compile(text: &str) -> Result<()> {
         name if let Some(it) = Dpas::ALL.into_iter().find(|it| it.target_name() == name) => {
             Target::Dpas(it)
         }
-        name => CpuLevel::from_name(name).map_or_else(|| Target::Amd(name.into()), Target::Cpu),
+        name => CpuFeatures::from_name(name).map_or_else(|| Target::Amd(name.into()), Target::Cpu),
     };
     anywarp_translate::compile(&Request {
         target,

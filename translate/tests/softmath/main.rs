@@ -6,7 +6,7 @@ mod exact;
 use anywarp_contract::CpuLevel;
 use anywarp_translate::ir::Op;
 use anywarp_translate::link;
-use anywarp_translate::llvm::{Builder, Machine, Type, Value};
+use anywarp_translate::llvm::{Builder, Type, Value};
 use anywarp_translate::{cpu, lower};
 
 /// Each form of `op` that this machine runs gives these results for the columns of `operands`.
@@ -36,12 +36,7 @@ fn row_of(operands: &[Vec<u64>], row: usize) -> Vec<u64> {
 
 /// Builds `fn(table: *mut u64, rows: u64)`, which overwrites the table's first column.
 fn compile(op: Op, level: CpuLevel, lanes: u32) -> (Vec<u8>, u32) {
-    let processor = match level {
-        CpuLevel::Sse2 => "x86-64",
-        CpuLevel::Avx2 => "x86-64-v3",
-        CpuLevel::Avx512 => "x86-64-v4",
-    };
-    let machine = Machine::new("x86_64-unknown-linux-gnu", processor, "").unwrap();
+    let machine = cpu::machine(level.into()).unwrap();
     let object = Builder::scope(&machine, |b| {
         let types = [Type::POINTER, Type::I64];
         let params = b.begin(b.function("main", Type::VOID, &types), &types);
@@ -52,7 +47,7 @@ fn compile(op: Op, level: CpuLevel, lanes: u32) -> (Vec<u8>, u32) {
             let widths = (0..).zip(op.signature().src);
             let src: Vec<Value> =
                 widths.map(|(column, width)| b.resize(load(column), width.bits(), false)).collect();
-            let result = lower::arithmetic(b, &cpu::native(level), op, &src)[0];
+            let result = lower::arithmetic(b, &cpu::native(level.into()), op, &src)[0];
             b.store(b.resize(result, 64, false), cell(0), 8);
             let next = b.add(row[0], u64::from(lanes));
             (vec![next], b.ne(next, rows))

@@ -174,7 +174,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         Self {
             b,
             input,
-            native: Native { flushes: input.flushes, ..crate::cpu::native(input.level) },
+            native: Native { flushes: input.flushes, ..crate::cpu::native(input.features) },
             block,
             frame,
             local,

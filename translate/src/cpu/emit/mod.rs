@@ -28,7 +28,7 @@ use crate::analysis::waiting::Wait;
 use crate::ir::{BlockId, Body, CallOp, ControlOp, FaultOp, Instruction, MemoryOp, Op, Program};
 use crate::llvm::{Builder, Label, Type, Value};
 use crate::lower::{self, Native};
-use anywarp_contract::{CpuLevel, cpu};
+use anywarp_contract::{CpuFeatures, CpuLevel, cpu};
 use indexmap::IndexSet;
 use lanes::Mask;
 use registers::{Held, Registers};
@@ -48,6 +48,7 @@ pub struct Input<'a> {
     /// Numbers the address patterns that have a function of their own.
     pub patterns: &'a RefCell<IndexSet<Affine>>,
     pub level: CpuLevel,
+    pub features: CpuFeatures,
     /// Whether it runs in the flush mode.
     pub flushes: bool,
     pub threads: u32,

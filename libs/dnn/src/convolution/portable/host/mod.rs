@@ -40,9 +40,10 @@ impl Provider for Engine {
 
     fn open(device: &Native, _: Option<&Path>) -> std::result::Result<Box<Self>, Absence> {
         let Native::Host { workers } = *device else { return Err(Absence::Unwanted) };
-        let arch = match std::env::var("ANYWARP_CPU_ISA").as_deref() {
-            Ok("sse2") => Arch::Scalar,
-            Ok("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
+        let cap = std::env::var("ANYWARP_CPU_ISA").unwrap_or_default();
+        let arch = match cap.split('+').next() {
+            Some("sse2") => Arch::Scalar,
+            Some("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
             _ => Arch::new(),
         };
         Ok(Box::new(Self { workers: workers as usize, arch }))
