@@ -170,6 +170,8 @@ fn the_compiler_process_outlives_a_bad_request_and_ends_with_its_input() {
             target,
             program,
             block: [1; 3],
+            fit: Default::default(),
+            tier: Default::default(),
             variant,
         };
         socket.write_all(&protocol::encode(&request)).unwrap();

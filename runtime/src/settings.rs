@@ -3,6 +3,7 @@
 pub(crate) use anywarp_device::setting as variable;
 
 use crate::{Result, fail};
+use anywarp_contract::{Target, Tier};
 use anywarp_ptx::image::DEFAULT_CAPABILITY;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -93,9 +94,24 @@ pub(crate) fn stall_limit() -> Result<Option<Duration>> {
     }
 }
 
+/// The only form of the CPU's kernels to use. With `None` they start quick and are optimised later.
+pub fn tier() -> Result<Option<Tier>> {
+    match variable("ANYWARP_TIER").as_deref() {
+        None => Ok(None),
+        Some("quick") => Ok(Some(Tier::Quick)),
+        Some("optimised") => Ok(Some(Tier::Optimised)),
+        Some(text) => fail!(InvalidValue, "ANYWARP_TIER is `{text}`, not `quick` or `optimised`"),
+    }
+}
+
+/// The form to compile where there is to be only one.
+pub fn single_tier(target: &Target) -> Result<Tier> {
+    Ok(tier()?.filter(|_| matches!(target, Target::Cpu(_))).unwrap_or_default())
+}
+
 /// Fails if one of the limits is misspelt.
 pub fn check_limits() -> Result<()> {
-    cache_bytes().and(compiler_caps()).and(stall_limit()).map(drop)
+    cache_bytes().and(compiler_caps()).and(stall_limit()).and(tier()).map(drop)
 }
 
 /// Where compiled kernels are kept; `None` for a user without a home.

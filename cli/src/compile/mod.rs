@@ -79,6 +79,8 @@ fn compile(compiler: &mut Compiler, program: &Program, options: &Options) -> Res
     let request = Request {
         stack_bytes: anywarp_contract::DEFAULT_STACK_BYTES,
         selectors: Default::default(),
+        fit: Default::default(),
+        tier: anywarp_runtime::settings::single_tier(&target)?,
         target,
         program: program.to_bytes(),
         block,

@@ -103,6 +103,8 @@ fn request(job: &Job, target: &Target, block: Option<[u32; 3]>) -> Result<Reques
         program: program.to_bytes(),
         selectors: selectors.unwrap_or_default(),
         block,
+        fit: Default::default(),
+        tier: anywarp_runtime::settings::single_tier(target)?,
         variant: variant.unwrap_or_default(),
         stack_bytes: stack_bytes(job.launched.and_then(|it| it.stack).unwrap_or(0) as usize),
     })

@@ -44,7 +44,7 @@ impl HipKernel {
         Needs {
             variant: self.image.variant,
             reports: self.image.reports,
-            work_items: self.image.packing.work_items(header.block.iter().product()),
+            work_items: self.image.packing.work_items(self.image.threads),
             shared_bytes: self.image.fixed_shared_bytes.saturating_add(header.dynamic_shared_bytes),
             room: self.gpu.properties.shared_bytes,
         }

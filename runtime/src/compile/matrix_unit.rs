@@ -46,6 +46,8 @@ impl Compiler {
             program: module.kernel(name)?.program.to_bytes(),
             selectors: Default::default(),
             block: ONE_WARP,
+            fit: Default::default(),
+            tier: Default::default(),
             variant: Default::default(),
             stack_bytes: DEFAULT_STACK_BYTES,
         };

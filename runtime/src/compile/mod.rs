@@ -64,9 +64,11 @@ impl Compiler {
                 fail!(JitCompilerNotFound, "cannot read the compiler {path}: {error}")
             }
         };
-        let Request { target, program, selectors, block, variant, stack_bytes } = request;
+        let Request { target, program, selectors, block, fit, tier, variant, stack_bytes } =
+            request;
         let code = Program::without_positions(program);
-        let rest = (protocol::BUILD_ID, &identity, target, selectors, block, variant, stack_bytes);
+        let form = (target, selectors, block, fit, tier, variant, stack_bytes);
+        let rest = (protocol::BUILD_ID, &identity, form);
         let mut hasher = blake3::Hasher::new();
         let keys = Keys {
             code: hasher.update(&protocol::encode(&rest)).update(code).finalize(),

@@ -22,6 +22,8 @@ fn request() -> Request {
         target,
         program: vec![7],
         block: [1; 3],
+        fit: Default::default(),
+        tier: Default::default(),
         variant: Default::default(),
     }
 }

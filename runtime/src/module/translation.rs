@@ -27,7 +27,9 @@ impl Kernel {
                 (program.to_bytes(), Default::default())
             }
         };
-        let request = Request { target, program, selectors, block, variant, stack_bytes };
+        let (fit, tier) = (Default::default(), crate::settings::single_tier(&target)?);
+        let request =
+            Request { target, program, selectors, block, fit, tier, variant, stack_bytes };
         let about =
             |status, cause: &dyn Display| Error::new(status, format!("kernel {name}: {cause}"));
         let on_matrix_unit = || driver.compiler.load_for_matrix_unit(&*device.backend, &request);

@@ -63,6 +63,8 @@ impl Tools {
             target: Target::Spirv,
             program,
             block: [256, 1, 1],
+            fit: Default::default(),
+            tier: Default::default(),
             variant,
         };
         let (mut socket, theirs) = UnixStream::pair().unwrap();

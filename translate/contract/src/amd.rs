@@ -77,6 +77,8 @@ pub struct Image {
     pub symbol: String,
     pub variant: crate::Variant,
     pub packing: Packing,
+    /// The threads that each block starts with, which may be more than the launch asks for.
+    pub threads: u32,
     /// What lies before the launch's dynamic shared memory. The code object reserves that much LDS,
     /// or under [`crate::Variant::Slab`] all of it.
     pub fixed_shared_bytes: u32,

@@ -30,11 +30,36 @@ pub struct Request {
     pub program: Vec<u8>,
     /// The values to build in, from `anywarp_augment::Selectors::values`.
     pub selectors: BTreeMap<usize, u32>,
-    /// The only block shape that the code will run with.
+    /// The block shape that the code runs with, or its bound: see `fit`.
     pub block: [u32; 3],
+    pub fit: Fit,
+    pub tier: Tier,
     pub variant: Variant,
     /// From [`stack_bytes`].
     pub stack_bytes: u32,
+}
+
+/// Which blocks the code can run. A general form always starts as many threads as
+/// [`Request::block`] has, and those beyond the launch's own block end at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fit {
+    /// Only the request's.
+    #[default]
+    Exact,
+    /// Those of one dimension with at most as many threads.
+    Row,
+    /// All with at most as many threads.
+    Any,
+}
+
+/// How hard the compiler works. Every result has the same bits in both. GPUs only have `Optimised`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Tier {
+    /// Compiles in a fraction of the time, and may run several times slower.
+    Quick,
+    #[default]
+    Optimised,
 }
 
 /// The stack that a kernel which needs one gets for each thread, unless the program asks for more.

@@ -93,6 +93,7 @@ pub fn compile(
         symbol: program.kernel().name.clone(),
         variant: planned.variant,
         packing,
+        threads,
         fixed_shared_bytes: planned.fixed_shared_bytes(),
         reports: planned.plan.reports,
         bases: planned.bases.offsets,

@@ -61,6 +61,8 @@ fn compile(text: &str) -> Result<()> {
         program: program.to_bytes(),
         selectors: Default::default(),
         block,
+        fit: Default::default(),
+        tier: Default::default(),
         variant: Default::default(),
         stack_bytes: DEFAULT_STACK_BYTES,
     })?;
