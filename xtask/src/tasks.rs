@@ -85,7 +85,7 @@ pub fn bench(options: &[OsString]) -> Result<()> {
         let (python, onednn) = (applications::install("pytorch")?, convolution::onednn()?);
         command.arg("--python").arg(python.join("bin/python"));
         command.arg("--layers").arg(build_layers(&dist.root, &onednn)?).arg("--onednn").arg(onednn);
-    } else if !options.iter().any(|option| option == "--no-peers" || option == "--help") {
+    } else if !options.iter().any(|it| it == "--no-peers" || it == "--wide" || it == "--help") {
         command.arg("--pocl").arg(packages::pocl()?).arg("--intel").arg(packages::intel_opencl()?);
     }
     if options.iter().any(|option| option == "--costs") {

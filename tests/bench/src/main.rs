@@ -17,6 +17,7 @@ mod pytorch;
 mod race;
 mod report;
 mod trace;
+mod wide;
 mod worker;
 mod workloads;
 
@@ -63,6 +64,13 @@ struct Options {
     #[arg(long, value_name = "PART", num_args = 0..=1, default_missing_value = "all", value_parser = ["all", "layers", "training"])]
     #[arg(conflicts_with_all = ["device", "no_peers", "kernels", "costs", "chart", "fft"])]
     convolution: Option<String>,
+    /// Instead, time the interfaces that users call beside each program's own CPU code: all, or these
+    #[arg(long, value_name = "PART", num_args = 0.., value_parser = PossibleValuesParser::new(wide::PARTS.iter().map(|it| it.0)))]
+    #[arg(conflicts_with_all = ["device", "no_peers", "kernels", "costs", "chart", "fft", "convolution"])]
+    wide: Option<Vec<String>>,
+    /// With --wide, only the rows whose WHAT/SIZE contains one of these
+    #[arg(long, value_name = "TEXT", num_args = 1.., requires = "wide")]
+    rows: Vec<String>,
     /// Also draw the results, as SVG, in this file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["device", "no_peers", "costs"])]
     chart: Option<PathBuf>,
@@ -80,9 +88,9 @@ struct Options {
     dist: PathBuf,
     #[arg(long, hide = true)]
     fatbin: PathBuf,
-    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker", "fft", "convolution"])]
+    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker", "fft", "convolution", "wide"])]
     pocl: Option<PathBuf>,
-    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker", "fft", "convolution"])]
+    #[arg(long, hide = true, required_unless_present_any = ["no_peers", "worker", "device", "amd_worker", "cost_worker", "fft", "convolution", "wide"])]
     intel: Option<PathBuf>,
     #[arg(long, hide = true)]
     worker: Option<Contender>,
@@ -130,6 +138,7 @@ fn main() -> ExitCode {
         _ if let Some(part) = &options.convolution => {
             convolution::measure(part, &options).and_then(|it| save(&it, &options))
         }
+        _ if let Some(parts) = &options.wide => wide::measure(parts, &options),
         _ if options.costs => costs::measure(&options).and_then(|results| save(&results, &options)),
         (Some(contender), ..) => {
             work(contender, chosen.next().expect("clap checks names"), &options)
