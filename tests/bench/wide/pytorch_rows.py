@@ -121,7 +121,9 @@ def _(batch, tokens, width):
         nn.TransformerEncoderLayer(width, 4, 4 * width, 0.0, "gelu", batch_first=True)
         for _ in range(2)
     ]
-    model = nn.Sequential(nn.Embedding(999, width), *layers, nn.Linear(width, 999), nn.Flatten(0, 1))
+    model = nn.Sequential(
+        nn.Embedding(999, width), *layers, nn.Linear(width, 999), nn.Flatten(0, 1)
+    )
     text, following = indices(999, batch, tokens), indices(999, batch * tokens)
     return training(model, text, following, torch.optim.AdamW)
 
