@@ -1,9 +1,9 @@
 //! Spreads a launch's blocks over the workers.
 
 use super::Machine;
+use super::job::{Claims, Start};
 use super::kernel::{self, Assertion, CpuKernel, Reporter, Residency, Scratch};
 use super::pages::Pages;
-use super::pool::Claims;
 use crate::{Code, FailedAssertion, Fault, KernelFault, Launch, Monitor, Record, printf};
 use anywarp_contract::launch::MAX_PARAM_ALIGNMENT;
 use std::any::Any;
@@ -84,7 +84,10 @@ pub(super) unsafe fn run(
         });
     };
     let _alone = launch.cooperative.then(|| machine.cooperating.lock());
-    machine.pool.spread_claims(blocks(launch), &work);
+    match kernel.independent_blocks() {
+        Some(pace) => pace.spread(&machine.pool, blocks(launch), &work),
+        None => machine.pool.spread_claims(0..blocks(launch), Start::InOrder, &work),
+    }
 }
 
 impl Reporter for Monitor {

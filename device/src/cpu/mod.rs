@@ -3,12 +3,14 @@
 mod affinity;
 mod budget;
 mod host;
+mod job;
 pub mod kernel;
 mod launch;
 mod limits;
 mod mapping;
 mod memory;
 mod order;
+mod pace;
 mod pages;
 mod pool;
 mod private_pages;

@@ -1,16 +1,13 @@
 //! Helper threads that join whichever queue has work to share.
 
+use super::job::{Claims, Job, Start, Work};
 use super::kernel::{STACK_BYTES, signals};
 use super::signal::Signal;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once};
-
-pub type Claims<'a> = &'a mut dyn Iterator<Item = Range<u64>>;
-
-type Work<'a> = dyn Fn(u32, Claims<'_>) + Sync + 'a;
 
 /// The caller of [`Pool::spread`] is worker 0, so work goes on even if every helper is stuck.
 pub struct Pool {
@@ -21,24 +18,9 @@ pub struct Pool {
 
 #[derive(Default)]
 struct Shared {
-    jobs: Mutex<Vec<Arc<Job>>>,
+    jobs: Mutex<SmallVec<[Arc<Job>; 2]>>,
     posted: Signal,
 }
-
-struct Job {
-    /// Valid until every item is counted in `done`.
-    work: *const Work<'static>,
-    items: u64,
-    workers: u64,
-    next: AtomicU64,
-    done: AtomicU64,
-    finished: Signal,
-}
-
-// SAFETY: `work` is `Sync`, and is only called while its owner waits.
-unsafe impl Send for Job {}
-// SAFETY: as above.
-unsafe impl Sync for Job {}
 
 impl Pool {
     pub fn new(workers: u32) -> Self {
@@ -59,32 +41,26 @@ impl Pool {
         });
     }
 
-    /// Calls `work` on ranges that cover `0..items`, begun in increasing order, and waits for all.
-    /// It gets the worker's number, below [`Pool::workers`], and must not panic.
-    pub fn spread(&self, items: u64, work: &(dyn Fn(u32, Range<u64>) + Sync)) {
-        self.spread_claims(items, &|worker, claims| claims.for_each(|range| work(worker, range)));
+    /// Calls `work` on ranges that cover `0..items`, and waits for all. It gets the worker's number,
+    /// below [`Pool::workers`], and must not panic.
+    pub fn spread(&self, items: u64, start: Start, work: &(dyn Fn(u32, Range<u64>) + Sync)) {
+        let each = |worker, claims: Claims<'_>| claims.for_each(|range| work(worker, range));
+        self.spread_claims(0..items, start, &each);
     }
 
     /// The same for `work` that claims each range itself, and so may hold several at once.
-    pub fn spread_claims(&self, items: u64, work: &Work<'_>) {
-        if items <= 1 || self.workers == 1 {
-            return work(0, &mut std::iter::once(0..items));
+    pub fn spread_claims(&self, items: Range<u64>, start: Start, work: &Work<'_>) {
+        if items.end - items.start <= 1 || self.workers == 1 {
+            return work(0, &mut std::iter::once(items));
         }
         self.start();
-        let job = Arc::new(Job {
-            // SAFETY: only the lifetime changes, and this call outlasts every use.
-            work: unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) },
-            items,
-            workers: self.workers.into(),
-            next: 0.into(),
-            done: 0.into(),
-            finished: Signal::default(),
-        });
+        // SAFETY: this call waits for the job.
+        let job = Arc::new(unsafe { Job::new(items, start, self.workers, work) });
         self.shared.jobs.lock().push(job.clone());
         self.shared.posted.advance();
         job.join(0);
         self.shared.jobs.lock().retain(|other| !Arc::ptr_eq(other, &job));
-        job.finished.wait_for(1);
+        job.wait();
     }
 }
 
@@ -92,41 +68,11 @@ impl Shared {
     fn help(&self, worker: u32) {
         loop {
             let seen = self.posted.count();
-            let open = |job: &&Arc<Job>| job.next.load(Relaxed) < job.items;
-            let job = self.jobs.lock().iter().find(open).cloned();
-            match job {
-                Some(job) => job.join(worker),
-                None => self.posted.wait_for(seen + 1),
-            }
+            // A job that this worker has left has nothing more to claim, so one look serves.
+            let jobs = self.jobs.lock().clone();
+            jobs.into_iter().for_each(|job| job.join(worker));
+            self.posted.wait_for(seen + 1);
         }
-    }
-}
-
-impl Job {
-    fn join(&self, worker: u32) {
-        let mut done = 0;
-        while let Some(first) = self.claim() {
-            let claims = std::iter::once(first).chain(std::iter::from_fn(|| self.claim()));
-            let mut counted = claims.inspect(|range| done += range.end - range.start).peekable();
-            // It counts even if `work` gives up before taking it.
-            counted.peek();
-            // SAFETY: the first items are not yet counted as done, so the owner still waits.
-            unsafe { (*self.work)(worker, &mut counted) };
-        }
-        let order = std::sync::atomic::Ordering::AcqRel;
-        if done != 0 && self.done.fetch_add(done, order) + done == self.items {
-            self.finished.advance();
-        }
-    }
-
-    /// Chunks shrink as the work runs out, so that uneven items still end together.
-    fn claim(&self) -> Option<Range<u64>> {
-        let end = |start: u64| {
-            let size = ((self.items - start) / 2).min(self.items / 8) / self.workers;
-            start + size.max(1)
-        };
-        let step = |start| (start < self.items).then(|| end(start));
-        self.next.fetch_update(Relaxed, Relaxed, step).ok().map(|start| start..end(start))
     }
 }
 
@@ -148,13 +94,15 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()>
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
     #[test]
     fn every_item_is_done_once() {
         let pool = Pool::new(3);
-        for items in [0, 1, 2, 3, 47, 1000] {
+        let both = |items| [Start::InOrder, Start::AtHome].map(|start| (items, start));
+        for (items, start) in [0, 1, 2, 3, 47, 1000].into_iter().flat_map(both) {
             let counts: Vec<_> = (0..items).map(|_| AtomicU64::new(0)).collect();
-            pool.spread(items, &|worker, range| {
+            pool.spread(items, start, &|worker, range| {
                 range.for_each(|item| {
                     counts[item as usize].fetch_add(1 + u64::from(worker >= 3), Relaxed);
                 })
@@ -167,9 +115,11 @@ mod tests {
     fn as_many_items_as_workers_run_together() {
         let barrier = std::sync::Barrier::new(4);
         let leaders = AtomicU64::new(0);
-        Pool::new(4).spread(4, &|_, _| {
-            leaders.fetch_add(barrier.wait().is_leader().into(), Relaxed);
-        });
-        assert_eq!(leaders.into_inner(), 1);
+        for start in [Start::InOrder, Start::AtHome] {
+            Pool::new(4).spread(4, start, &|_, _| {
+                leaders.fetch_add(barrier.wait().is_leader().into(), Relaxed);
+            });
+        }
+        assert_eq!(leaders.into_inner(), 2);
     }
 }

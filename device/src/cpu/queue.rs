@@ -1,5 +1,6 @@
 //! A queue is a thread that runs its commands in order.
 
+use super::job::Start;
 use super::kernel::signals;
 use super::order::{Progress, Ticket};
 use super::pool;
@@ -146,7 +147,7 @@ impl Shared {
 
     fn run_outside(&self, work: &Outside) {
         let (stream, pool) = (std::ptr::from_ref(self).addr(), &self.machine.pool);
-        let spread = |items, share: Share| pool.spread(items, share);
+        let spread = |items, share: Share| pool.spread(items, Start::InOrder, share);
         let site = Site { stream, workers: pool.workers(), spread: &spread, relay: None };
         outside::run_late(work, site, &self.monitor, self.machine.notify);
     }

@@ -36,7 +36,11 @@ impl Signal {
     }
 
     pub fn advance(&self) {
-        if self.count.fetch_add(1, SeqCst) + 1 >= self.wanted.load(SeqCst) {
+        self.advance_by(1);
+    }
+
+    pub fn advance_by(&self, steps: u64) {
+        if self.count.fetch_add(steps, SeqCst) + steps >= self.wanted.load(SeqCst) {
             let _guard = self.lock.lock();
             self.wanted.store(u64::MAX, SeqCst);
             self.wake.notify_all();

@@ -1,5 +1,6 @@
 //! Copies and fills, on all workers when they are large.
 
+use super::job::Start;
 use super::pool::Pool;
 use crate::{Fill, Place, Transfer};
 use std::ops::Range;
@@ -21,7 +22,11 @@ fn cover(extent: [usize; 3], pool: &Pool, each: impl Fn(usize, Range<usize>) + S
         }
     };
     let pieces = (across * rows) as u64;
-    if width * rows < 2 * PIECE_BYTES { work(0, 0..pieces) } else { pool.spread(pieces, &work) }
+    if width * rows < 2 * PIECE_BYTES {
+        work(0, 0..pieces)
+    } else {
+        pool.spread(pieces, Start::AtHome, &work)
+    }
 }
 
 /// # Safety

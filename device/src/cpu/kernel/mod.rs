@@ -7,6 +7,7 @@ pub(super) mod signals;
 
 pub use residents::Residency;
 
+use super::pace::Pace;
 use super::pages::Pages;
 use crate::{Checker, Fault};
 use anywarp_contract::cpu::{self, Block, Helpers, Image, Schedule};
@@ -115,6 +116,7 @@ pub struct CpuKernel {
     frame_bytes: usize,
     argument_align: usize,
     schedule: Schedule,
+    pace: Pace,
 }
 
 /// The [`Block`] that code sees, followed by what the helpers need.
@@ -151,11 +153,17 @@ impl CpuKernel {
             frame_bytes: image.frame_bytes as usize,
             argument_align: image.argument_align as usize,
             schedule: image.schedule.clone(),
+            pace: Pace::default(),
         })
     }
 
     pub fn argument_align(&self) -> usize {
         self.argument_align
+    }
+
+    /// The pace of its blocks, if none can wait for another.
+    pub(super) fn independent_blocks(&self) -> Option<&Pace> {
+        (self.schedule == Schedule::Rounds).then_some(&self.pace)
     }
 
     /// Runs the blocks with these linear indices, begun in order, and stops at the first fault.
