@@ -12,6 +12,7 @@ mod memory;
 mod order;
 mod pace;
 mod pages;
+mod placement;
 mod pool;
 mod private_pages;
 mod queue;

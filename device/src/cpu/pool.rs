@@ -2,6 +2,7 @@
 
 use super::job::{Claims, Job, Start, Work};
 use super::kernel::{STACK_BYTES, signals};
+use super::placement::Placement;
 use super::signal::Signal;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -16,15 +17,16 @@ pub struct Pool {
     started: Once,
 }
 
-#[derive(Default)]
 struct Shared {
+    placement: Placement,
     jobs: Mutex<SmallVec<[Arc<Job>; 2]>>,
     posted: Signal,
 }
 
 impl Pool {
     pub fn new(workers: u32) -> Self {
-        Self { workers, shared: Arc::default(), started: Once::new() }
+        let (placement, (jobs, posted)) = (Placement::new(workers), Default::default());
+        Self { workers, shared: Arc::new(Shared { placement, jobs, posted }), started: Once::new() }
     }
 
     pub fn workers(&self) -> u32 {
@@ -56,6 +58,7 @@ impl Pool {
         self.start();
         // SAFETY: this call waits for the job.
         let job = Arc::new(unsafe { Job::new(items, start, self.workers, work) });
+        self.shared.placement.note(0);
         self.shared.jobs.lock().push(job.clone());
         self.shared.posted.advance();
         job.join(0);
@@ -66,7 +69,9 @@ impl Pool {
 
 impl Shared {
     fn help(&self, worker: u32) {
+        let mut last_move = None;
         loop {
+            self.placement.avoid_others(worker, &mut last_move);
             let seen = self.posted.count();
             // A job that this worker has left has nothing more to claim, so one look serves.
             let jobs = self.jobs.lock().clone();

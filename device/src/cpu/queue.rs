@@ -3,6 +3,7 @@
 use super::job::Start;
 use super::kernel::signals;
 use super::order::{Progress, Ticket};
+use super::placement::while_program_waits;
 use super::pool;
 use super::signal::Signal;
 use super::{Machine, launch, transfer};
@@ -230,7 +231,9 @@ impl Queue for CpuQueue {
     }
 
     fn finish(&self) -> Result<()> {
-        self.0.completed.wait_for(self.0.submitted.count());
+        if !self.is_idle() {
+            while_program_waits(|| self.0.completed.wait_for(self.0.submitted.count()));
+        }
         Ok(())
     }
 }
@@ -267,6 +270,8 @@ impl Event for Mark {
     }
 
     fn wait(&self) {
-        self.reached.wait_for(1);
+        if self.reached.count() == 0 {
+            while_program_waits(|| self.reached.wait_for(1));
+        }
     }
 }
