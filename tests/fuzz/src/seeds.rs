@@ -106,6 +106,7 @@ pub fn entries() -> Vec<Vec<u8>> {
             threads: 32,
             frame_bytes: 512,
             argument_align: 16,
+            sizes: Some(vec![64]),
             schedule,
         })),
         Ok(CompiledKernel::Amd(amd::Image { code: vec![1, 2, 3], ..Default::default() })),

@@ -27,7 +27,17 @@ pub struct Image {
     /// What [`Block::arguments`] must be aligned to.
     pub argument_align: u32,
     pub schedule: Schedule,
+    /// Where in [`Block::arguments`] the words lie that decide the way of every thread, if the
+    /// kernel may have [an unrolled form](crate::Tier::Unrolled).
+    pub sizes: Option<Vec<u32>>,
 }
+
+/// The values of [`Image::sizes`], and then zeros.
+pub type Sizes = [u32; 6];
+
+/// The function of an unrolled form. It runs `count` blocks, at least one, from [`Block::id`] on
+/// along x, and returns how many it has run. It stops before a block that needs the usual form.
+pub type UnrolledEntry = unsafe extern "C" fn(*mut Block, count: u32) -> u32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Schedule {
@@ -59,6 +69,9 @@ pub struct Block {
     pub warp: u32,
     /// Set by the code, which then returns at once: to the bits of [`crate::fault`].
     pub trapped: u32,
+    /// The size of the workers' last caches together, or `u64::MAX` if unknown. A launch that moves
+    /// more stores past them.
+    pub cache_bytes: u64,
     pub helpers: Helpers,
 }
 

@@ -53,13 +53,15 @@ pub enum Fit {
     Any,
 }
 
-/// How hard the compiler works. Every result has the same bits in both. GPUs only have `Optimised`.
+/// How hard the compiler works. Every result has the same bits in each. GPUs only have `Optimised`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Tier {
     /// Compiles in a fraction of the time, and may run several times slower.
     Quick,
     #[default]
     Optimised,
+    /// A whole block as straight code, for launches with these values of [`cpu::Image::sizes`].
+    Unrolled(cpu::Sizes),
 }
 
 /// The stack that a kernel which needs one gets for each thread, unless the program asks for more.

@@ -126,5 +126,6 @@ pub fn compile(
         frame_bytes: frame.bytes * (WARP_SIZE / analysis.lanes),
         argument_align: launch::alignment(program.param_align) as u32,
         schedule: frame.schedule,
+        sizes: None,
     }))
 }

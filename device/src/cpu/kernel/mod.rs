@@ -221,6 +221,7 @@ impl CpuKernel {
                 worker,
                 warp: 0,
                 trapped: 0,
+                cache_bytes: u64::MAX,
                 helpers: Helpers {
                     park: parking::park,
                     printf,
