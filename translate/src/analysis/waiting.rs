@@ -80,14 +80,6 @@ impl Request {
         })
     }
 
-    /// `__syncthreads()`.
-    pub const SYNC_BLOCK: Self = Self::Barrier {
-        kind: BarrierKind::Sync,
-        number: Operand::Imm(0),
-        threads: Operand::Imm(0),
-        vote: None,
-    };
-
     /// Whether it is a barrier for some number of threads, or one that does not wait.
     pub fn is_counted_barrier(self) -> bool {
         matches!(self, Self::Barrier { kind, threads, .. }

@@ -3,10 +3,12 @@
 //! Such a register is stored where it is defined and loaded where it is used. A wait then needs no
 //! code of its own to save anything, and a loop's invariants are stored once.
 
-use super::Analysis;
+use super::regions::{self, Region};
+use super::stragglers::Tail;
+use super::{Analysis, coalesce};
 use crate::analysis::liveness::{Liveness, Reader};
 use crate::analysis::waiting::{Request, Wait};
-use crate::ir::{BlockId, Body, LocalVariable, Reg};
+use crate::ir::{BarrierKind, BlockId, Body, LocalVariable, Operand, Reg};
 use anywarp_contract::cpu::{LANES, Schedule, Warp};
 
 pub const SCALAR_BYTES: u32 = 8;
@@ -15,6 +17,12 @@ pub const ALIGNMENT: u32 = 64;
 pub struct Frame {
     /// The block at which each point resumes. Point 0 is the entry.
     pub points: Vec<BlockId>,
+    /// The registers that are live at each point.
+    live: Vec<Vec<Reg>>,
+    /// One for each point, if the block runs region by region.
+    pub regions: Option<Vec<Region>>,
+    /// What runs the threads that stay long in a loop.
+    pub tail: Option<Box<Tail>>,
     /// Where each register lives, if in the frame.
     pub offsets: Vec<Option<u32>>,
     /// Which registers are read outside the block that defines them.
@@ -45,6 +53,14 @@ impl Frame {
         let mut residents: Vec<Reg> = live.concat();
         residents.sort_by_cached_key(|&reg| (scalar_count(reg).is_none(), reg));
         residents.dedup();
+        let in_rounds = runs_in_rounds(kernel, analysis, &points[1..]);
+        let mut partners = Default::default();
+        if in_rounds && !residents.is_empty() {
+            let set = rustc_hash::FxHashSet::from_iter(&residents);
+            partners = coalesce::partners(kernel, analysis, &liveness, |reg| set.contains(&reg));
+            partners.retain(|&next, phi| scalar_count(next) == scalar_count(*phi));
+        }
+        residents.retain(|reg| !partners.contains_key(reg));
         let mut offsets = vec![None; kernel.registers.len()];
         let mut end = size_of::<Warp>() as u32;
         for reg in residents {
@@ -59,8 +75,9 @@ impl Frame {
             offsets[reg.index()] = Some(end.next_multiple_of(align));
             end = end.next_multiple_of(align) + size;
         }
+        partners.iter().for_each(|(next, phi)| offsets[next.index()] = offsets[phi.index()]);
 
-        let schedule = if runs_in_rounds(kernel, analysis, &points[1..]) {
+        let schedule = if in_rounds {
             Schedule::Rounds
         } else {
             let slots = |&reg: &Reg| {
@@ -76,7 +93,31 @@ impl Frame {
         let local_offset = end.next_multiple_of(align);
         // An odd number of cache lines spreads the warps' frames over the cache's sets.
         let bytes = (local_offset + local_bytes_per_lane * LANES as u32) | align;
-        Self { points, offsets, escapes_block, local_offset, local_bytes_per_lane, bytes, schedule }
+        Self {
+            points,
+            live,
+            regions: None,
+            tail: None,
+            offsets,
+            escapes_block,
+            local_offset,
+            local_bytes_per_lane,
+            bytes,
+            schedule,
+        }
+    }
+
+    /// Has a block of so many threads run region by region, if it can.
+    pub fn plan_regions(&mut self, kernel: &Body, analysis: &Analysis, threads: u32) {
+        if self.schedule == Schedule::Rounds && self.points.len() > 1 {
+            self.regions = regions::plan(kernel, analysis, threads, &self.points, &self.live);
+        }
+        let common = self.regions.iter().flatten().flat_map(|region| &region.common);
+        common.for_each(|reg| self.offsets[reg.index()] = None);
+    }
+
+    pub fn region_at(&self, point: BlockId) -> Option<&Region> {
+        Some(&self.regions.as_ref()?[self.points.binary_search(&point).ok()?])
     }
 
     /// The device's scheduler knows only whole warps, and each slice has a warp's local memory.
@@ -86,12 +127,13 @@ impl Frame {
     }
 }
 
-/// Whether every point is a yield to the other warps or `__syncthreads()`, met by whole warps.
+/// Whether every point is a yield to the other warps or `__syncthreads()`, with or without a vote,
+/// met by whole warps.
 fn runs_in_rounds(kernel: &Body, analysis: &Analysis, points: &[BlockId]) -> bool {
     points.iter().all(|id| {
         let (first, flow) =
             (&kernel.blocks[id.index()].instructions[0], &analysis.flow[id.index()]);
-        let whole_block = Request::of(first) == Some(Request::SYNC_BLOCK);
+        let whole_block = matches!(Request::of(first), Some(Request::Barrier { kind, number: Operand::Imm(0), threads: Operand::Imm(0), .. }) if kind != BarrierKind::Arrive);
         (whole_block || flow.wait == Some(Wait::YieldToWarps)) && flow.others.converged()
     })
 }

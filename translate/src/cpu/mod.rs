@@ -2,13 +2,16 @@
 
 mod addresses;
 mod callees;
+mod coalesce;
 mod emit;
 mod flushing;
 mod frame;
 mod interleave;
 mod native;
+mod regions;
 mod slice_order;
 mod slices;
+mod stragglers;
 mod window;
 
 pub use native::native;
@@ -82,17 +85,24 @@ pub fn compile(
         analysis = analyse(&kernel, threads, WARP_SIZE);
     }
     let mut frame = Frame::new(&kernel, &analysis, local);
-    let has_few_registers = level != CpuLevel::Avx512;
-    if has_few_registers
-        && frame.can_be_sliced()
-        && let Some(ordered) = slices::if_better(&kernel, &analysis)
+    if frame.can_be_sliced()
+        && let Some(ordered) = slices::if_better(&kernel, &analysis, level)
     {
-        let sliced = analyse(&ordered, threads, slices::LANES);
+        let sliced = analyse(&ordered, threads, slices::lanes(level));
         let sliced_frame = Frame::new(&ordered, &sliced, local);
         if sliced_frame.can_be_sliced() {
             (kernel, analysis, frame) = (ordered, sliced, sliced_frame);
         }
     }
+    if frame.points.len() == 1
+        && threads > analysis.lanes
+        && let Some(tail) = stragglers::hand_over(&mut kernel, &analysis)
+    {
+        analysis = analyse(&kernel, threads, analysis.lanes);
+        frame = Frame::new(&kernel, &analysis, local);
+        frame.tail = Some(tail.into());
+    }
+    frame.plan_regions(&kernel, &analysis, threads);
     let may_flush = flushing::is_wanted(&kernel, level);
     let flushes = may_flush && flushing::suits(&kernel);
     let callees = callees::analyse(&mut kernel, &analysis, local, may_flush);

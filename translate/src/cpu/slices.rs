@@ -1,25 +1,42 @@
-//! Decides whether to run each warp as four slices of eight lanes, one after another.
+//! Decides whether to run each warp as slices of one register's width, one after another.
 //!
-//! A whole warp's value fills four of AVX2's sixteen registers, so a kernel that keeps many values
-//! spends its time spilling them. Slices are only for kernels that cannot tell the difference.
+//! A whole warp's value fills four of AVX2's 16 registers and two of AVX-512's 32, so a kernel that
+//! keeps many values spends its time spilling them. Slices are only for kernels that cannot tell the difference.
 
 use super::{Analysis, slice_order};
 use crate::analysis::divergence::shape::Shape;
 use crate::ir::cfg::{self, Loops};
 use crate::ir::{Body, ControlOp, Instruction, MemoryOp, Op, Operand, Reg, Width};
+use anywarp_contract::CpuLevel;
+use std::ops::{Range, RangeFrom};
 
-pub const LANES: u32 = 8;
+pub fn lanes(level: CpuLevel) -> u32 {
+    if level == CpuLevel::Avx512 { 16 } else { 8 }
+}
 
-/// With more words than this in use, slices win although each repeats the scalar work.
-const MAX_PRESSURE: f64 = 8.0;
+/// With so many words in use, slices win although each repeats the scalar work. AVX-512 hides
+/// latency better with both halves at once, so it needs slices only if they then fit its registers.
+const PRESSURE: RangeFrom<f64> = 8.0..;
+const AVX512_PRESSURE: Range<f64> = 17.0..30.0;
+
+/// Two pipes, each with a latency of four.
+const MIN_PARALLELISM: f64 = 8.0;
 
 /// How many times as often a loop's body is taken to run as the code around it.
 const TRIPS: f64 = 8.0;
 
 /// The kernel to run in slices, if that is faster.
-pub fn if_better(kernel: &Body, analysis: &Analysis) -> Option<Body> {
+pub fn if_better(kernel: &Body, analysis: &Analysis, level: CpuLevel) -> Option<Body> {
     let gains = !kernel.instructions().any(needs_whole_warp)
-        && (pressure(kernel, analysis) > MAX_PRESSURE || has_uneven_loop(kernel, analysis));
+        && match level {
+            CpuLevel::Avx512 => {
+                AVX512_PRESSURE.contains(&pressure(kernel, analysis))
+                    && parallelism(kernel, analysis) >= MIN_PARALLELISM
+            }
+            _ => {
+                PRESSURE.contains(&pressure(kernel, analysis)) || has_uneven_loop(kernel, analysis)
+            }
+        };
     gains.then(|| slice_order::keep_order(kernel, analysis))?
 }
 
@@ -48,6 +65,27 @@ fn has_uneven_loop(kernel: &Body, analysis: &Analysis) -> bool {
         }
     }
     uneven.into_iter().zip(pure).any(|(uneven, pure)| uneven && pure)
+}
+
+/// How many vector instructions there are for each on the longest chain through its block.
+fn parallelism(kernel: &Body, analysis: &Analysis) -> f64 {
+    let loops = Loops::new(&cfg::predecessors(kernel));
+    let (mut depths, mut all, mut chained) =
+        (vec![(None, 0u32); kernel.registers.len()], 0.0, 0.0f64);
+    for (id, block) in kernel.ids().zip(&kernel.blocks) {
+        let (mut count, mut longest) = (0, 0);
+        let is_vector = |reg: &Reg| analysis.fact_of(*reg) == Some(&Shape::Varying);
+        for it in block.instructions.iter().filter(|it| it.dst.iter().any(is_vector)) {
+            let sources = it.src.iter().filter_map(|it| it.reg()).map(|reg| depths[reg.index()]);
+            let depth = 1 + sources.filter(|it| it.0 == Some(id)).map(|it| it.1).max().unwrap_or(0);
+            it.dst.iter().for_each(|reg| depths[reg.index()] = (Some(id), depth));
+            (count, longest) = (count + 1, longest.max(depth));
+        }
+        let weight = TRIPS.powi(loops.around(id).count() as i32);
+        all += weight * f64::from(count);
+        chained += weight * f64::from(longest);
+    }
+    all / chained.max(1.0)
 }
 
 /// The 32-bit words of vectors that are in use at the average vector instruction.
@@ -101,7 +139,7 @@ mod tests {
         let program = anywarp_ptx::Module::parse(vec![text]).unwrap().kernel("k").unwrap().program;
         let mut kernel = passes::prepare(&program, [64, 1, 1], Default::default()).unwrap();
         structure::arrange(&mut kernel);
-        let sliced = if_better(&kernel, &crate::cpu::analyse(&kernel, 64, 32))?;
+        let sliced = if_better(&kernel, &crate::cpu::analyse(&kernel, 64, 32), CpuLevel::Avx2)?;
         Some(sliced.instructions().filter(|it| matches!(it.op, Op::Scheduling(_))).count())
     }
 

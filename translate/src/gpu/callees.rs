@@ -63,6 +63,7 @@ impl Emitter<'_, '_> {
     pub(super) fn call(&self, op: CallOp, src: &[Value]) -> SmallVec<[Value; 2]> {
         match op {
             CallOp::Parameter { index, .. } => smallvec![self.parameters[usize::from(index)]],
+            CallOp::HandOver { .. } => unreachable!("only the CPU packs threads"),
             CallOp::Call { callee, .. } => {
                 let arguments = [self.context, src].concat();
                 let types = Vec::from_iter(arguments.iter().map(|it| it.ty));

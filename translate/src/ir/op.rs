@@ -35,6 +35,8 @@ pub enum CallOp {
     /// `call(wide..., narrow...)` runs one of [`super::Body::callees`] with so many arguments of 64
     /// and of 32 bits. It never waits, but if it `polls` it may see what another thread has just written.
     Call { callee: u32, wide: u8, narrow: u8, polls: bool },
+    /// `hand_over(wide..., narrow...)` leaves the thread to `cpu::stragglers`, and comes before an exit.
+    HandOver { wide: u8, narrow: u8 },
     /// In a callee. A target may have found that all lanes of each call pass the same.
     Parameter { index: u8, width: Width, is_uniform: bool },
 }
@@ -186,7 +188,7 @@ impl Op {
             Self::Warp(op) => op.signature(),
             Self::Matrix(op) => op.signature(),
             Self::Control(op) => op.signature(),
-            Self::Call(CallOp::Call { wide, narrow, .. }) => {
+            Self::Call(CallOp::Call { wide, narrow, .. } | CallOp::HandOver { wide, narrow }) => {
                 let (wide, narrow) = (repeat_n(B64, wide.into()), repeat_n(B32, narrow.into()));
                 Signature { dst: smallvec![], src: wide.chain(narrow).collect() }
             }
@@ -271,7 +273,7 @@ impl Op {
     }
 
     pub fn is_call(self) -> bool {
-        matches!(self, Self::Call(CallOp::Call { .. }))
+        matches!(self, Self::Call(CallOp::Call { .. } | CallOp::HandOver { .. }))
     }
 
     pub fn is_barrier(self) -> bool {

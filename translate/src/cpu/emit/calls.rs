@@ -31,10 +31,8 @@ pub fn callees(b: &Builder<'_>, kernel: &Input<'_>) {
             Run { block, frame: b.undefined(Type::POINTER), local, warp, lanes, alive: lanes };
         let input = Input { kernel: body, analysis, frame, flushes: callee.flushes, ..*kernel };
         let mut emitter = Emitter::new(b, &input, run, parameters);
-        b.jump(emitter.labels[0]);
-        b.move_to(emitter.finish);
+        emitter.run_through();
         b.ret(None);
-        emitter.blocks();
     }
 }
 

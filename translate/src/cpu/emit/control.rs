@@ -2,36 +2,46 @@
 
 use super::Emitter;
 use super::lanes::Mask;
+use super::shortcuts::Shortcut;
 use crate::analysis::divergence::flow::Others;
-use crate::ir::cfg::{self, Loops};
 use crate::ir::{BlockId, Terminator, Width};
 use crate::llvm::{Label, Value};
 use anywarp_contract::cpu;
+use rustc_hash::FxHashMap;
 use std::mem::offset_of;
 
+/// How often a loop is taken to go round.
+const TRIPS: u32 = 8;
+
 impl<'a> Emitter<'a, '_> {
-    pub(super) fn blocks(&mut self) {
-        let kernel = self.input.kernel;
-        let loops = Loops::new(&cfg::predecessors(kernel));
-        let mut bodies = vec![Vec::new(); kernel.blocks.len()];
-        kernel.ids().for_each(|id| {
-            loops.innermost(id).into_iter().for_each(|header| bodies[header.index()].push(id))
-        });
-        for (id, block) in kernel.ids().zip(&kernel.blocks) {
-            self.b.move_to(self.labels[id.index()]);
+    pub(super) fn blocks(&mut self, ids: &[BlockId]) {
+        let mut bodies = FxHashMap::<_, Vec<_>>::default();
+        for &id in ids {
+            self.loops
+                .innermost(id)
+                .into_iter()
+                .for_each(|it| bodies.entry(it).or_default().push(id));
+        }
+        for &id in ids {
+            let block = &self.input.kernel.blocks[id.index()];
+            self.b.move_to(self.label(id));
             if !self.input.analysis.flow[id.index()].reached {
                 self.b.unreachable();
                 continue;
             }
             self.enter(id);
             self.shuffled.set(0);
-            self.start_iteration(&bodies[id.index()]);
+            self.forget(bodies.get(&id).map_or(&[], |body| body), Some(id));
             for phi in &block.phis {
                 self.define(phi.dst, self.registers.incoming[phi.dst.index()].load(self.b));
             }
             block.instructions.iter().for_each(|instruction| self.instruction(instruction));
             self.terminator(block.terminator);
         }
+    }
+
+    pub(super) fn label(&self, id: BlockId) -> Label {
+        self.labels[id.index()].expect("a run has every block that it can reach")
     }
 
     pub(super) fn others(&self) -> &'a Others {
@@ -42,7 +52,7 @@ impl<'a> Emitter<'a, '_> {
     pub(super) fn next(&self, targets: &[BlockId]) -> Label {
         self.others()
             .next(&self.input.analysis.flow, targets)
-            .map_or(self.finish, |id| self.labels[id.index()])
+            .map_or(self.finish, |id| self.label(id))
     }
 
     fn enter(&mut self, id: BlockId) {
@@ -63,11 +73,11 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// Without this, a value whose block can be skipped would look live all round the loop.
-    fn start_iteration(&self, body: &[BlockId]) {
+    pub(super) fn forget(&self, body: &[BlockId], header: Option<BlockId>) {
         for &id in body {
             let block = &self.input.kernel.blocks[id.index()];
             block.definitions().for_each(|reg| self.registers.slots[reg.index()].forget(self.b));
-            if id != self.current {
+            if Some(id) != header {
                 block
                     .phis
                     .iter()
@@ -94,6 +104,9 @@ impl<'a> Emitter<'a, '_> {
                     }
                 } else {
                     let taken = b.and(condition.bits(b), mask);
+                    if matches!(condition.shortcut, Some(Shortcut::Bits(_))) {
+                        self.unless_all_stay([(if_true, mask), (if_false, b.i32(0))], taken);
+                    }
                     self.send(taken, if_true);
                     self.send(b.xor(taken, mask), if_false);
                     b.jump(self.next(&[if_true, if_false]));
@@ -108,6 +121,21 @@ impl<'a> Emitter<'a, '_> {
                 b.jump(self.finish);
             }
         }
+    }
+
+    /// Lanes that count leave a loop only in its last trips, so the others can do without the blends
+    /// for those that leave. Each side comes with what is `taken` if all lanes go there.
+    fn unless_all_stay(&self, sides: [(BlockId, Value); 2], taken: Value) {
+        let (target, all) = match sides.map(|it| self.loops.leaves(self.current, it.0)) {
+            [false, true] => sides[0],
+            [true, false] => sides[1],
+            _ => return,
+        };
+        let (b, stay, part) = (self.b, self.b.label(), self.b.label());
+        b.branch_with_odds(b.ne(taken, all), part, stay, TRIPS);
+        b.move_to(stay);
+        self.go(target);
+        b.move_to(part);
     }
 
     pub(super) fn note_trap(&self, bits: u32) {

@@ -1,128 +1,128 @@
-//! The kernel's two functions: one runs a warp from a point, and the entry calls it.
+//! The kernel's two functions: one runs warps, and the entry calls it.
 
 use super::lanes::Mask;
+use super::queue::Queue;
 use super::registers::Registers;
+use super::rounds::Frames;
 use super::suspend::{AT_YIELD, PATIENCE};
 use super::{Emitter, Input, LANES, Variables, float_mode};
-use crate::analysis::waiting::Wait;
+use crate::ir::cfg::{self, Loops};
 use crate::ir::{BlockId, MemoryOp, Op};
-use crate::llvm::{Builder, Function, IntPredicate, Type, Value};
+use crate::llvm::{Builder, Function, Type, Value};
 use crate::lower::Native;
 use anywarp_contract::cpu::{Block, Schedule, Warp};
 use std::mem::offset_of;
 
 pub const ENTRY: &str = "kernel";
 
-/// What the warp function returns in place of a point, when no lane is left.
-const FINISHED: u32 = !AT_YIELD;
+/// What a warp's run gives in place of a point, when no lane is left.
+pub const FINISHED: u32 = !AT_YIELD;
 
 /// Each scattered access that is written out adds milliseconds of compile time.
 const MAX_INLINE_SCATTERED: usize = 8;
 
 pub fn kernel(b: &Builder<'_>, input: &Input<'_>) {
     super::calls::callees(b, input);
-    let run_warp = warp_function(b, input);
+    let function = block_function(b, input);
     let entry = b.function(ENTRY, Type::VOID, &[Type::POINTER]);
     b.flag(entry, None, "nounwind");
     let block = b.begin(entry, &[Type::POINTER])[0];
+    let run = |block| {
+        let mut frame = b.load(Type::POINTER, b.field(block, offset_of!(Block, frames)), 8);
+        if input.frame.schedule != Schedule::Rounds {
+            let warp = b.load(Type::I32, b.field(block, offset_of!(Block, warp)), 4);
+            frame = b.offset(frame, b.mul(b.resize(warp, 64, false), u64::from(input.frame.bytes)));
+        }
+        b.call(function, &[block, frame, b.field(frame, input.frame.local_offset as usize)]);
+    };
     if input.flushes {
         float_mode::leave_open(b, entry);
-        float_mode::switched(b, "block", true, &[block], |it| run_block(b, input, run_warp, it[0]));
+        float_mode::switched(b, "block", true, &[block], |it| run(it[0]));
     } else {
-        run_block(b, input, run_warp, block);
+        run(block);
     }
     b.ret(None);
 }
 
-fn run_block(b: &Builder<'_>, input: &Input<'_>, run_warp: Function, block: Value) {
-    let word = |pointer, offset| b.load(Type::I32, b.field(pointer, offset), 4);
-    let frames = b.load(Type::POINTER, b.field(block, offset_of!(Block, frames)), 8);
-    let frame_of =
-        |warp| b.offset(frames, b.mul(b.resize(warp, 64, false), u64::from(input.frame.bytes)));
-    let run = |warp, frame, point| {
-        b.call(
-            run_warp,
-            &[block, frame, b.field(frame, input.frame.local_offset as usize), warp, point],
-        )
-    };
-    // Returns the bitwise or of what `body` gives.
-    let each_warp = |body: &dyn Fn(Value) -> Value| {
-        b.repeat(&[b.i32(0), b.i32(0)], |state| {
-            let (any, next) = (b.or(state[1], body(state[0])), b.add(state[0], 1));
-            (
-                vec![next, any],
-                b.icmp(IntPredicate::ULT, next, u64::from(input.threads.div_ceil(input.lanes))),
-            )
-        })[1]
-    };
-
-    if input.frame.schedule != Schedule::Rounds {
-        let warp = word(block, offset_of!(Block, warp));
-        let frame = frame_of(warp);
-        run(warp, frame, word(frame, offset_of!(Warp, resume_point)));
-    } else if input.frame.points.len() == 1 {
-        // No warp is suspended, so one frame serves them all and stays in the cache.
-        each_warp(&|warp| run(warp, frames, b.i32(0)));
-    } else {
-        let slot = |warp| b.field(frame_of(warp), offset_of!(Warp, resume_point));
-        let has_yields =
-            input.analysis.flow.iter().any(|flow| flow.wait == Some(Wait::YieldToWarps));
-        let is_at_yield =
-            |point| b.ne(b.and(point, u64::from(if has_yields { AT_YIELD } else { 0 })), 0);
-        b.repeat(&[b.int(Type::I1, 1), b.int(Type::I1, 0)], |state| {
-            let (first_round, yields_only) = (state[0], state[1]);
-            let unfinished = each_warp(&|warp| {
-                let point = b.select(first_round, b.i32(0), b.load(Type::I32, slot(warp), 4));
-                let stays = b.and(yields_only, b.not(is_at_yield(point)));
-                let next =
-                    b.if_else(stays, || vec![point], || vec![run(warp, frame_of(warp), point)])[0];
-                b.store(next, slot(warp), 4);
-                b.xor(next, u64::from(FINISHED))
-            });
-            let again =
-                b.and(b.ne(unfinished, 0), b.eq(word(block, offset_of!(Block, trapped)), 0));
-            (vec![b.int(Type::I1, 0), is_at_yield(unfinished)], again)
-        });
-    }
-}
-
-/// `fn(block, frame, local memory, warp, point) -> the point at which the warp is suspended`.
-fn warp_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
-    let types = [Type::POINTER, Type::POINTER, Type::POINTER, Type::I32, Type::I32];
-    let function = b.function("warp", Type::I32, &types);
+/// `fn(block, frame, local memory)`, of the warp that the device's scheduler names, or else of the
+/// first of all. It is a function only so that LLVM knows that nothing else reaches the frames.
+fn block_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
+    let types = [Type::POINTER; 3];
+    let function = b.function("warps", Type::VOID, &types);
     b.make_internal(function);
     b.flag(function, None, "alwaysinline");
     b.flag(function, Some(1), "noalias");
-    let [block, frame, local, warp, point] = b.begin(function, &types)[..] else {
-        unreachable!("it has five parameters")
+    let [block, frame, local] = b.begin(function, &types)[..] else {
+        unreachable!("it has three parameters")
     };
-
-    let all = b.i32(Mask::all(input.lanes));
-    let lanes = match input.threads % input.lanes {
-        0 => all,
-        last => {
-            let is_last = b.eq(warp, u64::from(input.threads / input.lanes));
-            b.select(is_last, b.i32(Mask::all(last)), all)
-        }
-    };
-    let alive = b.load(Type::I32, b.field(frame, offset_of!(Warp, alive)), 4);
-    let mut emitter = Emitter::new(b, input, Run { block, frame, local, warp, lanes, alive }, &[]);
-
-    let starts: Vec<_> = input
-        .frame
-        .points
-        .iter()
-        .map(|&target| (emitter.point(target).into(), b.label()))
-        .collect();
-    b.switch(point, emitter.finish, &starts);
-    for (&(_, start), &target) in starts.iter().zip(&input.frame.points) {
-        b.move_to(start);
-        if target.0 == 0 { b.jump(emitter.labels[0]) } else { emitter.resume(target) }
+    let word = |pointer, offset| b.load(Type::I32, b.field(pointer, offset), 4);
+    let (warp, alive) =
+        (word(block, offset_of!(Block, warp)), word(frame, offset_of!(Warp, alive)));
+    let run = Run { block, frame, local, warp, lanes: b.i32(0), alive };
+    let mut emitter = Emitter::new(b, input, run, &[]);
+    if input.frame.schedule == Schedule::Rounds {
+        emitter.rounds(Frames([frame, local]));
+        emitter.run_stragglers();
+    } else {
+        emitter.run_from(word(frame, offset_of!(Warp, resume_point)));
     }
-    b.move_to(emitter.finish);
-    b.ret(Some(emitter.load_i32(emitter.variables.suspended_at)));
-    emitter.blocks();
+    b.ret(None);
     function
+}
+
+impl Emitter<'_, '_> {
+    /// Runs the warp from any point, and returns the one at which it is suspended.
+    pub(super) fn run_from(&mut self, point: Value) -> Value {
+        let (b, points) = (self.b, &self.input.frame.points);
+        let blocks = Vec::from_iter(self.input.kernel.ids());
+        self.begin_run(&blocks);
+        let starts = Vec::from_iter(points.iter().map(|&id| (self.point(id).into(), b.label())));
+        b.switch(point, self.finish, &starts);
+        for (&(_, start), &target) in starts.iter().zip(points) {
+            b.move_to(start);
+            self.resume(target);
+        }
+        self.end_run(&blocks)
+    }
+
+    /// Runs the lanes through a body in which they never wait.
+    pub(super) fn run_through(&mut self) {
+        let blocks = Vec::from_iter(self.input.kernel.ids());
+        self.begin_run(&blocks);
+        self.b.jump(self.label(BlockId(0)));
+        self.end_run(&blocks);
+    }
+
+    /// Starts a copy of these blocks, in which nothing is left of the warp before.
+    pub(super) fn begin_run(&mut self, blocks: &[BlockId]) {
+        let b = self.b;
+        self.finish = b.label();
+        for id in blocks {
+            self.labels[id.index()] = Some(b.label());
+            self.store_i32(b.i32(0), self.variables.waiting[id.index()]);
+        }
+        self.forget(blocks, None);
+        self.store_i32(b.i32(FINISHED), self.variables.suspended_at);
+    }
+
+    /// Writes the blocks, and returns the point at which the warp is suspended.
+    pub(super) fn end_run(&mut self, blocks: &[BlockId]) -> Value {
+        self.blocks(blocks);
+        blocks.iter().for_each(|id| self.labels[id.index()] = None);
+        self.b.move_to(self.finish);
+        self.load_i32(self.variables.suspended_at)
+    }
+
+    pub(super) fn lanes_with_threads(&self) -> Value {
+        let (b, threads, lanes) = (self.b, self.input.threads, self.input.lanes);
+        match threads % lanes {
+            0 => b.i32(Mask::all(lanes)),
+            last => {
+                let is_last = b.eq(self.warp, u64::from(threads / lanes));
+                b.select(is_last, b.i32(Mask::all(last)), b.i32(Mask::all(lanes)))
+            }
+        }
+    }
 }
 
 /// What the run of a warp or of a callee starts with.
@@ -160,6 +160,9 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             patience: word(b.i32(PATIENCE)),
             traded_values: b.variable(Type::I32.with_lanes(LANES)),
             traded_votes: b.variable(Type::I32),
+            queue: input.frame.tail.as_ref().map(|tail| Queue::new(b, input, tail)),
+            open_votes: [0, 0].map(|it| word(b.i32(it))),
+            closed_votes: [0, 0].map(|it| word(b.i32(it))),
         };
         let scattered = input.kernel.instructions().filter(|instruction| match instruction.op {
             Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) => {
@@ -180,8 +183,9 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             local,
             warp,
             parameters,
-            labels: input.kernel.ids().map(|_| b.label()).collect(),
-            finish: b.label(),
+            loops: Loops::new(&cfg::predecessors(input.kernel)),
+            labels: vec![None; input.kernel.blocks.len()],
+            finish: b.here(),
             variables,
             registers: Registers::new(b, input),
             current: BlockId(0),

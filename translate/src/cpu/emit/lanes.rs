@@ -28,7 +28,10 @@ impl Mask {
 impl Emitter<'_, '_> {
     pub(super) fn mask_vector(&self, bits: Value) -> Value {
         match self.input.level {
-            CpuLevel::Avx512 => self.b.bitcast(bits, Type::I1.with_lanes(LANES)),
+            CpuLevel::Avx512 => {
+                let lanes = self.input.lanes;
+                self.b.bitcast(self.b.resize(bits, lanes, false), Type::I1.with_lanes(lanes))
+            }
             // Without mask registers, LLVM would move the bits of a cast one at a time.
             _ => any_of(self.b, bits, (0..self.input.lanes).map(|lane| 1 << lane)),
         }

@@ -9,7 +9,9 @@ mod lanes;
 mod matrix;
 mod memory;
 mod quads;
+mod queue;
 mod registers;
+mod rounds;
 mod scattered;
 mod shortcuts;
 mod special;
@@ -25,6 +27,7 @@ use super::flushing;
 use super::frame::Frame;
 use crate::analysis::divergence::shape::{Affine, Shape, leaders};
 use crate::analysis::waiting::Wait;
+use crate::ir::cfg::Loops;
 use crate::ir::{BlockId, Body, CallOp, ControlOp, FaultOp, Instruction, MemoryOp, Op, Program};
 use crate::llvm::{Builder, Label, Type, Value};
 use crate::lower::{self, Native};
@@ -56,7 +59,7 @@ pub struct Input<'a> {
     pub lanes: u32,
 }
 
-/// Writes the function that runs one warp until all of its lanes are suspended or have exited.
+/// Writes the code that runs one warp until all of its lanes are suspended or have exited.
 struct Emitter<'a, 'ctx> {
     b: &'a Builder<'ctx>,
     input: &'a Input<'a>,
@@ -69,8 +72,10 @@ struct Emitter<'a, 'ctx> {
     warp: Value,
     /// Of a callee.
     parameters: &'a [Value],
-    labels: Vec<Label>,
-    /// The only return: inlining ends every variable's life at each, which would be quadratic.
+    loops: Loops,
+    /// Of the blocks in the run that is being written.
+    labels: Vec<Option<Label>>,
+    /// Where the run of a warp ends.
     finish: Label,
     variables: Variables,
     registers: Registers,
@@ -98,6 +103,11 @@ struct Variables {
     /// What a shuffle or a ballot that may wait works on.
     traded_values: Value,
     traded_votes: Value,
+    /// Without the device's scheduler: how many threads have brought a true and a false predicate to
+    /// the barrier that is filling, and to the one before.
+    open_votes: [Value; 2],
+    closed_votes: [Value; 2],
+    queue: Option<queue::Queue>,
 }
 
 impl Emitter<'_, '_> {
@@ -130,6 +140,7 @@ impl Emitter<'_, '_> {
             Op::Call(CallOp::Call { callee, .. }) => {
                 return self.call(callee as usize, &operands());
             }
+            Op::Call(CallOp::HandOver { .. }) => return self.hand_over(&operands()),
             Op::Call(CallOp::Parameter { index, .. }) => {
                 single(&[self.parameters[usize::from(index)]])
             }

@@ -213,6 +213,8 @@ pub struct Registers {
     pub slots: Vec<Slots>,
     /// For phis: where edges leave the next value.
     pub incoming: Vec<Slots>,
+    /// For registers that a block keeps once: where a region leaves them for the next.
+    pub handed_on: Vec<Slots>,
     defined: Vec<Option<(BlockId, Components)>>,
     pub is_read: Vec<bool>,
     /// Valid in the block that defines the register.
@@ -225,6 +227,7 @@ impl Registers {
         let mut this = Self {
             slots: vec![Slots::default(); count],
             incoming: vec![Slots::default(); count],
+            handed_on: vec![Slots::default(); count],
             defined: vec![None; count],
             is_read: vec![false; count],
             shortcuts: vec![None; count],
@@ -242,6 +245,11 @@ impl Registers {
                 .phis
                 .iter()
                 .for_each(|phi| this.incoming[phi.dst.index()] = Slots::new(b, input, phi.dst));
+        }
+        for &reg in input.frame.regions.iter().flatten().flat_map(|region| &region.common) {
+            if this.handed_on[reg.index()].0.is_empty() {
+                this.handed_on[reg.index()] = Slots::new(b, input, reg);
+            }
         }
         this
     }

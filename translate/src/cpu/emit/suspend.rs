@@ -26,7 +26,8 @@ impl Emitter<'_, '_> {
         let index =
             self.input.frame.points.binary_search(&target).expect("every wait is a point") as u32;
         let yields = self.input.analysis.flow[target.index()].wait == Some(Wait::YieldToWarps);
-        if yields && self.input.frame.schedule == Schedule::Rounds {
+        let is_detour = self.input.frame.region_at(target).is_none_or(|region| region.is_detour);
+        if yields && is_detour && self.input.frame.schedule == Schedule::Rounds {
             index | AT_YIELD
         } else {
             index
@@ -45,9 +46,13 @@ impl Emitter<'_, '_> {
             b.move_to(stop);
         };
         if self.input.frame.schedule == Schedule::Rounds {
-            if !self.mask.full {
+            if !self.input.analysis.flow[target.index()].others.none() {
                 self.store_i32(self.mask.bits, self.warp_field(offset_of!(Warp, resume_lanes)));
             }
+            if let Some(Request::Barrier { vote: Some(vote), .. }) = Request::of(instruction) {
+                self.cast_votes(self.read(vote, Width::Pred).bits(b));
+            }
+            self.hand_on(target);
             self.store_i32(point, self.variables.suspended_at);
             return b.jump(self.finish);
         }
@@ -76,6 +81,23 @@ impl Emitter<'_, '_> {
         );
         self.remove(self.mask.bits, self.variables.running);
         b.jump(self.next(&[]));
+    }
+
+    fn cast_votes(&self, bits: Value) {
+        let b = self.b;
+        for (count, bits) in self.variables.open_votes.into_iter().zip([bits, b.not(bits)]) {
+            let more = b.lanewise("ctpop", &[b.and(bits, self.mask.bits)]);
+            self.store_i32(b.add(self.load_i32(count), more), count);
+        }
+    }
+
+    /// Once every warp has reached the barrier.
+    pub(super) fn close_vote(&self) {
+        for (open, closed) in self.variables.open_votes.into_iter().zip(self.variables.closed_votes)
+        {
+            self.store_i32(self.load_i32(open), closed);
+            self.store_i32(self.b.i32(0), open);
+        }
     }
 
     fn announce_barrier(&self, number: Operand, threads: Operand, vote: Option<Operand>) {
@@ -143,11 +165,13 @@ impl Emitter<'_, '_> {
         );
     }
 
-    /// Picks up the lanes that stopped before `target`.
+    /// Picks up the lanes that stopped before `target`, or starts them all if that is the entry.
     pub(super) fn resume(&self, target: BlockId) {
         let (b, flow) = (self.b, &self.input.analysis.flow[target.index()]);
         let lanes = if flow.others.none() {
             b.i32(lanes::Mask::all(self.input.lanes))
+        } else if target.0 == 0 {
+            self.lanes_with_threads()
         } else {
             self.load_i32(self.warp_field(offset_of!(Warp, resume_lanes)))
         };
@@ -162,16 +186,21 @@ impl Emitter<'_, '_> {
             b.store(received, self.variables.traded_values, 1);
             self.store_i32(votes, self.variables.traded_votes);
         }
-        b.jump(self.labels[target.index()]);
+        b.jump(self.label(target));
     }
 
     pub(super) fn barrier_result(&self, kind: BarrierKind) -> Option<Value> {
-        let count = |offset| self.load_i32(self.warp_field(offset));
+        let counts = match self.input.frame.schedule {
+            Schedule::Rounds => self.variables.closed_votes,
+            _ => [offset_of!(Warp, true_votes), offset_of!(Warp, false_votes)]
+                .map(|it| self.warp_field(it)),
+        };
+        let [yes, no] = counts.map(|count| self.load_i32(count));
         match kind {
             BarrierKind::Sync | BarrierKind::Arrive => None,
-            BarrierKind::Count => Some(count(offset_of!(Warp, true_votes))),
-            BarrierKind::All => Some(self.b.eq(count(offset_of!(Warp, false_votes)), 0)),
-            BarrierKind::Any => Some(self.b.ne(count(offset_of!(Warp, true_votes)), 0)),
+            BarrierKind::Count => Some(yes),
+            BarrierKind::All => Some(self.b.eq(no, 0)),
+            BarrierKind::Any => Some(self.b.ne(yes, 0)),
         }
     }
 }
