@@ -4,7 +4,7 @@
 //! tiny after rounding, as an H100 does. Its mode holds for f64 too and is slow to change, so the few
 //! operations that must keep subnormals leave it for a moment, and a body with many does without.
 
-use crate::ir::FloatType::F32;
+use crate::ir::FloatType::{F16, F32};
 use crate::ir::{
     Atomic, AtomicOp, Body, ControlOp, ConvertOp, FloatOp, MemoryOp, Op, Rounding, Space,
 };
@@ -25,6 +25,11 @@ pub fn is_wanted(kernel: &Body, level: CpuLevel) -> bool {
         && kernel.all_instructions().filter(|it| gains(it.op)).count() >= LEAST_GAINS
 }
 
+/// For code that pays for the mode only once in many blocks, and never leaves it.
+pub fn suits_all(mut ops: impl Iterator<Item = Op> + Clone, level: CpuLevel) -> bool {
+    level >= CpuLevel::Avx2 && ops.clone().any(gains) && !ops.any(is_exception)
+}
+
 pub fn suits(body: &Body) -> bool {
     let count = |test: fn(Op) -> bool| body.instructions().filter(|it| test(it.op)).count();
     let forbids = |op| match op {
@@ -42,6 +47,17 @@ pub fn is_exception(op: Op) -> bool {
     let nearest = |rounding| rounding == Rounding::NearestEven;
     match op {
         Op::Float(FloatOp::Neg | FloatOp::Abs | FloatOp::CopySign | FloatOp::Test(_), _) => false,
+        // Sums and products of f16 are far from subnormal as f32, and F16C's conversions ignore the
+        // mode, but for a subnormal f32, which becomes zero in any case.
+        Op::Float(FloatOp::Add | FloatOp::Sub | FloatOp::Mul | FloatOp::Fma, mode)
+            if mode.ty == F16 =>
+        {
+            false
+        }
+        Op::Convert(ConvertOp::FloatToFloat { from: F16, to: F32, .. }) => false,
+        Op::Convert(ConvertOp::FloatToFloat { from: F32, to: F16, rounding, .. }) => {
+            !nearest(rounding)
+        }
         Op::Float(_, mode) => !(mode.ty == F32 && mode.ftz && nearest(mode.rounding)),
         Op::Convert(
             ConvertOp::FloatToInt { from: ty, ftz, .. }

@@ -1,7 +1,7 @@
 //! The arithmetic that x86 has, with the instructions that LLVM's portable operations do not reach.
 
 use crate::ir::{FloatOp, Rounding};
-use crate::llvm::{Builder, Element, Type, Value};
+use crate::llvm::{Builder, Element, Opcode, Type, Value};
 use crate::lower::{self, Instructions, Native};
 use anywarp_contract::{CpuFeatures, CpuLevel};
 
@@ -36,8 +36,16 @@ impl Instructions for X86 {
         if ty.lanes == 1 {
             return None;
         }
+        // Bytes below 128 are of either kind.
+        let [x, y] = operands;
+        let small = [[x, y], [y, x]].into_iter().find(|it| are_small(b, it[0].0, MAX_DEPTH));
         if self.vnni {
+            let operands = small.map_or(operands, |[x, y]| [(x.0, !y.1), y]);
             return Some(dot_bytes(b, self.level, operands, addend));
+        }
+        if let Some([(small, _), (signed, true)]) = small.filter(|_| self.level >= CpuLevel::Avx2) {
+            let pairs = dot_pairs(b, self.level, small, signed);
+            return Some(b.add(dot_halves(b, self.level, pairs, b.int(ty, 0x1_0001)), addend));
         }
         let halves = Type::int(16).with_lanes(2 * ty.lanes);
         let [even, odd] = [0, 8].map(|position| {
@@ -100,6 +108,34 @@ fn by_register(
     }
 }
 
+/// How far [`are_small`] follows a value.
+const MAX_DEPTH: u32 = 6;
+
+/// Whether masks show that each byte is below 128.
+fn are_small(b: &Builder, bytes: Value, depth: u32) -> bool {
+    let operands = || b.operands(bytes).into_iter().map(|it| are_small(b, it, depth - 1));
+    match (b.constant(bytes), b.opcode(bytes)) {
+        (Some(bits), _) => bits & 0x8080_8080 == 0,
+        (_, Some(Opcode::LLVMAnd)) if depth > 0 => operands().any(|it| it),
+        (_, Some(Opcode::LLVMOr)) if depth > 0 => operands().all(|it| it),
+        _ => false,
+    }
+}
+
+/// `pmaddubsw`: the sums of two products of bytes. With `small` below 128, none saturates.
+fn dot_pairs(b: &Builder, level: CpuLevel, small: Value, signed: Value) -> Value {
+    let name = if level == CpuLevel::Avx512 {
+        "x86.avx512.pmaddubs.w.512"
+    } else {
+        "x86.avx2.pmadd.ub.sw"
+    };
+    by_register(b, level, &[small, signed], |words| {
+        let ty = words[0].ty;
+        let bytes = [words[0], words[1]].map(|it| b.bitcast(it, Type::I8.with_lanes(4 * ty.lanes)));
+        b.bitcast(b.intrinsic(name, &[], Type::int(16).with_lanes(2 * ty.lanes), &bytes), ty)
+    })
+}
+
 /// `pmaddwd`: in each 32-bit lane, the sum of the products of the signed 16-bit halves.
 fn dot_halves(b: &Builder, level: CpuLevel, x: Value, y: Value) -> Value {
     let name = match level {
@@ -128,8 +164,8 @@ fn dot_bytes(b: &Builder, level: CpuLevel, operands: [(Value, bool); 2], addend:
     let (top, zero) = (b.int(addend.ty, 0x8080_8080), b.int(addend.ty, 0));
     match operands {
         [(x, false), (y, true)] | [(y, true), (x, false)] => dot(addend, x, y),
-        [(x, true), (y, true)] => b.sub(dot(addend, b.xor(x, top), y), dot(zero, top, y)),
-        [(x, false), (y, false)] => b.sub(dot(addend, x, b.xor(y, top)), dot(zero, x, top)),
+        [(x, true), (y, true)] => dot(b.sub(addend, dot(zero, top, y)), b.xor(x, top), y),
+        [(x, false), (y, false)] => dot(b.sub(addend, dot(zero, x, top)), x, b.xor(y, top)),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Native;
 use super::softmath::{self, Format, arithmetic, as_bits, as_float, is_nan};
 use crate::ir::{
-    Approximation, Clamp, FloatClass, FloatMode, FloatOp, FloatRelation, FloatType, MinMax,
+    Approximation, Clamp, FloatClass, FloatMode, FloatOp, FloatRelation, FloatType, MinMax, Op,
     Relation, Rounding,
 };
 use crate::llvm::FloatPredicate::{self, OEQ, OGT, OLE, OLT, UNO};
@@ -23,9 +23,9 @@ pub fn lower(b: &Builder, native: &Native, op: FloatOp, mode: FloatMode, src: &[
             Format::of(mode.ty).flush(b, bits)
         } else if mode.ftz && !flushes_operands(native, op, mode.ty) {
             flush(b, native, mode.ty, bits)
-        } else if mode.ftz && native.explicit_flushes && b.is_marked(bits, CANONICALISED) {
+        } else if mode.ftz && native.explicit_flushes {
             // The hardware flushes it here, and the flush goes if all its users do.
-            as_bits(b, b.operands(b.operands(bits)[0])[0])
+            before_flush(b, bits)
         } else {
             bits
         }
@@ -33,6 +33,19 @@ pub fn lower(b: &Builder, native: &Native, op: FloatOp, mode: FloatMode, src: &[
     let operands: SmallVec<[Value; 3]> = src.iter().map(operand).collect();
     let result = unpacked(b, native, op, mode, &operands);
     if mode.packed { b.bitcast(result, register) } else { result }
+}
+
+/// What `bits` were before they were flushed, if the hardware's mode did that.
+pub fn before_flush(b: &Builder, bits: Value) -> Value {
+    match b.is_marked(bits, CANONICALISED) {
+        true => as_bits(b, b.operands(b.operands(bits)[0])[0]),
+        false => bits,
+    }
+}
+
+/// Whether `op` may take its operands from [`before_flush`].
+pub fn flushes_by_itself(native: &Native, op: Op) -> bool {
+    matches!(op, Op::Float(op, mode) if mode.ftz && flushes_operands(native, op, mode.ty))
 }
 
 fn flush(b: &Builder, native: &Native, ty: FloatType, bits: Value) -> Value {
@@ -87,6 +100,17 @@ fn unpacked(b: &Builder, native: &Native, op: FloatOp, mode: FloatMode, src: &[V
             FloatType::F16 if in_halves => {
                 let halves = [0, 1, 2].map(|index| as_float(b, src[index]));
                 b.float_cast(b.lanewise("fma", &halves), Element::F32)
+            }
+            // The product is exact.
+            FloatType::F16
+                if b.constant(src[2]) == Some(0)
+                    && native.fma
+                    && rounding == Rounding::NearestEven =>
+            {
+                b.lanewise("fma", &[x(0), x(1), x(2)])
+            }
+            FloatType::F16 if native.directed_rounding && rounding == Rounding::NearestEven => {
+                arithmetic::odd_fma(b, native, [x(0), x(1), x(2)])
             }
             FloatType::F16 => arithmetic::fma_of_exact_product(b, [x(0), x(1), x(2)], rounding),
             FloatType::BF16 => {

@@ -120,6 +120,14 @@ pub fn fma_of_exact_product(b: &Builder, [x, y, z]: [Value; 3], rounding: Roundi
     signed_sum(b, [b.fmul(x, y), z], rounding, |sum, _| sum.round_to_odd(b))
 }
 
+/// An fma that is rounded to odd, and so can be rounded to nearest again. Of two neighbours one is
+/// odd, and an exact result is the same both ways, but for the -0 of a cancellation.
+pub fn odd_fma(b: &Builder, native: &Native, operands: [Value; 3]) -> Value {
+    let [below, above] =
+        [Down, Rounding::Up].map(|it| native.instructions.rounded(b, FloatOp::Fma, &operands, it));
+    b.select(b.ne(b.and(as_bits(b, below), 1), 0), below, above)
+}
+
 // An f64 quotient or root of f32 operands is an f32 only if it is exact, so it may be rounded again.
 
 pub fn divide(b: &Builder, native: &Native, x: Value, y: Value, rounding: Rounding) -> Value {
