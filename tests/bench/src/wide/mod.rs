@@ -2,6 +2,7 @@
 //! A part is a file that gives rows, and a line of `PARTS`.
 
 mod environment;
+mod llama;
 mod pair;
 mod stacks;
 mod table;
@@ -14,6 +15,7 @@ use std::{ffi::OsStr, path::PathBuf, process::Command};
 type Part = (&'static str, fn(&Bench) -> Result<Vec<Row>>);
 
 pub const PARTS: &[Part] = &[
+    ("llama", llama::rows),
     ("pytorch", stacks::pytorch),
     ("cupy", stacks::cupy),
     ("triton", stacks::triton),
