@@ -186,8 +186,22 @@ pub trait Memory: Send + Sync {
     }
 }
 
+pub type Delivery = Box<dyn FnOnce(&CompiledKernel) + Send>;
+
+/// Compiles one kernel's [unrolled forms](anywarp_contract::Tier::Unrolled).
+pub trait Unroller: Send + Sync {
+    /// How long the kernel must have run with the same sizes.
+    fn patience(&self) -> std::time::Duration;
+
+    /// Delivers the form now or later, or never if the kernel has none for these sizes.
+    fn request(&self, sizes: anywarp_contract::cpu::Sizes, deliver: Delivery);
+}
+
 /// A kernel that one device has loaded.
 pub trait Code: Any + Send + Sync {
+    /// Says where its unrolled forms come from, if it can have any.
+    fn unroll_with(&self, _: Box<dyn Unroller>) {}
+
     /// The variant of the kernel that a launch needs, if this one cannot run it.
     fn variant_needed(&self, _: &Header) -> Option<Variant> {
         None

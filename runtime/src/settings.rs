@@ -99,8 +99,26 @@ pub fn tier() -> Result<Option<Tier>> {
     match variable("ANYWARP_TIER").as_deref() {
         None => Ok(None),
         Some("quick") => Ok(Some(Tier::Quick)),
-        Some("optimised") => Ok(Some(Tier::Optimised)),
-        Some(text) => fail!(InvalidValue, "ANYWARP_TIER is `{text}`, not `quick` or `optimised`"),
+        Some("optimised" | "unrolled") => Ok(Some(Tier::Optimised)),
+        Some(text) => {
+            fail!(InvalidValue, "ANYWARP_TIER is `{text}`, not `quick`, `optimised` or `unrolled`")
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unrolling {
+    Never,
+    WhenHot,
+    AtOnce,
+}
+
+/// When the CPU's kernels get their unrolled forms.
+pub(crate) fn unrolling() -> Unrolling {
+    match variable("ANYWARP_TIER").as_deref() {
+        None => Unrolling::WhenHot,
+        Some("unrolled") => Unrolling::AtOnce,
+        Some(_) => Unrolling::Never,
     }
 }
 

@@ -34,6 +34,11 @@ pub fn compile(request: &Request) -> Response {
         }
         let (threads, variant) = (request.block.iter().product(), request.variant);
         match &request.target {
+            &Target::Cpu(features)
+                if let anywarp_contract::Tier::Unrolled(sizes) = request.tier =>
+            {
+                cpu::unrolled::compile(&program, kernel, features, threads, sizes)
+            }
             &Target::Cpu(features) => cpu::compile(&program, kernel, features, threads),
             Target::Amd(processor) => amd::compile(&program, kernel, processor, threads, variant),
             Target::Spirv => intel::compile(&program, kernel, None, threads, variant),

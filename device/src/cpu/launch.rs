@@ -11,7 +11,11 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
 
-impl Code for CpuKernel {}
+impl Code for CpuKernel {
+    fn unroll_with(&self, unroller: Box<dyn crate::Unroller>) {
+        self.set_unroller(unroller);
+    }
+}
 
 thread_local! {
     /// A thread is always the same worker: a queue's is 0.

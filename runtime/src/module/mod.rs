@@ -19,6 +19,7 @@ mod registers;
 mod staged;
 pub mod tensor_map;
 mod translation;
+mod unrolling;
 mod variables;
 mod variants;
 

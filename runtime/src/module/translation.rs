@@ -38,7 +38,9 @@ impl Kernel {
             None => match driver.compiler.compile(&request).map_err(|it| about(it.status, &it))? {
                 (Ok(kernel), source) => {
                     let loaded = device.backend.load(&kernel).map_err(Error::from);
-                    (loaded.map_err(|error| about(error.status, &error))?, source)
+                    let code = loaded.map_err(|error| about(error.status, &error))?;
+                    super::unrolling::offer(name, &request, &kernel, &*code);
+                    (code, source)
                 }
                 (Err(bug @ CompileError::Bug(_)), _) => {
                     return Ok(Err(about(Status::Unknown, &bug)));

@@ -7,7 +7,7 @@ use anywarp_ptx_tests::case::Case;
 use anywarp_ptx_tests::format::{RunTest, nvidia};
 use anywarp_ptx_tests::job::{Job, Outcome};
 use anywarp_ptx_tests::random::program::{self, Kind};
-use anywarp_ptx_tests::random::{matrices, operands};
+use anywarp_ptx_tests::random::{matrices, operands, unrollable};
 use anywarp_ptx_tests::runner::{assemble, device, interpreter};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -28,6 +28,9 @@ const PROGRAMS: [(Kind, &str, u64); 3] = [
 
 /// How many programs of matrix products there are for each seed.
 const MATRIX_PROGRAMS: u64 = 15;
+
+/// And how many that the CPU device unrolls.
+const UNROLLABLE_PROGRAMS: u64 = 12;
 
 /// One file of most families, and a random program of each kind.
 const QUICK: Sample = Sample {
@@ -58,6 +61,7 @@ enum Source {
     Operands(String, u64),
     Program(Kind, u64),
     Matrices(u64),
+    Unrollable(u64),
 }
 
 impl Source {
@@ -67,6 +71,7 @@ impl Source {
             Self::Operands(text, seed) => operands::case(text, *seed),
             Self::Program(kind, seed) => Ok(program::case(*seed, *kind)),
             Self::Matrices(seed) => Ok(matrices::case(*seed)),
+            Self::Unrollable(seed) => Ok(unrollable::case(*seed)),
         }
     }
 
@@ -133,6 +138,8 @@ fn sources() -> Result<Vec<(String, Source)>> {
     }
     let range = seeds.start * MATRIX_PROGRAMS..seeds.end * MATRIX_PROGRAMS;
     sources.extend(range.map(|seed| (format!("random/matrices/{seed}"), Source::Matrices(seed))));
+    let range = seeds.start * UNROLLABLE_PROGRAMS..seeds.end * UNROLLABLE_PROGRAMS;
+    sources.extend(range.map(|it| (format!("random/unrollable/{it}"), Source::Unrollable(it))));
     Ok(sources)
 }
 
@@ -181,7 +188,7 @@ impl Runner {
             (Self::Dpas(_), _) => false,
             // CUDA 12.9's knows no later version than 8.8.
             (Self::Ptxas, Source::File(text)) => !text.contains("\n.version 9."),
-            (_, Source::Program(Kind::Sliceable, _)) => {
+            (_, Source::Program(Kind::Sliceable, _) | Source::Unrollable(_)) => {
                 matches!(self, Self::Device(device) if !device.is_gpu())
             }
             // A simulated GPU is slow, so the default run gives GPUs every third program.
@@ -208,6 +215,12 @@ impl Runner {
                 assemble(&toolkit, &case.job.ptx)
             }
             Self::Interpreter => case.verify(&interpreter::run(&case.job)?),
+            Self::Device(device)
+                if let Source::Unrollable(seed) = source
+                    && device != Device::SYSTEM =>
+            {
+                judge(source, case, |job| device::run_unrolled(device, seed % 2 == 1, job))
+            }
             Self::Device(device) => judge(source, case, |job| device::run(device, job)),
             Self::Dpas(columns) => {
                 let is_random = !matches!(source, Source::File(_));

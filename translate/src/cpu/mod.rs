@@ -12,6 +12,7 @@ mod regions;
 mod slice_order;
 mod slices;
 mod stragglers;
+pub mod unrolled;
 mod window;
 
 pub use native::native;
@@ -69,6 +70,7 @@ pub fn compile(
     threads: u32,
 ) -> Response {
     let level = features.level;
+    let sizes = unrolled::sizes(program, &kernel);
     // The emitter has routines of its own for the others.
     matrix::expand(&mut kernel, Default::default(), |op| !matches!(op, MatrixOp::Store(_)));
     let local = addresses::flatten(&mut kernel);
@@ -136,6 +138,6 @@ pub fn compile(
         frame_bytes: frame.bytes * (WARP_SIZE / analysis.lanes),
         argument_align: launch::alignment(program.param_align) as u32,
         schedule: frame.schedule,
-        sizes: None,
+        sizes,
     }))
 }

@@ -191,6 +191,17 @@ impl Builder<'_> {
         }
     }
 
+    /// The same, where `None` is a lane of no interest.
+    pub fn shuffle_some(&self, a: Value, b: Value, picks: &[Option<u32>]) -> Value {
+        let lane = |pick: &Option<u32>| pick.map_or(self.undefined(Type::I32), |it| self.i32(it));
+        let lanes = self.vector(&Vec::from_iter(picks.iter().map(lane)));
+        let b = b.like(self, a);
+        Value {
+            raw: llvm!(LLVMBuildShuffleVector(self.raw, a.raw, b.raw, lanes.raw, UNNAMED)),
+            ty: a.ty.with_lanes(lanes.ty.lanes),
+        }
+    }
+
     pub fn permute(&self, vector: Value, lanes: impl IntoIterator<Item = u32>) -> Value {
         self.shuffle(vector, self.undefined(vector.ty), lanes)
     }

@@ -4,6 +4,7 @@ mod checks;
 mod parking;
 mod residents;
 pub(super) mod signals;
+mod unrolled;
 
 pub use residents::Residency;
 
@@ -116,6 +117,7 @@ pub struct CpuKernel {
     frame_bytes: usize,
     argument_align: usize,
     schedule: Schedule,
+    forms: Option<std::sync::Arc<unrolled::Forms>>,
     pace: Pace,
 }
 
@@ -153,8 +155,15 @@ impl CpuKernel {
             frame_bytes: image.frame_bytes as usize,
             argument_align: image.argument_align as usize,
             schedule: image.schedule.clone(),
+            forms: image.sizes.as_deref().map(|it| unrolled::Forms::new(it).into()),
             pace: Pace::default(),
         })
+    }
+
+    pub(super) fn set_unroller(&self, unroller: Box<dyn crate::Unroller>) {
+        if let Some(forms) = &self.forms {
+            forms.unroller.get_or_init(|| unroller);
+        }
     }
 
     pub fn argument_align(&self) -> usize {
@@ -182,22 +191,35 @@ impl CpuKernel {
             return unsafe { residents::run(self, launch, &mut blocks.flatten(), scratch) };
         }
         let grid = launch.header().grid;
-        let run_all = |running: &mut Running<'_>| {
-            for range in blocks {
+        let mut count = 0;
+        let mut run_all = |running: &mut Running<'_>, unrolled: Option<cpu::UnrolledEntry>| {
+            for mut range in &mut *blocks {
+                count += range.end - range.start;
+                if let Some(entry) = unrolled {
+                    // SAFETY: it was chosen for this launch.
+                    unsafe { self.run_unrolled(entry, running, &mut range) };
+                }
                 running.block.id = coordinates(range.start, grid);
                 for _ in range {
                     if running.has_stopped() {
-                        return Ok(());
+                        return Ok(0);
                     }
                     // SAFETY: the block is set up as the code expects; the caller vouches for the rest.
                     unsafe { self.entry()((&raw mut *running).cast()) };
                     advance(&mut running.block.id, grid);
                 }
             }
-            Ok(())
+            Ok(count)
         };
+        let (worker, slot) = (scratch.worker, &mut scratch.slots[0]);
         // SAFETY: the caller vouches for the kernel.
-        unsafe { self.enter(launch, scratch.worker, &mut scratch.slots[0], run_all) }
+        let mut run =
+            |unrolled| unsafe { self.enter(launch, worker, slot, |it| run_all(it, unrolled)) };
+        match &self.forms {
+            // SAFETY: the caller vouches for the arguments.
+            Some(forms) => unsafe { forms.choose(launch, run) },
+            None => run(None).map(drop),
+        }
     }
 
     /// Calls `body`, which runs the kernel's code in this slot. A fault takes the place of its result.

@@ -5,6 +5,7 @@ pub mod operands;
 mod pointers;
 pub mod program;
 mod statements;
+pub mod unrollable;
 
 use fastrand::Rng;
 

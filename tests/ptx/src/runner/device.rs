@@ -29,6 +29,18 @@ pub fn run(device: Device, job: &Job) -> Result<Outcome> {
     Ok(run_as(device, device.command(env::current_exe()?)?, job)?.0)
 }
 
+/// On the CPU in the unrolled form, and if `extended` with VNNI and VBMI where the machine has them.
+pub fn run_unrolled(device: Device, extended: bool, job: &Job) -> Result<Outcome> {
+    let mut command = device.command(env::current_exe()?)?;
+    command.env("ANYWARP_TIER", "unrolled").env("ANYWARP_LOG", "info");
+    if let Some(level) = device.name.strip_prefix("cpu-").filter(|_| extended) {
+        command.env("ANYWARP_CPU_ISA", format!("{level}+vnni+vbmi"));
+    }
+    let outcome = run_as(device, command, job)?.0;
+    ensure!(outcome.log.contains(" unrolled for "), "it was not unrolled\n{}", outcome.log);
+    Ok(outcome)
+}
+
 /// On the mock of Intel's GPU driver, with its model of a matrix unit of so many columns.
 /// A kernel that yields does not use the unit, and a random program `may_yield`.
 pub fn run_on_dpas(columns: u32, may_yield: bool, job: &Job) -> Result<Outcome> {

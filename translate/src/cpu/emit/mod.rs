@@ -4,7 +4,7 @@ mod calls;
 mod checks;
 mod control;
 mod entry;
-mod float_mode;
+pub mod float_mode;
 mod lanes;
 mod matrix;
 mod memory;

@@ -1,0 +1,60 @@
+//! Compiles the unrolled forms that the CPU device asks for.
+
+use crate::settings::{self, Unrolling};
+use crate::{driver, log};
+use anywarp_contract::cpu::Sizes;
+use anywarp_contract::{CompiledKernel, Request, Tier};
+use anywarp_device::{Code, Delivery, Unroller};
+use std::time::{Duration, Instant};
+
+/// A kernel that has taken this long with the same sizes is likely to go on.
+const PATIENCE: Duration = Duration::from_millis(20);
+
+struct Forms {
+    name: String,
+    request: Request,
+    is_awaited: bool,
+}
+
+/// `code` was loaded from `kernel`, which answers `request`.
+pub(super) fn offer(name: &str, request: &Request, kernel: &CompiledKernel, code: &dyn Code) {
+    let unrolling = settings::unrolling();
+    if unrolling != Unrolling::Never
+        && matches!(kernel, CompiledKernel::Cpu(it) if it.sizes.is_some())
+    {
+        let (name, request) = (name.to_owned(), request.clone());
+        code.unroll_with(Box::new(Forms {
+            name,
+            request,
+            is_awaited: unrolling == Unrolling::AtOnce,
+        }));
+    }
+}
+
+impl Unroller for Forms {
+    fn patience(&self) -> Duration {
+        if self.is_awaited { Duration::ZERO } else { PATIENCE }
+    }
+
+    fn request(&self, sizes: Sizes, deliver: Delivery) {
+        let request = Request { tier: Tier::Unrolled(sizes), ..self.request.clone() };
+        let name = self.name.clone();
+        let work = move || {
+            let start = Instant::now();
+            match driver::get().and_then(|it| it.compiler.compile(&request)) {
+                Ok((Ok(kernel), _)) => {
+                    let milliseconds = start.elapsed().as_secs_f64() * 1e3;
+                    deliver(&kernel);
+                    log::info(format_args!(
+                        "kernel {name} unrolled for {sizes:?} in {milliseconds:.1} ms"
+                    ));
+                }
+                Ok((Err(cause), _)) => {
+                    log::info(format_args!("kernel {name} stays as it is: {cause}"))
+                }
+                Err(cause) => log::info(format_args!("kernel {name} stays as it is: {cause}")),
+            }
+        };
+        if self.is_awaited { work() } else { drop(std::thread::Builder::new().spawn(work)) }
+    }
+}
