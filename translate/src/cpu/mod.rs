@@ -11,6 +11,7 @@ mod native;
 mod regions;
 mod slice_order;
 mod slices;
+mod stages;
 mod stragglers;
 pub mod unrolled;
 mod window;
@@ -21,7 +22,7 @@ use crate::analysis::divergence::{Divergence, Group, Shapes};
 use crate::instrument::{dump, timers};
 use crate::ir::{BlockId, Body, Instruction, MatrixOp, Op, Program, SchedulingOp, WARP_SIZE};
 use crate::link;
-use crate::llvm::{Builder, Machine};
+use crate::llvm::{self, Builder, Machine};
 use crate::passes::pacing::{self, Pace};
 use crate::passes::{self, Pass, matrix, structure};
 use anywarp_contract::cpu::Image;
@@ -103,6 +104,11 @@ pub fn compile(
         analysis = analyse(&kernel, threads, analysis.lanes);
         frame = Frame::new(&kernel, &analysis, local);
         frame.tail = Some(tail.into());
+    } else if frame.can_be_sliced()
+        && let Some(staged) = stages::if_better(&kernel, &analysis, threads, level)
+    {
+        (analysis, kernel) = (analyse(&staged, threads, analysis.lanes), staged);
+        frame = Frame::new(&kernel, &analysis, local);
     }
     frame.plan_regions(&kernel, &analysis, threads);
     let may_flush = flushing::is_wanted(&kernel, level);
@@ -128,7 +134,9 @@ pub fn compile(
             lanes,
         };
         timers::time("emit", || emit::kernel(builder, &input));
-        machine.compile(builder, PASSES)
+        llvm::with_order(slices::is_crowded(kernel, analysis, level), || {
+            machine.compile(builder, PASSES)
+        })
     })?;
     let (code, entry) = timers::time("link", || link::cpu_image(&object, emit::ENTRY))?;
     Ok(CompiledKernel::Cpu(Image {

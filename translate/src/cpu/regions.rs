@@ -45,13 +45,7 @@ pub fn plan(
     points: &[BlockId],
     live: &[Vec<Reg>],
 ) -> Option<Vec<Region>> {
-    let group = Group {
-        lanes: threads.max(2 * WARP_SIZE),
-        is_full: true,
-        suspends: false,
-        is_left_at: &|id| kernel.blocks[id.index()].is_exit(),
-    };
-    let whole = Divergence::new(kernel, Steady(VaryingBits::new(kernel)), &group);
+    let whole = whole_block(kernel, threads);
     let others = |id: BlockId| &whole.flow[id.index()].others;
     let mut is_own = vec![false; kernel.registers.len()];
     for (&id, live) in points.iter().zip(live).filter(|it| !others(*it.0).converged()) {
@@ -80,6 +74,18 @@ pub fn plan(
     points.iter().zip(live).map(region).collect()
 }
 
+/// How all the `threads` of a block diverge.
+pub fn whole_block(kernel: &Body, threads: u32) -> Divergence<Steady> {
+    let group = Group {
+        // Slices do not share what a warp does.
+        lanes: threads.max(2 * WARP_SIZE),
+        is_full: true,
+        suspends: false,
+        is_left_at: &|id| kernel.blocks[id.index()].is_exit(),
+    };
+    Divergence::new(kernel, Steady(VaryingBits::new(kernel)), &group)
+}
+
 /// Control also passes through each block at which lanes may be waiting.
 fn reached_from(kernel: &Body, analysis: &Analysis, start: BlockId) -> Vec<BlockId> {
     let (mut reached, mut work) = (BTreeSet::from([start]), vec![start]);
@@ -96,7 +102,7 @@ fn reached_from(kernel: &Body, analysis: &Analysis, start: BlockId) -> Vec<Block
 }
 
 /// Warps run one after another, so they agree only on memory that none of them can write.
-struct Steady(VaryingBits);
+pub struct Steady(VaryingBits);
 
 impl Lattice for Steady {
     type Fact = <VaryingBits as Lattice>::Fact;

@@ -40,6 +40,15 @@ pub fn if_better(kernel: &Body, analysis: &Analysis, level: CpuLevel) -> Option<
     gains.then(|| slice_order::keep_order(kernel, analysis))?
 }
 
+/// Whether so much is spilled that LLVM's scheduler does harm. To free registers it would finish one
+/// half of the warp before it starts the other, and spill all that the two share.
+pub fn is_crowded(kernel: &Body, analysis: &Analysis, level: CpuLevel) -> bool {
+    level == CpuLevel::Avx512
+        && analysis.lanes > lanes(level)
+        && !kernel.instructions().any(|it| matches!(it.op, Op::Matrix(_)))
+        && pressure(kernel, analysis) >= AVX512_PRESSURE.end
+}
+
 fn needs_whole_warp(instruction: &Instruction) -> bool {
     match instruction.op {
         Op::Lanes(_) | Op::Matrix(_) | Op::Scheduling(_) | Op::Call(_) => true,

@@ -105,6 +105,7 @@ impl Machine {
     /// Generates code. The caller must check that its frame fits.
     pub fn object(&self, builder: &Builder<'_>) -> Result<Vec<u8>, CompileError> {
         let generate = || self.0.write_to_memory_buffer(&builder.module, FileType::Object);
+        let generate = || super::scheduler::switched(generate);
         let (object, error) = builder.catch_error(|| timers::time(CODE_GENERATION, generate));
         // LLVM still writes the object, so the target can give its own reason for that.
         if let Some(error) = error.filter(|error| !error.contains("stack frame size")) {

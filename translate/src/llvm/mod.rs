@@ -23,6 +23,7 @@ mod isolate;
 mod machine;
 mod memory;
 mod opencl;
+mod scheduler;
 mod types;
 
 pub use functions::{Merge, SUBNORMAL_MODE};
@@ -30,6 +31,7 @@ pub use inkwell::llvm_sys::LLVMOpcode as Opcode;
 pub use inkwell::{AtomicOrdering, AtomicRMWBinOp, FloatPredicate, IntPredicate};
 pub use machine::Machine;
 pub use memory::{SyncScope, Synchronisation};
+pub use scheduler::with_order;
 pub use types::{Element, Function, Label, Type, Value};
 
 use inkwell::context::Context;

@@ -59,6 +59,7 @@ passes! {
 
     FlatAddresses "flat_addresses": [OneFrame SpaceOffsets] [] [FlatMemory],
     SliceOrder "slice_order": [Ordered IsolatedWaits] [IsolatedWaits] [],
+    Stages "stages": [Ordered IsolatedWaits] [IsolatedWaits] [],
     Stragglers "stragglers": [SingleAssignment Ordered SimpleLoops] [ClosedLoops] [],
 
     Neighbours "neighbours": [SingleAssignment Ordered] [] [],

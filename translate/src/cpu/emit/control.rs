@@ -4,7 +4,7 @@ use super::Emitter;
 use super::lanes::Mask;
 use super::shortcuts::Shortcut;
 use crate::analysis::divergence::flow::Others;
-use crate::ir::{BlockId, Terminator, Width};
+use crate::ir::{BlockId, FloatOp, IntegerOp, Op, Terminator, Width};
 use crate::llvm::{Label, Value};
 use anywarp_contract::cpu;
 use rustc_hash::FxHashMap;
@@ -12,6 +12,8 @@ use std::mem::offset_of;
 
 /// How often a loop is taken to go round.
 const TRIPS: u32 = 8;
+
+const MAX_UNTESTED: usize = 4;
 
 impl<'a> Emitter<'a, '_> {
     pub(super) fn blocks(&mut self, ids: &[BlockId]) {
@@ -65,11 +67,35 @@ impl<'a> Emitter<'a, '_> {
         };
         self.store_i32(b.i32(0), waiting);
         self.mask = Mask { bits, full: others.none(), lanes: self.input.lanes };
-        if self.input.analysis.flow[id.index()].may_be_empty && !self.mask.full {
+        if self.input.analysis.flow[id.index()].may_be_empty
+            && !self.mask.full
+            && !self.is_cheaper_than_a_test(id)
+        {
             let body = b.label();
             b.branch(b.ne(bits, 0), body, self.next(&[]));
             b.move_to(body);
         }
+    }
+
+    /// Whether the block is a little arithmetic on the way to lanes that wait. It does no harm with no
+    /// lane on, and a test of the mask would be hard to predict.
+    fn is_cheaper_than_a_test(&self, id: BlockId) -> bool {
+        let block = &self.input.kernel.blocks[id.index()];
+        let is_cheap = |op| match op {
+            Op::Integer(op, _) => !matches!(op, IntegerOp::Div | IntegerOp::Rem),
+            Op::Float(op, _) => matches!(
+                op,
+                FloatOp::Add | FloatOp::Sub | FloatOp::Mul | FloatOp::Fma | FloatOp::Neg
+            ),
+            _ => false,
+        };
+        self.others()
+            .waiting
+            .first()
+            .is_some_and(|&next| block.terminator == Terminator::Jump(next))
+            && block.phis.is_empty()
+            && block.instructions.len() <= MAX_UNTESTED
+            && block.instructions.iter().all(|it| is_cheap(it.op))
     }
 
     /// Without this, a value whose block can be skipped would look live all round the loop.

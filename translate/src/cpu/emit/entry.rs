@@ -33,7 +33,12 @@ pub fn kernel(b: &Builder<'_>, input: &Input<'_>) {
             let warp = b.load(Type::I32, b.field(block, offset_of!(Block, warp)), 4);
             frame = b.offset(frame, b.mul(b.resize(warp, 64, false), u64::from(input.frame.bytes)));
         }
-        b.call(function, &[block, frame, b.field(frame, input.frame.local_offset as usize)]);
+        let shared = b.load(Type::POINTER, b.field(block, offset_of!(Block, shared)), 8);
+        align_spills(b);
+        b.call(
+            function,
+            &[block, frame, b.field(frame, input.frame.local_offset as usize), shared],
+        );
     };
     if input.flushes {
         float_mode::leave_open(b, entry);
@@ -44,22 +49,28 @@ pub fn kernel(b: &Builder<'_>, input: &Input<'_>) {
     b.ret(None);
 }
 
-/// `fn(block, frame, local memory)`, of the warp that the device's scheduler names, or else of the
+/// Without a frame pointer LLVM cannot align the stack, and most spilled vectors straddle two lines.
+fn align_spills(b: &Builder<'_>) {
+    b.option(b.current_function(), "frame-pointer", "all");
+}
+
+/// `fn(block, frame, local memory, shared memory)`, of the warp that the device's scheduler names, or else of the
 /// first of all. It is a function only so that LLVM knows that nothing else reaches the frames.
 fn block_function(b: &Builder<'_>, input: &Input<'_>) -> Function {
-    let types = [Type::POINTER; 3];
+    let types = [Type::POINTER; 4];
     let function = b.function("warps", Type::VOID, &types);
     b.make_internal(function);
     b.flag(function, None, "alwaysinline");
     b.flag(function, Some(1), "noalias");
-    let [block, frame, local] = b.begin(function, &types)[..] else {
-        unreachable!("it has three parameters")
+    let [block, frame, local, shared] = b.begin(function, &types)[..] else {
+        unreachable!("it has four parameters")
     };
     let word = |pointer, offset| b.load(Type::I32, b.field(pointer, offset), 4);
     let (warp, alive) =
         (word(block, offset_of!(Block, warp)), word(frame, offset_of!(Warp, alive)));
     let run = Run { block, frame, local, warp, lanes: b.i32(0), alive };
     let mut emitter = Emitter::new(b, input, run, &[]);
+    emitter.shared = Some(shared);
     if input.frame.schedule == Schedule::Rounds {
         emitter.rounds(Frames([frame, local]));
         emitter.run_stragglers();
@@ -147,6 +158,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         if input.flushes {
             float_mode::leave_open(b, b.current_function());
         }
+        align_spills(b);
         let word = |initial: Value| {
             let variable = b.variable(Type::I32);
             b.store(initial, variable, 4);
@@ -181,6 +193,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             block,
             frame,
             local,
+            shared: None,
             warp,
             parameters,
             loops: Loops::new(&cfg::predecessors(input.kernel)),

@@ -70,6 +70,8 @@ struct Emitter<'a, 'ctx> {
     frame: Value,
     local: Value,
     warp: Value,
+    /// Shared memory, where LLVM knows that it lies apart from the frames.
+    shared: Option<Value>,
     /// Of a callee.
     parameters: &'a [Value],
     loops: Loops,

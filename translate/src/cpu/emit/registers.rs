@@ -293,10 +293,16 @@ impl Emitter<'_, '_> {
         self.registers.defined[reg.index()] = Some((self.current, components));
     }
 
+    /// The device's scheduler compares a scalar's whole slot.
+    fn slot_type(&self, scalar: Type) -> Type {
+        let is_private = self.input.frame.schedule == cpu::Schedule::Rounds;
+        if is_private && scalar.bits() <= 32 { Type::I32 } else { Type::I64 }
+    }
+
     fn load_from_frame(&self, ty: Type, offset: u32) -> Value {
         let (b, slot) = (self.b, self.b.field(self.frame, offset as usize));
         match (ty.lanes, ty.bits()) {
-            (1, bits) => b.resize(b.load(Type::I64, slot, SCALAR_BYTES), bits, false),
+            (1, bits) => b.resize(b.load(self.slot_type(ty), slot, SCALAR_BYTES), bits, false),
             (_, 1) => self.mask_vector(self.load_i32(slot)),
             _ => b.load(ty, slot, frame_alignment(ty)),
         }
@@ -305,7 +311,7 @@ impl Emitter<'_, '_> {
     fn store_in_frame(&self, mut value: Value, offset: u32) {
         let (b, slot) = (self.b, self.b.field(self.frame, offset as usize));
         if value.ty.lanes == 1 {
-            b.store(b.resize(value, 64, false), slot, SCALAR_BYTES);
+            b.store(b.resize(value, self.slot_type(value.ty).bits(), false), slot, SCALAR_BYTES);
             return;
         }
         // Parked lanes keep their own values in the same vector.

@@ -20,7 +20,7 @@ impl Emitter<'_, '_> {
             Some(regions) => self.by_region(frames, regions),
             // No warp is suspended, so one frame serves them all and stays in the cache.
             None if self.input.frame.points.len() == 1 => {
-                self.each_warp(frames, 0, |this| this.run_from(this.b.i32(0)));
+                self.each_warp(frames, 0, true, |this| this.run_from(this.b.i32(0)));
             }
             None => self.by_warp(frames),
         }
@@ -31,6 +31,7 @@ impl Emitter<'_, '_> {
         &mut self,
         Frames(starts): Frames,
         stride: u32,
+        all_agree: bool,
         body: impl FnOnce(&mut Self) -> Value,
     ) -> Value {
         let (b, warps) = (self.b, self.input.threads.div_ceil(self.input.lanes));
@@ -38,7 +39,8 @@ impl Emitter<'_, '_> {
             let offset = b.mul(b.resize(state[0], 64, false), u64::from(stride));
             [self.frame, self.local] = starts.map(|start| b.offset(start, offset));
             self.warp = state[0];
-            let (least, next) = (b.lanewise("smin", &[state[1], body(self)]), b.add(state[0], 1));
+            let (point, next) = (body(self), b.add(state[0], 1));
+            let least = if all_agree { point } else { b.lanewise("smin", &[state[1], point]) };
             (vec![next, least], b.icmp(IntPredicate::ULT, next, u64::from(warps)))
         })[1]
     }
@@ -60,7 +62,7 @@ impl Emitter<'_, '_> {
         b.repeat(&[b.int(Type::I1, 1), b.int(Type::I1, 0)], |state| {
             let (first_round, yields_only) = (state[0], state[1]);
             b.when(b.not(yields_only), || self.close_vote());
-            let least = self.each_warp(frames, self.input.frame.bytes, |this| {
+            let least = self.each_warp(frames, self.input.frame.bytes, false, |this| {
                 let point = b.select(first_round, b.i32(0), this.load_i32(this.resume_point()));
                 let stays = b.and(yields_only, b.not(is_at_yield(point)));
                 let next = b.if_else(stays, || vec![point], || vec![this.run_from(point)])[0];
@@ -84,7 +86,7 @@ impl Emitter<'_, '_> {
             }
             let handed = |reg: &Reg| self.registers.handed_on[reg.index()].load(b);
             let common = Vec::from_iter(region.common.iter().map(handed));
-            let least = self.each_warp(frames, self.input.frame.bytes, |this| {
+            let least = self.each_warp(frames, self.input.frame.bytes, !some_skip, |this| {
                 let (slot, own) = (this.resume_point(), u64::from(this.point(id)));
                 let point = this.load_i32(slot);
                 let mut run = || {

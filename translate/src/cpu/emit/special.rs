@@ -69,7 +69,9 @@ impl Emitter<'_, '_> {
     pub(super) fn base(&self, space: Space) -> Option<Value> {
         match space {
             Space::Generic | Space::Global => None,
-            Space::Shared => Some(self.fixed(Type::POINTER, self.block, offset_of!(Block, shared))),
+            Space::Shared => self
+                .shared
+                .or_else(|| Some(self.fixed(Type::POINTER, self.block, offset_of!(Block, shared)))),
             Space::Local => Some(self.local),
             Space::Const => Some(self.argument(Type::POINTER, offset_of!(Header, const_base))),
             Space::Param => {
