@@ -85,7 +85,12 @@ impl Deferring {
             Some(sender) => sender,
             None => {
                 let ((sender, receiver), shared) = (mpsc::channel(), self.shared.clone());
-                let serve = move || receiver.into_iter().for_each(|step| shared.pass_on(step));
+                let serve = move || {
+                    receiver.into_iter().for_each(|step| shared.pass_on(step));
+                    // Dropping the queue inside calls its driver too.
+                    let _guard = STEPPING.read_recursive();
+                    drop(shared);
+                };
                 cpu::spawn("anywarp-steer", serve).map_err(|error| {
                     Error::OutOfMemory(format!("cannot start a thread for a queue: {error}"))
                 })?;

@@ -50,6 +50,9 @@ pub(crate) struct Channels(Mutex<Vec<Arc<Channel>>>);
 impl Channels {
     /// Moves what kernels have reported to `monitor`. It does not call the driver, so a callback may.
     pub(crate) fn collect(&self, monitor: &Monitor) {
+        if super::halt::is_exiting_elsewhere() {
+            return;
+        }
         let channels = self.0.lock();
         // The faults come first, so that none is known without its record.
         let faults: Vec<_> = channels.iter().filter_map(|channel| channel.fault()).collect();

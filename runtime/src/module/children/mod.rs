@@ -74,8 +74,6 @@ impl Family for Root {
                 Fault::Child
             }
         };
-        // A fault ends the program's waits, so it could exit under the work that came before.
-        _ = queue.finish();
         monitor.fail(KernelFault { kernel, fault });
     }
 }
