@@ -31,6 +31,10 @@ use wave::Wave;
 const LIMITS: Limits =
     Limits { barrier: Barrier::Waves, wave_lanes: 64, spill_threshold: 2_000_000 };
 
+/// Beyond so many of LLVM's instructions, a kernel is compiled in ways that take linear time.
+const LARGE_INSTRUCTIONS: usize = 3000;
+const LONGEST_BLOCK: usize = 800;
+
 /// Compiles a kernel that `passes::prepare` made for blocks of `threads` to a code object.
 pub fn compile(
     program: &Program,
@@ -77,7 +81,13 @@ pub fn compile(
         atomics::finish(b);
         permutes::hide_from_wide_users(b);
         signs::split_pairs(b);
-        machine.object(b)
+        if unit.is_some() || b.all_instructions().len() <= LARGE_INSTRUCTIONS {
+            return machine.object(b);
+        }
+        // The rest of these passes take quadratic time, and gain next to nothing without products.
+        machine.optimise(b, "function(separate-const-offset-from-gep,early-cse)")?;
+        b.cut_blocks(LONGEST_BLOCK, "=s");
+        machine.object_in_child(b, &[c"-amdgpu-scalar-ir-passes=0"])
     })?;
     let (needed, limit) =
         (link::scratch_bytes(&object, &program.kernel().name)?, processor.scratch_bytes);

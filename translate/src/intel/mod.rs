@@ -79,7 +79,7 @@ pub fn compile(
         timers::time("check the SPIR-V", || verify::module(b))?;
         // LLVM 22's SPIR-V target remembers addresses from one module to the next, and then drops
         // instructions or numbers two alike.
-        Ok::<_, CompileError>((machine.object_in_child(b)?, arguments))
+        Ok::<_, CompileError>((machine.object_in_child(b, &[])?, arguments))
     })?;
     let code = if is_crowded { binary::with_large_register_file(&code) } else { code };
     verify::binary(&code)?;

@@ -85,7 +85,7 @@ impl Builder<'_> {
     }
 
     /// Without a value, `memory` is `memory(none)`.
-    fn describe_call(&self, call: Value, attributes: &[&str]) -> Value {
+    pub(super) fn describe_call(&self, call: Value, attributes: &[&str]) -> Value {
         for name in attributes {
             let kind = llvm!(LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()));
             let attribute = llvm!(LLVMCreateEnumAttribute(self.context, kind, 0));

@@ -29,6 +29,14 @@ fn bug(error: impl ToString) -> CompileError {
     CompileError::Bug(error.to_string().split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
+/// # Safety
+/// No other thread is in LLVM.
+unsafe fn set_options(options: &[&'static CStr]) {
+    let words = Vec::from_iter([c"anywarp"].iter().chain(options).map(|it| it.as_ptr()));
+    // SAFETY: the strings are static, and the caller vouches for the threads.
+    unsafe { LLVMParseCommandLineOptions(words.len() as i32, words.as_ptr(), c"".as_ptr()) };
+}
+
 impl Machine {
     pub fn new(triple: &str, processor: &str, features: &str) -> Result<Self, CompileError> {
         timers::time("LLVM: set up", || Self::create(triple, processor, features))
@@ -44,18 +52,14 @@ impl Machine {
             LLVMInitializeSPIRVTargetMC();
             LLVMInitializeSPIRVAsmPrinter();
             let options = [
-                c"anywarp",
                 // In LLVM 22 this pass reads an analysis that has been freed.
                 c"-amdgpu-enable-uniform-intrinsic-combine=0",
                 // By default it adds up a wave's atomics on one address lane by lane, in a loop.
                 c"-amdgpu-atomic-optimizer-strategy=DPP",
                 c"-spirv-ext=+SPV_KHR_shader_clock,+SPV_KHR_integer_dot_product,+SPV_INTEL_cache_controls,+SPV_EXT_shader_atomic_float_add",
-            ]
-            .map(CStr::as_ptr);
-            // SAFETY: the strings are static, and no other thread has used LLVM yet.
-            unsafe {
-                LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr())
-            };
+            ];
+            // SAFETY: no other thread has used LLVM yet.
+            unsafe { set_options(&options) };
         });
         // SPIR-V is compiled again, and must stay as it was verified.
         let level = if triple.starts_with("spirv") {
@@ -97,9 +101,18 @@ impl Machine {
         Ok(())
     }
 
-    /// Generates code in a copy of the process, for a target that spoils LLVM's global state.
-    pub fn object_in_child(&self, builder: &Builder<'_>) -> Result<Vec<u8>, CompileError> {
-        timers::time(CODE_GENERATION, || super::isolate::in_child(|| self.object(builder)))
+    /// Generates code in a copy of the process, since `options` or the target spoil LLVM's global state.
+    pub fn object_in_child(
+        &self,
+        builder: &Builder<'_>,
+        options: &[&'static CStr],
+    ) -> Result<Vec<u8>, CompileError> {
+        let generate = || {
+            // SAFETY: the copy has only this thread.
+            unsafe { set_options(options) };
+            self.object(builder)
+        };
+        timers::time(CODE_GENERATION, || super::isolate::in_child(generate))
     }
 
     /// Generates code. The caller must check that its frame fits.

@@ -20,6 +20,7 @@ mod functions;
 mod gpu;
 mod inspect;
 mod isolate;
+mod long_blocks;
 mod machine;
 mod memory;
 mod opencl;
