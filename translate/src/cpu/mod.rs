@@ -8,6 +8,7 @@ mod flushing;
 mod frame;
 mod interleave;
 mod native;
+mod reductions;
 mod regions;
 mod slice_order;
 mod slices;
@@ -76,6 +77,7 @@ pub fn compile(
     matrix::expand(&mut kernel, Default::default(), |op| !matches!(op, MatrixOp::Store(_)));
     let local = addresses::flatten(&mut kernel);
     passes::optimise(&mut kernel);
+    reductions::recognise(&mut kernel, threads);
     structure::arrange(&mut kernel);
     let mut analysis = analyse(&kernel, threads, WARP_SIZE);
     let pace = Pace {

@@ -122,7 +122,10 @@ pub fn plan(kernel: &mut Body, threads: u32, dpas: Option<Dpas>) -> Plan {
     }
     if plan.form == Form::LockStep {
         // A sub-group's scan follows the order of its work-items, which DPAS makes another.
-        reductions::recognise(kernel, dpas.is_none());
+        reductions::recognise(
+            kernel,
+            reductions::Hardware { has_scans: dpas.is_none(), scalars: 8 },
+        );
     }
     kernel.run(Pass::Remainders, remainders::keep_rolled);
     plan

@@ -43,6 +43,15 @@ pub fn before_flush(b: &Builder, bits: Value) -> Value {
     }
 }
 
+/// Notes of `to`, which holds only lanes of `from`, that it needs no flush if they need none.
+pub fn moved(b: &Builder, from: &[Value], to: Value) -> Value {
+    if from.iter().all(|&it| Format::is_flushed(b, it)) {
+        Format::F32.mark_flushed(b, to)
+    } else {
+        to
+    }
+}
+
 /// Whether `op` may take its operands from [`before_flush`].
 pub fn flushes_by_itself(native: &Native, op: Op) -> bool {
     matches!(op, Op::Float(op, mode) if mode.ftz && flushes_operands(native, op, mode.ty))
@@ -111,6 +120,9 @@ fn unpacked(b: &Builder, native: &Native, op: FloatOp, mode: FloatMode, src: &[V
             }
             FloatType::F16 if native.directed_rounding && rounding == Rounding::NearestEven => {
                 arithmetic::odd_fma(b, native, [x(0), x(1), x(2)])
+            }
+            FloatType::F16 if native.fma && rounding == Rounding::NearestEven => {
+                arithmetic::odd_fma_of_halves(b, [x(0), x(1), x(2)])
             }
             FloatType::F16 => arithmetic::fma_of_exact_product(b, [x(0), x(1), x(2)], rounding),
             FloatType::BF16 => {

@@ -11,7 +11,7 @@ mod native;
 mod softmath;
 
 pub use atomic::{atomic, atomic_instruction, atomic_loop, atomic_update, ordering};
-pub use float::{before_flush, flushes_by_itself};
+pub use float::{before_flush, flushes_by_itself, moved};
 pub(crate) use integer::field;
 pub use native::{Atomics, Instructions, Native, Subnormals};
 

@@ -3,8 +3,9 @@
 use super::lanes::Mask;
 use super::registers::Held;
 use super::{Emitter, LANES, lanes};
-use crate::ir::LaneOp;
+use crate::ir::{LaneOp, Reduction};
 use crate::llvm::{Type, Value};
+use crate::lower;
 use anywarp_contract::CpuLevel;
 
 impl Emitter<'_, '_> {
@@ -27,15 +28,34 @@ impl Emitter<'_, '_> {
                 } else {
                     operand(0).vector(b)
                 };
-                Some(self.read_lanes(
-                    if self.mask.full { values } else { b.freeze(values) },
-                    &operand(1),
+                let read = self.read_lanes(self.of_all_lanes(values), &operand(1));
+                Some(lower::moved(b, &[values], read))
+            }
+            LaneOp::Reduce(reduction) => {
+                let name = match reduction {
+                    Reduction::Add => "add",
+                    Reduction::And => "and",
+                    Reduction::Or => "or",
+                    Reduction::Xor => "xor",
+                    Reduction::Min { signed: true } => "smin",
+                    Reduction::Min { signed: false } => "umin",
+                    Reduction::Max { signed: true } => "smax",
+                    Reduction::Max { signed: false } => "umax",
+                };
+                let values = self.of_all_lanes(operand(0).vector(b));
+                Some(b.intrinsic(
+                    &format!("vector.reduce.{name}"),
+                    &[values.ty],
+                    Type::I32,
+                    &[values],
                 ))
             }
-            LaneOp::Reduce(_) | LaneOp::Scan(_) => {
-                unreachable!("only a target with reductions looks for them")
-            }
+            LaneOp::Scan(_) => unreachable!("only a target with scans looks for them"),
         }
+    }
+
+    fn of_all_lanes(&self, values: Value) -> Value {
+        if self.mask.full { values } else { self.b.freeze(values) }
     }
 
     fn read_lanes(&self, values: Value, sources: &Held) -> Value {

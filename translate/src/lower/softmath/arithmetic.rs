@@ -6,7 +6,7 @@ use super::rounded::Rounded;
 use super::{Format, abs, as_bits, as_float, is};
 use crate::ir::FloatOp;
 use crate::ir::Rounding::{self, Down, NearestEven};
-use crate::llvm::FloatPredicate::{OEQ, OGE, OLT};
+use crate::llvm::FloatPredicate::{OEQ, OGE, OLT, ONE};
 use crate::llvm::{Builder, Element, Type, Value};
 use crate::lower::{Native, outlined};
 
@@ -126,6 +126,18 @@ pub fn odd_fma(b: &Builder, native: &Native, operands: [Value; 3]) -> Value {
     let [below, above] =
         [Down, Rounding::Up].map(|it| native.instructions.rounded(b, FloatOp::Fma, &operands, it));
     b.select(b.ne(b.and(as_bits(b, below), 1), 0), below, above)
+}
+
+/// The same without directed rounding, for f16. As in [`Rounded::sum`], one of the two differences
+/// is the exact error, and the other has its sign or is zero. Nothing here can underflow.
+pub fn odd_fma_of_halves(b: &Builder, [x, y, z]: [Value; 3]) -> Value {
+    let fma = |z| b.lanewise("fma", &[x, y, z]);
+    let nearest = fma(z);
+    let error = b.fadd(fma(b.fsub(z, nearest)), b.fadd(fma(b.fneg(nearest)), z));
+    let outwards = b.fmul(error, nearest);
+    let inwards = b.resize(is(b, outwards, OLT, 0.0), 32, true);
+    let inexact = b.resize(is(b, outwards, ONE, 0.0), 32, false);
+    as_float(b, b.or(b.add(as_bits(b, nearest), inwards), inexact))
 }
 
 // An f64 quotient or root of f32 operands is an f32 only if it is exact, so it may be rounded again.

@@ -56,21 +56,30 @@ struct Ladders<'a> {
     dominators: Dominators,
 }
 
-/// For a kernel whose blocks are in reverse postorder, and whose warps run in lock step.
-pub fn recognise(kernel: &mut Body, has_scans: bool) {
-    let shuffles = kernel.run(Pass::Reductions, |it| replace_ladders(it, has_scans));
+#[derive(Clone, Copy)]
+pub struct Hardware {
+    pub has_scans: bool,
+    /// So many partial sums of floats are cheaper to add as scalars than by more shuffles.
+    pub scalars: u64,
+}
+
+/// For a kernel whose blocks are in reverse postorder, and whose warps run in lock step. Returns
+/// whether it has any ladder.
+pub fn recognise(kernel: &mut Body, hardware: Hardware) -> bool {
+    let shuffles = kernel.run(Pass::Reductions, |it| replace_ladders(it, hardware));
     if shuffles.is_empty() {
-        return;
+        return false;
     }
     super::optimise(kernel);
     while kernel.run_if(Pass::DeadShuffles, |it| remove_unused(it, &shuffles)) {
         super::optimise(kernel);
     }
+    true
 }
 
 /// Returns the results of the ladders' shuffles.
-fn replace_ladders(kernel: &mut Body, has_scans: bool) -> FxHashSet<Reg> {
-    let found = Ladders::new(kernel).complete(has_scans);
+fn replace_ladders(kernel: &mut Body, hardware: Hardware) -> FxHashSet<Reg> {
+    let found = Ladders::new(kernel).complete(hardware.has_scans);
     // The reduction stands where the last shuffle did, since the last step may follow a branch.
     let (mut totals, mut results) = (FxHashMap::default(), FxHashMap::default());
     for (result, partial, how) in &found {
@@ -82,7 +91,7 @@ fn replace_ladders(kernel: &mut Body, has_scans: bool) -> FxHashSet<Reg> {
     kernel.rewrite(|editor, instruction| {
         let dst = instruction.dst.first().copied();
         for &(total, base, how) in dst.and_then(|dst| totals.get(&dst)).into_iter().flatten() {
-            let value = how.emit(editor, base);
+            let value = how.emit(editor, base, hardware.scalars);
             editor.assign(total, value);
         }
         match dst.and_then(|dst| Some((dst, *results.get(&dst)?))) {

@@ -7,9 +7,6 @@ use crate::ir::{
     LaneOp, MinMax, Op, Reduction, Special, WARP_SIZE, Width,
 };
 
-/// So many partial sums are cheaper to add as scalars than by more shuffles.
-const SCALARS: u64 = 8;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Integer(Reduction),
@@ -69,28 +66,30 @@ impl Kind {
 }
 
 impl Total {
-    pub fn emit(self, editor: &mut Editor<'_>, value: Operand) -> Operand {
+    pub fn emit(self, editor: &mut Editor<'_>, value: Operand, scalars: u64) -> Operand {
         match self {
             Self::Scan(kind) => editor.value(Op::Lanes(LaneOp::Scan(kind)), &[value]),
             Self::Reduce(Kind::Integer(kind)) => {
                 editor.value(Op::Lanes(LaneOp::Reduce(kind)), &[value])
             }
-            Self::Reduce(Kind::Sum(mode)) => sum(editor, Op::Float(FloatOp::Add, mode), value),
+            Self::Reduce(Kind::Sum(mode)) => {
+                sum(editor, Op::Float(FloatOp::Add, mode), value, scalars)
+            }
             Self::Reduce(Kind::Extremum(op, mode)) => extremum(editor, op, mode, value),
         }
     }
 }
 
 /// A target's own reduction promises no order. This is the ladder's, but it ends in scalars.
-fn sum(editor: &mut Editor<'_>, add: Op, mut value: Operand) -> Operand {
+fn sum(editor: &mut Editor<'_>, add: Op, mut value: Operand, scalars: u64) -> Operand {
     const READ: Op = Op::Lanes(LaneOp::ReadConverged);
     let lane = editor.value(Op::Control(ControlOp::Special(Special::LaneId)), &[]);
-    for distance in [2 * SCALARS, SCALARS] {
+    for distance in [16, 8, 4, 2, 1].into_iter().filter(|&it| it >= scalars) {
         let other = editor.u32(Xor, lane, Imm(distance));
         let theirs = editor.value(READ, &[value, other]);
         value = editor.value(add, &[value, theirs]);
     }
-    let mut sums = Vec::from_iter((0..SCALARS).map(|lane| editor.value(READ, &[value, Imm(lane)])));
+    let mut sums = Vec::from_iter((0..scalars).map(|lane| editor.value(READ, &[value, Imm(lane)])));
     while sums.len() > 1 {
         let (lower, upper) = sums.split_at(sums.len() / 2);
         sums = lower.iter().zip(upper).map(|(&x, &y)| editor.value(add, &[x, y])).collect();
