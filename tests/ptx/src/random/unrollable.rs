@@ -67,7 +67,7 @@ impl Generator {
         let ftz = pick(rng, &["", ".ftz", ".ftz"]);
         // These keep floats finite, and the second makes many subnormal.
         let finite = pick(rng, &[0xbfff_ffff_u32, 0x80ff_ffff]);
-        let text = match rng.u32(..if depth == 0 { 16 } else { 11 }) {
+        let text = match rng.u32(..if depth == 0 { 17 } else { 11 }) {
             0..=2 => format!("{} xor.b32 {v}, {v}, a; add.u32 {x}, {x}, b;", self.load()),
             3 => {
                 let [first, second] = [(); 2].map(|()| pick(rng, &["s32", "u32"]));
@@ -126,6 +126,19 @@ impl Generator {
                 let step = |by| format!("shfl.sync.{mode}.b32 b, a, {by}, 31, -1; {op} a, a, b; ");
                 let steps = String::from_iter([16, 8, 4, 2, 1][rng.usize(..3)..].iter().map(step));
                 format!("and.b32 a, {x}, {finite}; {steps} add.u32 {v}, {v}, a;")
+            }
+            15 => {
+                let (ty, index) = pick(rng, &[("u32", "a"), ("s32", "a"), ("s64", "w"), ("u64", "w")]);
+                let limit = pick(rng, &[threads / 2, 2 * threads + 3, 99 * threads]);
+                let test = match pick(rng, &["lt", "le", "gt", "ge"]) {
+                    relation if rng.bool() => format!("{relation}.{ty} p, {index}, {limit}"),
+                    relation => format!("{relation}.{ty} p, {limit}, {index}"),
+                };
+                format!(
+                    "mad.lo.u32 a, x, {threads}, t; sub.u32 a, a, {}; cvt.s64.s32 w, a; setp.{test};
+                     @p bra L{label}; shr.s64 w, w, 63; cvt.u32.u64 b, w; mad.lo.u32 {v}, {x}, 5, b; L{label}:",
+                    rng.u32(..3)
+                )
             }
             _ => format!(
                 "mov.u32 b, exchange; mad.lo.u32 a, t, 4, b; st.shared.u32 [a], {x}; bar.sync 0;

@@ -58,7 +58,13 @@ impl Emitter<'_, '_> {
                 sources.push(Source { value, cells: in_place });
             }
         }
-        join(b, ty, sources)
+        let is_whole = |it: &Source| {
+            it.value.ty.element == ty.element && it.cells.iter().all(|it| it.1 % 4 == 0)
+        };
+        let origins =
+            sources.iter().all(is_whole).then(|| Vec::from_iter(sources.iter().map(|it| it.value)));
+        let joined = join(b, ty, sources);
+        origins.filter(|_| width == Width::B32).map_or(joined, |it| lower::moved(b, &it, joined))
     }
 }
 

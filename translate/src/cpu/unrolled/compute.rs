@@ -37,6 +37,12 @@ impl Walk<'_> {
             }
             columns.push(column);
         }
+        if self.decides.contains(&together[0].dst[0])
+            && let Some(outcome) = self.graph.within_bounds(op, &columns)
+        {
+            self.define(together[0].dst[0], std::iter::repeat(Cell::Constant(outcome.into())));
+            return 1;
+        }
         for (index, results) in self.compute(op, &columns, together.len() > 1).iter().enumerate() {
             for (instruction, column) in together.iter().zip(results.chunks(self.threads.len())) {
                 self.define(instruction.dst[index], column.iter().copied());

@@ -2,6 +2,7 @@
 
 use super::graph::{Assumption, Graph, Id, Node};
 use super::order::{self, Task};
+use super::prefetch::Prefetches;
 use super::windows::Readable;
 use crate::cpu::emit::{ENTRY, float_mode};
 use crate::cpu::flushing;
@@ -17,11 +18,12 @@ pub struct Emitter<'a, 'ctx> {
     pub graph: &'a Graph,
     pub level: CpuLevel,
     pub readable: Readable,
+    pub prefetches: Prefetches,
     native: Native,
     block: Value,
     /// `blockIdx.x`.
-    x: Value,
-    values: Vec<Option<Value>>,
+    pub x: Value,
+    pub values: Vec<Option<Value>>,
 }
 
 pub fn kernel(b: &Builder<'_>, graph: &Graph, features: CpuFeatures) {
@@ -43,6 +45,7 @@ pub fn kernel(b: &Builder<'_>, graph: &Graph, features: CpuFeatures) {
             graph,
             level: features.level,
             readable: Readable::new(graph),
+            prefetches: Prefetches::default(),
             native: Native { flushes, ..crate::cpu::native(features) },
             block,
             x: b.load(Type::I32, b.field(block, offset_of!(Block, id)), 4),
@@ -86,6 +89,7 @@ impl Emitter<'_, '_> {
             .for_each(|it| *it.0 = None);
         b.repeat(&[b.i32(0)], |index| {
             self.x = b.add(first, index[0]);
+            self.look_ahead();
             check(self, true);
             for task in tasks {
                 match task {

@@ -6,7 +6,7 @@ use Cell::{Constant, Part, Scalar};
 use smallvec::SmallVec;
 
 /// A constant beyond this is too likely to make its index wrap.
-const MAX_OFFSET: i64 = 1 << 28;
+const MAX_OFFSET: u64 = 1 << 28;
 
 impl Graph {
     /// One thread's result with this index, if it is a cell that needs at most a shared scalar.
@@ -84,7 +84,12 @@ impl Graph {
             (MulLo, &[Scalar(x, a), Constant(b)]) => {
                 scalar(self.scalar(as_is, &[Scalar(x, 0), Constant(b)]), a.wrapping_mul(b))
             }
-            (Shr, &[Scalar(x, a), Constant(31)]) if ty == IntType::S32 && a != 0 => {
+            (Shr, &[Scalar(x, a), Constant(by)])
+                if ty.signed
+                    && by + 1 == ty.width.bits().into()
+                    && self.facts[x].varies
+                    && !self.facts[x].is_late =>
+            {
                 // How a signed index is divided. Such an index is hardly ever negative.
                 let offset = self.exact(x, a, ty)? as i64;
                 self.assume(x, ty, -offset, i64::MAX);
@@ -111,16 +116,18 @@ impl Graph {
     }
 
     /// The offset as a signed number, on the assumption that adding it to the scalar does not wrap.
-    fn exact(&mut self, id: Id, offset: u64, ty: IntType) -> Option<u64> {
+    pub fn exact(&mut self, id: Id, offset: u64, ty: IntType) -> Option<u64> {
         let offset = ty.width.sign_extend(offset);
         if offset == 0 {
             return Some(0);
         }
-        if ty.width != Width::B32 || offset.abs() > MAX_OFFSET || self.facts[id].is_late {
+        if ty.width.bits() < 32 || offset.unsigned_abs() > MAX_OFFSET || self.facts[id].is_late {
             return None;
         }
-        let least = if ty.signed { i32::MIN.into() } else { 0 };
-        self.assume(id, ty, least + (-offset).max(0), least + i64::from(u32::MAX) - offset.max(0));
+        // The bounds are signed, so of u64 only the lower half is allowed.
+        let most = (ty.width.mask() >> u32::from(ty.signed)).min(i64::MAX as u64) as i64;
+        let least = if ty.signed { -most - 1 } else { 0 };
+        self.assume(id, ty, least + (-offset).max(0), most - offset.max(0));
         Some(offset as u64)
     }
 

@@ -18,12 +18,14 @@
 
 mod access;
 mod assemble;
+mod bounds;
 mod branches;
 mod compute;
 mod emit;
 mod graph;
 mod linear;
 mod order;
+mod prefetch;
 mod sizes;
 mod walk;
 mod windows;

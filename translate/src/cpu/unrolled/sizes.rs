@@ -10,10 +10,11 @@ use indexmap::IndexSet;
 
 const MAX_INSTRUCTIONS: usize = 2500;
 
-/// What a value depends on: these two, and a bit for each word of the parameters.
+/// What a value depends on: these three, and a bit for each word of the parameters.
 type Origins = u128;
 const THREAD: Origins = 1 << 127;
-const UNKNOWN: Origins = 1 << 126;
+const BLOCK: Origins = 1 << 126;
+const UNKNOWN: Origins = 1 << 125;
 
 /// The offsets of those words, or `None` if unrolling cannot work or has nothing to remove.
 /// The blocks must be in reverse postorder.
@@ -25,21 +26,31 @@ pub fn in_arguments(program: &Program, kernel: &Body) -> Option<Vec<u32>> {
     let (origins, words) = origins(kernel);
     let loops = Loops::new(&cfg::predecessors(kernel));
     let mut gains = ops().any(|op| op.is_barrier() || op.reads_lane());
-    let mut needed = 0;
+    let (mut needed, mut limits) = (0, 0);
     for (id, block) in kernel.ids().zip(&kernel.blocks) {
         let Some(condition) = block.condition().and_then(Operand::reg) else { continue };
         let origins = origins[condition.index()];
         let ends_loop = block.terminator.successors().iter().any(|&to| loops.leaves(id, to));
-        if origins & UNKNOWN != 0 && ends_loop {
+        if origins & (UNKNOWN | BLOCK) != 0 && ends_loop {
             return None;
         }
         if origins & UNKNOWN == 0 && (origins & THREAD != 0 || loops.innermost(id).is_some()) {
-            needed |= origins;
+            *(if origins & BLOCK == 0 { &mut needed } else { &mut limits }) |= origins;
         }
         gains |= ends_loop;
     }
+    // The limits of an index are often the lengths of rows too, which tell how those are aligned.
+    if needed & (UNKNOWN - 1) == 0
+        && (limits & (UNKNOWN - 1)).count_ones() as usize <= Sizes::default().len()
+    {
+        needed = limits;
+    }
     let start = crate::params_offset(program) as u32;
-    let needed = words.iter().enumerate().filter(|(bit, _)| needed >> bit & 1 != 0);
+    let needed = words
+        .iter()
+        .enumerate()
+        .take(UNKNOWN.ilog2() as usize)
+        .filter(|(bit, _)| needed >> bit & 1 != 0);
     let offsets = Vec::from_iter(needed.map(|(_, offset)| start + offset));
     (gains && offsets.len() <= Sizes::default().len()).then_some(offsets)
 }
@@ -97,6 +108,7 @@ fn own(instruction: &Instruction, index: u32, words: &mut IndexSet<u32>) -> Orig
             (0..bytes).step_by(4).map(word).fold(0, |all, bit: Origins| all | bit)
         }
         (Op::Control(ControlOp::Special(Special::LaneId | Special::WarpId)), _) => THREAD,
+        (Op::Control(ControlOp::Special(Special::BlockId(0))), _) => BLOCK,
         (Op::Integer(..) | Op::Convert(_) | Op::Lanes(_), _) => 0,
         _ => UNKNOWN,
     }

@@ -8,14 +8,14 @@ use crate::ir::{
     Width,
 };
 use anywarp_contract::launch::{self, Header};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::mem::offset_of;
 
 pub const WARP: usize = WARP_SIZE as usize;
 
 /// These bound the size of the code, and the time that it takes to find it.
-const MAX_NODES: usize = 6000;
+const MAX_NODES: usize = 16_000;
 const MAX_THREAD_INSTRUCTIONS: usize = 2 << 20;
 
 pub struct Known {
@@ -32,6 +32,8 @@ pub struct Walk<'a> {
     pub known: &'a Known,
     pub predecessors: Predecessors,
     pub loops: Loops,
+    /// The predicates on which branches depend.
+    pub decides: FxHashSet<Reg>,
     pub graph: Graph,
     /// For each register and thread.
     cells: Vec<Vec<Cell>>,
@@ -51,6 +53,7 @@ pub fn run(kernel: &Body, known: &Known) -> Outcome<Graph> {
         known,
         loops: Loops::new(&predecessors),
         predecessors,
+        decides: deciding(kernel),
         graph: Graph::default(),
         cells: vec![Vec::new(); kernel.registers.len()],
         shared: BTreeMap::new(),
@@ -67,6 +70,19 @@ pub fn run(kernel: &Body, known: &Known) -> Outcome<Graph> {
         walk.terminator(id)?;
     }
     Ok(walk.graph)
+}
+
+fn deciding(kernel: &Body) -> FxHashSet<Reg> {
+    let mut found =
+        FxHashSet::from_iter(kernel.blocks.iter().filter_map(|it| it.condition()?.reg()));
+    for it in kernel.blocks.iter().rev().flat_map(|block| block.instructions.iter().rev()) {
+        if matches!(it.op, Op::Integer(_, ty) if ty.width == Width::Pred)
+            && found.contains(&it.dst[0])
+        {
+            found.extend(it.src.iter().filter_map(|it| it.reg()));
+        }
+    }
+    found
 }
 
 impl Walk<'_> {

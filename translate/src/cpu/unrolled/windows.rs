@@ -28,6 +28,10 @@ impl Readable {
         Self(graph.read.iter().map(|(&base, read)| (base, joined(read))).collect())
     }
 
+    pub fn bytes(&self, base: Id) -> i64 {
+        self.0[&base].iter().map(|it| it.end - it.start).sum()
+    }
+
     fn around(&self, base: Id, offset: i64) -> Range<i64> {
         let spans = &self.0[&base];
         spans[spans.partition_point(|it| it.end <= offset)].clone()
@@ -37,7 +41,7 @@ impl Readable {
 impl Emitter<'_, '_> {
     /// `cells` are indices in the vector, and the offsets from `pointer` of so many `bytes`.
     pub fn windows(
-        &self,
+        &mut self,
         pointer: Value,
         base: Id,
         bytes: usize,
@@ -71,6 +75,7 @@ impl Emitter<'_, '_> {
             let held = held.map(|(index, at)| (index, (at - start) as usize)).collect();
             let ty = Type::int(8 * bytes as u32).with_lanes((length / bytes) as u32);
             let value = self.b.load(ty, self.b.field(pointer, start as usize), 1);
+            self.prefetch(base, start..start + length);
             sources.push(Source { value, cells: held });
         }
         sources
