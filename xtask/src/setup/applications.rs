@@ -32,6 +32,7 @@ const APPLICATIONS: &[(&str, Source)] = &[
     ("Q4_K_M", Other(|| packages::llama_models().map(|[_, q4_k_m, _]| q4_k_m))),
     ("f16", Other(|| packages::llama_models().map(|[_, _, f16]| f16))),
     ("Q4_0", Other(|| packages::quantised_model("smollm2-q4_0", "Q4_0"))),
+    ("wide_Q4_K_M", Other(packages::wide_model)),
     ("cuda", Other(packages::cuda_12)),
     ("ocloc", Other(debian::ocloc)),
     ("hipblaslt", Other(debian::hipblaslt)),

@@ -137,6 +137,22 @@ pub fn quantised_model(name: &str, format: &str) -> Result<PathBuf> {
     Ok(folder.join(file))
 }
 
+/// The model with rows of 1,536, so that its Q4_K_M file really holds K-quants.
+pub fn wide_model() -> Result<PathBuf> {
+    const SCRIPT: &str = include_str!("widen_model.py");
+    const WIDTH: &str = "1536";
+    const FILE: &str = "Q4_K_M.gguf";
+    let narrow = converted_model()?.with_file_name("f16.gguf");
+    let folder = installed("smollm2-wide", &[MODEL, LLAMA, WIDTH, FILE], |folder| {
+        fs::create_dir(folder)?;
+        let (python, half) = (model_tools()?.join("bin/python"), folder.join("f16.gguf"));
+        Command::new(python).args(["-c", SCRIPT]).args([&narrow, &half]).arg(WIDTH).run_aside()?;
+        quantise(&half, &folder.join(FILE), "Q4_K_M")?;
+        Ok(fs::remove_file(half)?)
+    })?;
+    Ok(folder.join(FILE))
+}
+
 fn quantise(from: &Path, to: &Path, format: &str) -> Result<()> {
     Command::new(llama()?.join("bin/llama-quantize"))
         .env("LD_LIBRARY_PATH", stub_driver()?)

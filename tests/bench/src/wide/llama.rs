@@ -7,7 +7,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{fs, os::unix::fs::symlink};
 
-const MODELS: [&str; 3] = ["Q8_0", "Q4_K_M", "f16"];
+/// SmolLM2's rows are too short for most K-quants, so the last one is padded to rows of 1,536.
+const MODELS: [&str; 4] = ["Q8_0", "Q4_K_M", "f16", "wide_Q4_K_M"];
 
 /// Each with the arguments of `llama-bench` for it, and its tokens.
 const PHASES: [(&str, [&str; 4], u32); 2] =
@@ -34,6 +35,7 @@ pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
             command = Command::new(libraries.join("ld-linux-x86-64.so.2"));
             command.arg("--library-path").arg(format!("{0}/llama:{0}", libraries.display()));
             command.arg(debian.join("usr/bin").join(tool)).current_dir(&back_ends);
+            command.env("OMP_PROC_BIND", "true");
         }
         command.arg("-m").arg(model).args(["-t", &threads]);
         command
