@@ -1,5 +1,6 @@
 //! Writes an analysed kernel as LLVM IR.
 
+mod atomic_runs;
 mod calls;
 mod checks;
 mod control;
@@ -135,8 +136,10 @@ impl Emitter<'_, '_> {
             }
             Op::Memory(MemoryOp::Store(access)) => return self.store(access, &operands()),
             Op::Memory(MemoryOp::Atomic(atomic)) => {
-                let is_read = self.registers.is_read[instruction.dst[0].index()];
-                single(&[self.atomic(atomic, &operands(), is_read)])
+                if !self.registers.is_read[instruction.dst[0].index()] {
+                    return self.reduce_in_memory(atomic, &operands());
+                }
+                single(&[self.atomic(atomic, &operands(), true)])
             }
             Op::Memory(MemoryOp::Fence(ordering, scope)) => return self.fence(ordering, scope),
             Op::Call(CallOp::Call { callee, .. }) => {
