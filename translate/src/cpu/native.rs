@@ -62,6 +62,15 @@ impl Instructions for X86 {
         (self.level == CpuLevel::Avx512 && x.ty.element == Element::F32).then(|| rsqrt14(b, x))
     }
 
+    fn scale(&self, b: &Builder, x: Value, whole: Value) -> Option<Value> {
+        const CURRENT_ROUNDING: u32 = 4;
+        let scale = |it: &[Value]| {
+            let rest = [it[0], b.int(Type::int(16), u64::MAX), b.i32(CURRENT_ROUNDING)];
+            b.intrinsic("x86.avx512.mask.scalef.ps.512", &[], it[0].ty, &[it, &rest].concat())
+        };
+        (self.level == CpuLevel::Avx512).then(|| by_register(b, self.level, &[x, whole], scale))
+    }
+
     fn rounded(&self, b: &Builder, op: FloatOp, operands: &[Value], rounding: Rounding) -> Value {
         let name = match op {
             FloatOp::Add => "add",

@@ -111,6 +111,11 @@ pub trait Instructions {
         None
     }
 
+    /// `x * 2^whole` of two f32, rounded once.
+    fn scale(&self, _: &Builder, _x: Value, _whole: Value) -> Option<Value> {
+        None
+    }
+
     /// `1 / sqrt(x)` to 14 bits, and exact for zero and infinity.
     fn rsqrt_estimate(&self, _: &Builder, _x: Value) -> Option<Value> {
         None

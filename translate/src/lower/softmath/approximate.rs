@@ -131,6 +131,10 @@ impl Math<'_, '_> {
         let fraction = b.fsub(x, whole);
         let power =
             self.multiply_add(self.polynomial(fraction, &EXP2), fraction, b.float(x.ty, 1.0));
+        let unless_tiny = b.select(is(b, x, OLT, -200.0), b.float(x.ty, 0.0), power);
+        if let Some(result) = self.native.instructions.scale(b, unless_tiny, whole) {
+            return result;
+        }
         // Two factors reach the subnormals and infinity.
         let factor = |exponent| as_float(b, b.shl(b.add(exponent, 127), 23));
         let first = b.ashr(exponent, 1);
