@@ -42,7 +42,7 @@ def row(
 ) -> Callable[[Callable[..., Run]], None]:
     """Marks a function that takes a size, sets up the work, and returns a function that does it.
 
-    The `summary` of each array that the first run returns must be the peer's, within `tolerance`
+    The `summary` of each array that the third run returns must be the peer's, within `tolerance`
     of its norm.
     """
 
@@ -107,7 +107,8 @@ def serve(peer: str, fetch: Callable[[Any], np.ndarray], wait: Callable[[Any], A
             chosen, file = _rows[int(arguments[0])], Path(arguments[1])
             _generator = np.random.default_rng(0)
             run = chosen.set_up()
-            result = run()
+            for _ in range(3):
+                result = run()
             arrays = result if isinstance(result, tuple | list) else [result]
             found = [chosen.summary(fetch(it)) for it in arrays]
         if verb == "save":

@@ -78,7 +78,7 @@ def _(*shape):
 
 
 def training(model, inputs, classes, optimiser):
-    """The first step's loss and gradients are compared."""
+    """A step's loss and gradients are compared."""
     parameters = list(model.to(DEVICE).parameters())
     for it in parameters:
         if it.dim() > 1:
