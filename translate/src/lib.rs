@@ -13,7 +13,7 @@ pub mod lower;
 pub mod passes;
 pub mod verify;
 
-use anywarp_augment::Selectors;
+use anywarp_augment::{Selectors, sizes};
 use anywarp_contract::{CompileError, CpuLevel, Request, Response, Target, launch};
 use instrument::timers;
 use ir::Program;
@@ -22,6 +22,7 @@ use passes::Pass;
 pub fn compile(request: &Request) -> Response {
     instrument::as_asked(|| {
         let program = timers::time("read the program", || read(request))?;
+        instrument::dump("name.txt", || format!("{} {:?}\n", program.kernel().name, request.block));
         let ceiling = request.target.stack_ceiling();
         let stack = passes::StackRoom { wanted: request.stack_bytes, ceiling };
         let mut kernel = passes::prepare(&program, request.block, stack)?;
@@ -34,6 +35,12 @@ pub fn compile(request: &Request) -> Response {
         }
         let (threads, variant) = (request.block.iter().product(), request.variant);
         match &request.target {
+            &Target::Cpu(features)
+                if request.tier == anywarp_contract::Tier::Optimised
+                    && sizes::are_in(&request.selectors) =>
+            {
+                cpu::sized::compile(&program, kernel, features, threads)
+            }
             &Target::Cpu(features)
                 if let anywarp_contract::Tier::Unrolled(sizes) = request.tier =>
             {
@@ -55,6 +62,7 @@ fn read(request: &Request) -> Result<Program, CompileError> {
     if !request.selectors.is_empty() {
         let selectors = Selectors::find(&program);
         selectors.build_in(&selectors.select(&request.selectors), &mut program);
+        sizes::build_in(&request.selectors, &mut program);
     }
     passes::samplers::specialise(&mut program);
     anywarp_augment::clusters::lower_implicit(&mut program);

@@ -34,6 +34,10 @@ impl<'a> Definitions<'a> {
         Self(only)
     }
 
+    pub fn of(&self, reg: Reg) -> Option<&'a Instruction> {
+        self.0[reg.index()]
+    }
+
     /// The field from which `reg` is computed with constants alone.
     pub fn origin(&self, reg: Reg, depth: usize) -> Option<Field> {
         let instruction = self.0[reg.index()]?;

@@ -10,6 +10,7 @@ pub mod conditions;
 mod definitions;
 pub mod heap;
 mod selectors;
+pub mod sizes;
 pub mod textures;
 
 pub use selectors::{Selection, Selectors};

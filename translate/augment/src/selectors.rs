@@ -54,6 +54,10 @@ impl Selection {
     pub fn values(&self) -> BTreeMap<usize, u32> {
         self.0.iter().copied().collect()
     }
+
+    pub(crate) fn with(&self, more: impl Iterator<Item = (usize, u32)>) -> Self {
+        Self(self.0.iter().copied().chain(more).collect())
+    }
 }
 
 impl Selectors {

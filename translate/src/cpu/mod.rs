@@ -10,6 +10,7 @@ mod interleave;
 mod native;
 mod reductions;
 mod regions;
+pub mod sized;
 mod slice_order;
 mod slices;
 mod stages;

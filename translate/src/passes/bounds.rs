@@ -40,6 +40,13 @@ impl Bounds {
             let holds = matches!(relation, Relation::Lt | Relation::Le | Relation::Ne);
             return (!ty.signed && self.of(a) < b).then_some(Imm(holds.into()));
         }
+        if let (Op::Integer(op @ (IntegerOp::Min | IntegerOp::Max), ty), &[a, Imm(b)]) =
+            (instruction.op, src)
+            && !ty.signed
+            && self.of(a) <= b
+        {
+            return Some(if op == IntegerOp::Min { a } else { Imm(b) });
+        }
         let bound = self.result(instruction.op, src)?;
         self.0[dst.index()] = self.0[dst.index()].min(bound);
         (bound == 0).then_some(Imm(0))

@@ -57,6 +57,11 @@ passes! {
     OrderBlocks "order_blocks": [Ordered SimpleLoops] [] [],
     Pacing "pacing": [Ordered IsolatedWaits] [IsolatedWaits] [],
 
+    Unroll "unroll": [SingleAssignment Ordered] [SingleAssignment Ordered] [],
+    Divisions "divisions": [SingleAssignment Ordered] [] [],
+    Speculate "speculate": [SingleAssignment Ordered SimpleLoops ClosedLoops]
+        [SingleAssignment Ordered SimpleLoops ClosedLoops] [],
+
     FlatAddresses "flat_addresses": [OneFrame SpaceOffsets] [] [FlatMemory],
     SliceOrder "slice_order": [Ordered IsolatedWaits] [IsolatedWaits] [],
     Stages "stages": [Ordered IsolatedWaits] [IsolatedWaits] [],

@@ -13,6 +13,8 @@ use std::sync::mpsc;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/snapshots");
 const HEADER: &str = ".version 8.3\n.target sm_86\n.address_size 64\n";
+/// Names no parameter, and so only asks for the passes of a sized form.
+const UNUSED_SIZE: (usize, u32) = (usize::MAX, 0);
 
 fn main() {
     let trial =
@@ -36,7 +38,7 @@ fn check(pass: Pass) -> Result<()> {
     Ok(())
 }
 
-/// Compiles the kernel `k` as the line `//: TARGET THREADS` says.
+/// Compiles the kernel `k` as the line `//: TARGET THREADS` says, and with `//: sized` in that form.
 fn compile(text: &str) -> Result<()> {
     let settings = text.lines().find_map(|line| line.strip_prefix("//: ")?.split_once(' '));
     let (target, threads) = settings.context("no line gives the target and the threads")?;
@@ -59,7 +61,7 @@ fn compile(text: &str) -> Result<()> {
     anywarp_translate::compile(&Request {
         target,
         program: program.to_bytes(),
-        selectors: Default::default(),
+        selectors: text.contains("\n//: sized\n").then_some(UNUSED_SIZE).into_iter().collect(),
         block,
         fit: Default::default(),
         tier: Default::default(),
