@@ -46,7 +46,9 @@ pub fn compile(request: &Request) -> Response {
             {
                 cpu::unrolled::compile(&program, kernel, features, threads, sizes)
             }
-            &Target::Cpu(features) => cpu::compile(&program, kernel, features, threads),
+            &Target::Cpu(features) => {
+                cpu::compile(&program, kernel, features, threads, request.tier)
+            }
             Target::Amd(processor) => amd::compile(&program, kernel, processor, threads, variant),
             Target::Spirv => intel::compile(&program, kernel, None, threads, variant),
             &Target::Dpas(dpas) => intel::compile(&program, kernel, Some(dpas), threads, variant),

@@ -3,6 +3,7 @@
 mod addresses;
 mod callees;
 mod coalesce;
+mod code;
 mod emit;
 mod flushing;
 mod frame;
@@ -23,17 +24,14 @@ pub use native::native;
 use crate::analysis::divergence::{Divergence, Group, Shapes};
 use crate::instrument::{dump, timers};
 use crate::ir::{BlockId, Body, Instruction, MatrixOp, Op, Program, SchedulingOp, WARP_SIZE};
-use crate::link;
 use crate::llvm::{self, Builder, Machine};
 use crate::passes::pacing::{self, Pace};
 use crate::passes::{self, Pass, matrix, structure};
 use anywarp_contract::cpu::Image;
-use anywarp_contract::{CompileError, CompiledKernel, CpuFeatures, CpuLevel, Response, launch};
+use anywarp_contract::{
+    CompileError, CompiledKernel, CpuFeatures, CpuLevel, Response, Tier, launch,
+};
 use frame::Frame;
-
-/// Far shorter than `-O2`: the input is optimised already, and vectors make every pass dear.
-const PASSES: &str = "always-inline,function(lower-expect,sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
-    loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce";
 
 type Analysis = Divergence<Shapes>;
 
@@ -71,6 +69,7 @@ pub fn compile(
     mut kernel: Body,
     features: CpuFeatures,
     threads: u32,
+    tier: Tier,
 ) -> Response {
     let level = features.level;
     let sizes = unrolled::sizes(program, &kernel);
@@ -120,7 +119,7 @@ pub fn compile(
     dump("shapes.txt", || analysis.to_text(&kernel));
 
     let machine = machine(features)?;
-    let object = Builder::scope(&machine, |builder| {
+    let (code, entry) = Builder::scope(&machine, |builder| {
         let (kernel, analysis, frame, lanes) = (&kernel, &analysis, &frame, analysis.lanes);
         let (callees, patterns) = (&callees[..], &Default::default());
         let input = emit::Input {
@@ -138,10 +137,9 @@ pub fn compile(
         };
         timers::time("emit", || emit::kernel(builder, &input));
         llvm::with_order(slices::is_crowded(kernel, analysis, level), || {
-            machine.compile(builder, PASSES)
+            code::generate(builder, &machine, level, tier)
         })
     })?;
-    let (code, entry) = timers::time("link", || link::cpu_image(&object, emit::ENTRY))?;
     Ok(CompiledKernel::Cpu(Image {
         code,
         entry,

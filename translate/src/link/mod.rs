@@ -1,8 +1,10 @@
 //! A linker for the one self-contained, position-independent object that a kernel compiles to.
 
 mod code_object;
+mod routines;
 
 pub use code_object::{code_object, scratch_bytes};
+pub use routines::{Routine, routines};
 
 use anywarp_contract::CompileError;
 use object::read::elf::{ElfFile64, ElfSection64, SectionHeader};

@@ -14,11 +14,12 @@ fn list<T>(first: *mut T, next: impl Fn(*mut T) -> *mut T) -> impl Iterator<Item
     std::iter::successors(present(first), move |&item| present(next(item)))
 }
 
-fn type_of(raw: LLVMTypeRef) -> Type {
+pub(super) fn type_of(raw: LLVMTypeRef) -> Type {
     Type::scalar(match llvm!(LLVMGetTypeKind(raw)) {
         Kind::LLVMVoidTypeKind | Kind::LLVMLabelTypeKind => Element::Void,
         Kind::LLVMIntegerTypeKind => Element::Int(llvm!(LLVMGetIntTypeWidth(raw))),
         Kind::LLVMHalfTypeKind => Element::F16,
+        Kind::LLVMBFloatTypeKind => Element::BF16,
         Kind::LLVMFloatTypeKind => Element::F32,
         Kind::LLVMDoubleTypeKind => Element::F64,
         Kind::LLVMPointerTypeKind => Element::Pointer(llvm!(LLVMGetPointerAddressSpace(raw))),
@@ -33,7 +34,7 @@ fn type_of(raw: LLVMTypeRef) -> Type {
     })
 }
 
-fn value(raw: LLVMValueRef) -> Value {
+pub(super) fn value(raw: LLVMValueRef) -> Value {
     Value { raw, ty: type_of(llvm!(LLVMTypeOf(raw))) }
 }
 

@@ -85,6 +85,15 @@ impl Machine {
         module.set_data_layout(&self.0.get_target_data().get_data_layout());
     }
 
+    /// Its name and its features.
+    pub(super) fn processor(&self) -> [String; 2] {
+        [&*self.0.get_cpu(), self.0.get_feature_string()].map(|it| it.to_string_lossy().into())
+    }
+
+    pub fn verify(&self, builder: &Builder<'_>) -> Result<(), CompileError> {
+        timers::time("LLVM: verify", || builder.module.verify()).map_err(bug)
+    }
+
     /// Verifies the module, runs `passes` (in `opt`'s syntax) and returns a relocatable ELF object.
     pub fn compile(&self, builder: &Builder<'_>, passes: &str) -> Result<Vec<u8>, CompileError> {
         dump("built.ll", || builder.text());
@@ -94,7 +103,11 @@ impl Machine {
 
     /// Verifies the module, and runs `passes`.
     pub fn optimise(&self, builder: &Builder<'_>, passes: &str) -> Result<(), CompileError> {
-        timers::time("LLVM: verify", || builder.module.verify()).map_err(bug)?;
+        self.verify(builder)?;
+        self.run_passes(builder, passes)
+    }
+
+    pub fn run_passes(&self, builder: &Builder<'_>, passes: &str) -> Result<(), CompileError> {
         let run = || builder.module.run_passes(passes, &self.0, PassBuilderOptions::create());
         timers::time("LLVM: optimise", run).map_err(bug)?;
         dump("optimised.ll", || builder.text());

@@ -24,6 +24,7 @@ mod long_blocks;
 mod machine;
 mod memory;
 mod opencl;
+pub mod quick;
 mod scheduler;
 mod types;
 
@@ -56,6 +57,14 @@ impl Builder<'_> {
         let (module, owner) = (context.create_module("anywarp.module"), context.create_builder());
         machine.describe(&module);
         build(&Builder { context: context.raw(), raw: owner.as_mut_ptr(), module, _owner: owner })
+    }
+
+    /// Another module, which can use this one's types and constants.
+    fn sibling(&self, machine: &Machine) -> Self {
+        let context = self.module.get_context();
+        let (module, owner) = (context.create_module("anywarp.module"), context.create_builder());
+        machine.describe(&module);
+        Self { context: self.context, raw: owner.as_mut_ptr(), module, _owner: owner }
     }
 
     fn raw_type(&self, ty: Type) -> LLVMTypeRef {
