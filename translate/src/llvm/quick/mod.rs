@@ -12,6 +12,7 @@
 //! how it is scheduled. Nothing recurses, so each function has a fixed place in one frame.
 
 mod constants;
+mod copies;
 mod forms;
 mod library;
 mod read;

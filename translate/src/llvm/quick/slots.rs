@@ -1,8 +1,8 @@
 //! Drops the steps whose results nobody reads, and gives each storage its place in the frame.
 
+use super::copies;
 use super::forms::Forms;
 use super::steps::{Action, Body, Kind, Place, Step, Storage};
-use std::ops::RangeInclusive;
 
 pub fn alignment(bytes: u32) -> u32 {
     bytes.next_power_of_two().min(64)
@@ -10,10 +10,11 @@ pub fn alignment(bytes: u32) -> u32 {
 
 pub fn assign(body: &mut Body, storages: &[Storage], forms: &Forms, start: u32) {
     remove_dead(&mut body.steps, storages, forms);
+    copies::remove(body, storages, &lives(body, storages));
     let lives = lives(body, storages);
     let mut ending = Vec::from_iter(0..storages.len());
-    ending.retain(|&it| storages[it].kind == Kind::Value && !lives[it].is_empty());
-    ending.sort_unstable_by_key(|&it| *lives[it].end());
+    ending.retain(|&it| storages[it].kind == Kind::Value && lives[it].last > 0);
+    ending.sort_unstable_by_key(|&it| lives[it].last);
     let mut ending = ending.into_iter().peekable();
 
     // Values of one size take turns in the same few places, which then stay in the cache.
@@ -37,7 +38,7 @@ pub fn assign(body: &mut Body, storages: &[Storage], forms: &Forms, start: u32) 
     }
     for (index, step) in body.steps.iter_mut().enumerate() {
         step.places_mut().for_each(|place| settle(place, &mut offsets, &mut free));
-        while let Some(storage) = ending.next_if(|&it| *lives[it].end() == index) {
+        while let Some(storage) = ending.next_if(|&it| lives[it].last == index) {
             free[class(storage)].extend(offsets[storage]);
         }
     }
@@ -59,11 +60,19 @@ fn remove_dead(steps: &mut Vec<Step>, storages: &[Storage], forms: &Forms) {
     steps.retain(|_| needed.pop() == Some(true));
 }
 
-/// From the first step that names each value to the last that may run before it is read.
-fn lives(body: &Body, storages: &[Storage]) -> Vec<RangeInclusive<usize>> {
-    // The first and the last step that name a storage, each with its block.
+/// When a value is needed, in steps.
+#[derive(Clone, Copy, Default)]
+pub struct Life {
+    /// The last that may run before it is read. 0 if none names it.
+    pub last: usize,
+    pub only_write: Option<usize>,
+}
+
+fn lives(body: &Body, storages: &[Storage]) -> Vec<Life> {
+    let mut lives = vec![Life::default(); storages.len()];
+    // The blocks of the first and of the last step that name a storage.
     let mut spans = vec![None; storages.len()];
-    // For each block, the same of the last jump to it.
+    // For each block, the last jump to it, and that jump's block.
     let (mut jumps, mut block) = (vec![(0, 0); body.blocks], 0);
     for (index, step) in body.steps.iter().enumerate() {
         if let Action::Label(label) = step.action {
@@ -72,17 +81,20 @@ fn lives(body: &Body, storages: &[Storage]) -> Vec<RangeInclusive<usize>> {
         if let Some(target) = step.action.target() {
             jumps[target as usize] = (index, block);
         }
+        if let Some(storage) = step.result.and_then(Place::storage) {
+            lives[storage].only_write = spans[storage].is_none().then_some(index);
+        }
         for storage in step.places().filter_map(Place::storage) {
-            spans[storage].get_or_insert([(index, block); 2])[1] = (index, block);
+            spans[storage].get_or_insert([block; 2])[1] = block;
+            lives[storage].last = index;
         }
     }
-    let life = |(span, storage): (Option<[(usize, usize); 2]>, &Storage)| {
-        let Some([(first, mut block), mut last]) = span else { return RangeInclusive::new(1, 0) };
-        while block < last.1 && storage.kind == Kind::Value {
+    for ((life, span), storage) in lives.iter_mut().zip(spans).zip(storages) {
+        let Some([mut block, mut end]) = span else { continue };
+        while block < end && storage.kind == Kind::Value {
             block += 1;
-            last = last.max(jumps[block]);
+            (life.last, end) = jumps[block].max((life.last, end));
         }
-        first..=last.0
-    };
-    spans.into_iter().zip(storages).map(life).collect()
+    }
+    lives
 }

@@ -29,7 +29,7 @@ impl Place {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Storage {
     pub bytes: u32,
     pub kind: Kind,
