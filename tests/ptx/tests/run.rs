@@ -32,6 +32,10 @@ const MATRIX_PROGRAMS: u64 = 15;
 /// And how many that the CPU device unrolls.
 const UNROLLABLE_PROGRAMS: u64 = 12;
 
+/// The tables on which every run compares the CPU's two forms.
+const IN_BOTH_TIERS: [&str; 3] =
+    ["random/float/approximate/0", "random/float/nans/0", "random/convert/float/0"];
+
 /// One file of most families, and a random program of each kind.
 const QUICK: Sample = Sample {
     names: &[
@@ -93,7 +97,7 @@ fn main() -> Result<ExitCode> {
     }
     let (sources, mut trials) = (sources()?, Vec::new());
     for runner in Runner::all() {
-        let taken = sources.iter().filter(|(_, source)| runner.takes(source)).cloned();
+        let taken = sources.iter().filter(|(name, source)| runner.takes(name, source)).cloned();
         trials.extend(taken.map(|(name, source)| trial(runner, name, source)));
     }
     let arguments = Arguments::from_args();
@@ -151,6 +155,10 @@ enum Runner {
     Device(Device),
     /// Intel's CPU runtime, with a model of the matrix unit that has so many columns.
     Dpas(u32),
+    /// The CPU's quick form, with each instruction set in turn.
+    Quick,
+    /// The same beside the optimised form, whose every bit it must give.
+    Tiers,
 }
 
 impl Runner {
@@ -158,6 +166,8 @@ impl Runner {
         let has_model = Device::gpus().any(|gpu| gpu == Device::INTEL_CPU);
         let models = [8, 16].map(Self::Dpas).into_iter().filter(move |_| has_model);
         let devices = Device::each_target().map(Self::Device).chain(models);
+        let forms = [Self::Quick, Self::Tiers].into_iter();
+        let devices = devices.chain(forms.filter(|_| Device::primary() == Device::CPU));
         [Self::Ptxas, Self::Interpreter].into_iter().chain(devices)
     }
 
@@ -168,12 +178,22 @@ impl Runner {
             Self::Device(device) => device.name,
             Self::Dpas(8) => "dpas8",
             Self::Dpas(_) => "dpas16",
+            Self::Quick => "cpu-quick",
+            Self::Tiers => "cpu-tiers",
         }
     }
 
     /// The interpreter is the judge of seeded cases, and `ptxas` sees each table with its file.
-    fn takes(self, source: &Source) -> bool {
+    fn takes(self, name: &str, source: &Source) -> bool {
+        let is_long_run = env::var_os("ANYWARP_TEST_SEEDS").is_some();
         match (self, source) {
+            (Self::Quick, Source::Program(_, seed) | Source::Matrices(seed)) => {
+                is_long_run || seed.is_multiple_of(7)
+            }
+            (Self::Quick, Source::File(_)) => true,
+            (Self::Tiers, Source::Operands(..)) => is_long_run || IN_BOTH_TIERS.contains(&name),
+            (Self::Tiers, Source::Matrices(seed)) => is_long_run || *seed == 0,
+            (Self::Quick | Self::Tiers, _) => false,
             (Self::Dpas(_), Source::File(text)) => {
                 let takes = |line: &str| {
                     [".f16.f16.", ".bf16.", ".s8.", ".u8."].iter().any(|it| line.contains(it))
@@ -183,7 +203,7 @@ impl Runner {
                 text.lines().filter(is_product).any(takes)
             }
             (Self::Dpas(columns), Source::Matrices(seed)) => {
-                env::var_os("ANYWARP_TEST_SEEDS").is_some() || seed % 8 == u64::from(columns / 8)
+                is_long_run || seed % 8 == u64::from(columns / 8)
             }
             (Self::Dpas(_), _) => false,
             // CUDA 12.9's knows no later version than 8.8.
@@ -193,7 +213,7 @@ impl Runner {
             }
             // A simulated GPU is slow, so the default run gives GPUs every third program.
             (Self::Device(device), Source::Program(_, seed)) if device.is_gpu() => {
-                env::var_os("ANYWARP_TEST_SEEDS").is_some() || seed.is_multiple_of(3)
+                is_long_run || seed.is_multiple_of(3)
             }
             // These aim at AMD's matrix units, so other devices get one of each five.
             (Self::Device(device), Source::Matrices(seed)) if !device.name.starts_with("gfx") => {
@@ -226,8 +246,34 @@ impl Runner {
                 let is_random = !matches!(source, Source::File(_));
                 judge(source, case, |job| device::run_on_dpas(columns, is_random, job))
             }
+            Self::Quick => {
+                judge(source, case, |job| device::run_in_tier(some_cpu(job), "quick", job))
+            }
+            Self::Tiers => compare_tiers(&case.job),
         }
     }
+}
+
+/// One of this machine's instruction sets, and always the same for a job.
+fn some_cpu(job: &Job) -> Device {
+    let cpus = Device::each_target().filter(|it| !it.is_gpu() && it.suits_this_cpu());
+    let cpus = Vec::from_iter(cpus);
+    cpus[job.ptx.len() % cpus.len()]
+}
+
+fn compare_tiers(job: &Job) -> Result<()> {
+    let run = |tier| device::run_in_tier(some_cpu(job), tier, job).map(|it| it.results);
+    for (step, pair) in run("quick")?.into_iter().zip(run("optimised")?).enumerate() {
+        let (Ok(quick), Ok(optimised)) = pair else { bail!("step {step} failed: {pair:x?}") };
+        let words = quick.chunks(8).zip(optimised.chunks(8)).enumerate();
+        if let Some((index, (quick, optimised))) = { words }.find(|(_, (x, y))| x != y) {
+            bail!(
+                "step {step}, byte {}: quick {quick:02x?}, optimised {optimised:02x?}",
+                8 * index
+            );
+        }
+    }
+    Ok(())
 }
 
 fn judge(source: &Source, case: &mut Case, run: impl Fn(&Job) -> Result<Outcome>) -> Result<()> {

@@ -6,7 +6,8 @@
 
 use crate::ir::FloatType::{F16, F32};
 use crate::ir::{
-    Atomic, AtomicOp, Body, ControlOp, ConvertOp, FloatOp, MemoryOp, Op, Rounding, Space,
+    Atomic, AtomicOp, Body, ControlOp, ConvertOp, FloatOp, FloatRelation, MemoryOp, Op, Rounding,
+    Space,
 };
 use anywarp_contract::CpuLevel;
 
@@ -58,6 +59,7 @@ pub fn is_exception(op: Op) -> bool {
         Op::Convert(ConvertOp::FloatToFloat { from: F32, to: F16, rounding, .. }) => {
             !nearest(rounding)
         }
+        Op::Float(FloatOp::Compare(FloatRelation::Nan | FloatRelation::Num), _) => false,
         Op::Float(_, mode) => !(mode.ty == F32 && mode.ftz && nearest(mode.rounding)),
         Op::Convert(
             ConvertOp::FloatToInt { from: ty, ftz, .. }

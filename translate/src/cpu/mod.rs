@@ -8,6 +8,7 @@ mod emit;
 mod flushing;
 mod frame;
 mod interleave;
+mod nans;
 mod native;
 mod reductions;
 mod regions;
@@ -76,6 +77,7 @@ pub fn compile(
     // The emitter has routines of its own for the others.
     matrix::expand(&mut kernel, Default::default(), |op| !matches!(op, MatrixOp::Store(_)));
     let local = addresses::flatten(&mut kernel);
+    kernel.for_each_body(|body| body.run(Pass::Nans, nans::settle));
     passes::optimise(&mut kernel);
     reductions::recognise(&mut kernel, threads);
     structure::arrange(&mut kernel);

@@ -14,6 +14,7 @@ pub use atomic::{atomic, atomic_instruction, atomic_loop, atomic_update, orderin
 pub use float::{before_flush, flushes_by_itself, moved};
 pub(crate) use integer::field;
 pub use native::{Atomics, Instructions, Native, Subnormals};
+pub(crate) use softmath::Format;
 
 use crate::ir::Op;
 use crate::llvm::{Builder, Element, Value};

@@ -63,6 +63,7 @@ passes! {
         [SingleAssignment Ordered SimpleLoops ClosedLoops] [],
 
     FlatAddresses "flat_addresses": [OneFrame SpaceOffsets] [] [FlatMemory],
+    Nans "nans": [SingleAssignment] [ClosedLoops SimpleLoops] [Ordered],
     SliceOrder "slice_order": [Ordered IsolatedWaits] [IsolatedWaits] [],
     Stages "stages": [Ordered IsolatedWaits] [IsolatedWaits] [],
     Stragglers "stragglers": [SingleAssignment Ordered SimpleLoops] [ClosedLoops] [],

@@ -25,8 +25,16 @@ fn library(device: Device) -> Result<PathBuf> {
     Ok(setting("ANYWARP_TEST_DIST")?.join("lib/libcuda.so.1"))
 }
 
+/// Left to itself, a kernel that is launched once would only run in its quick form.
 pub fn run(device: Device, job: &Job) -> Result<Outcome> {
-    Ok(run_as(device, device.command(env::current_exe()?)?, job)?.0)
+    run_in_tier(device, &env::var("ANYWARP_TIER").unwrap_or("optimised".into()), job)
+}
+
+/// With this value of `ANYWARP_TIER`.
+pub fn run_in_tier(device: Device, tier: &str, job: &Job) -> Result<Outcome> {
+    let mut command = device.command(env::current_exe()?)?;
+    command.env("ANYWARP_TIER", tier);
+    Ok(run_as(device, command, job)?.0)
 }
 
 /// On the CPU in the unrolled form, and if `extended` with VNNI and VBMI where the machine has them.

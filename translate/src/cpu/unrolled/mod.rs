@@ -65,6 +65,7 @@ pub fn compile(
     let refusal = |what| CompileError::Unsupported { what: format!("unrolling {what}"), line: 0 };
     let offsets = sizes(program, &kernel).ok_or_else(|| refusal("this kernel"))?;
     addresses::flatten(&mut kernel);
+    kernel.run(passes::Pass::Nans, super::nans::settle);
     passes::optimise(&mut kernel);
     structure::arrange_loops(&mut kernel);
     let known = walk::Known {
