@@ -24,7 +24,9 @@ pub use native::native;
 
 use crate::analysis::divergence::{Divergence, Group, Shapes};
 use crate::instrument::{dump, timers};
-use crate::ir::{BlockId, Body, Instruction, MatrixOp, Op, Program, SchedulingOp, WARP_SIZE};
+use crate::ir::{
+    BlockId, Body, Instruction, MatrixOp, MemoryOp, Op, Program, SchedulingOp, WARP_SIZE,
+};
 use crate::llvm::{self, Builder, Machine};
 use crate::passes::pacing::{self, Pace};
 use crate::passes::{self, Pass, matrix, structure};
@@ -91,8 +93,15 @@ pub fn compile(
         structure::arrange_waits(&mut kernel);
         analysis = analyse(&kernel, threads, WARP_SIZE);
     }
+    // The mode can change a result's last bit, so it must not depend on the tier.
+    let may_flush = flushing::is_wanted(&kernel, level);
+    let flushes = may_flush && flushing::suits(&kernel);
+    // What follows only serves speed, but it also decides the order of the threads' atomics.
+    let is_atomic = |it: &Instruction| matches!(it.op, Op::Memory(MemoryOp::Atomic(_)));
+    let is_tuned = tier != Tier::Quick || kernel.all_instructions().any(is_atomic);
     let mut frame = Frame::new(&kernel, &analysis, local);
-    if frame.can_be_sliced()
+    if is_tuned
+        && frame.can_be_sliced()
         && let Some(ordered) = slices::if_better(&kernel, &analysis, level)
     {
         let sliced = analyse(&ordered, threads, slices::lanes(level));
@@ -101,22 +110,24 @@ pub fn compile(
             (kernel, analysis, frame) = (ordered, sliced, sliced_frame);
         }
     }
-    if frame.points.len() == 1
+    if is_tuned
+        && frame.points.len() == 1
         && threads > analysis.lanes
         && let Some(tail) = stragglers::hand_over(&mut kernel, &analysis)
     {
         analysis = analyse(&kernel, threads, analysis.lanes);
         frame = Frame::new(&kernel, &analysis, local);
         frame.tail = Some(tail.into());
-    } else if frame.can_be_sliced()
+    } else if is_tuned
+        && frame.can_be_sliced()
         && let Some(staged) = stages::if_better(&kernel, &analysis, threads, level)
     {
         (analysis, kernel) = (analyse(&staged, threads, analysis.lanes), staged);
         frame = Frame::new(&kernel, &analysis, local);
     }
-    frame.plan_regions(&kernel, &analysis, threads);
-    let may_flush = flushing::is_wanted(&kernel, level);
-    let flushes = may_flush && flushing::suits(&kernel);
+    if is_tuned {
+        frame.plan_regions(&kernel, &analysis, threads);
+    }
     let callees = callees::analyse(&mut kernel, &analysis, local, may_flush);
     dump("shapes.txt", || analysis.to_text(&kernel));
 

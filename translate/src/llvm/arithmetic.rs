@@ -59,7 +59,9 @@ impl Builder<'_> {
     /// The same integer in every lane, cut to the type's width.
     pub fn int(&self, ty: Type, bits: u64) -> Value {
         let bits = if ty.bits() < 64 { bits & ((1 << ty.bits()) - 1) } else { bits };
-        self.repeated(ty, llvm!(LLVMConstInt(self.raw_type(ty.with_lanes(1)), bits, 0)))
+        let make =
+            || self.repeated(ty, llvm!(LLVMConstInt(self.raw_type(ty.with_lanes(1)), bits, 0)));
+        *self.integers.borrow_mut().entry((ty, bits)).or_insert_with(make)
     }
 
     pub fn i32(&self, value: u32) -> Value {
@@ -212,6 +214,8 @@ impl Builder<'_> {
             return scalar;
         }
         let first = self.insert(self.undefined(scalar.ty.with_lanes(lanes)), self.i32(0), scalar);
-        self.permute(first, (0..lanes).map(|_| 0))
+        let (rest, zeros) = (self.undefined(first.ty), self.int(Type::I32.with_lanes(lanes), 0));
+        let raw = llvm!(LLVMBuildShuffleVector(self.raw, first.raw, rest.raw, zeros.raw, UNNAMED));
+        Value { raw, ..first }
     }
 }

@@ -38,6 +38,8 @@ pub use types::{Element, Function, Label, Type, Value};
 
 use inkwell::context::Context;
 use inkwell::llvm_sys::prelude::{LLVMBuilderRef, LLVMContextRef, LLVMTypeRef};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::ffi::c_char;
 
 const UNNAMED: *const c_char = c"".as_ptr();
@@ -48,6 +50,8 @@ pub struct Builder<'ctx> {
     raw: LLVMBuilderRef,
     module: inkwell::module::Module<'ctx>,
     _owner: inkwell::builder::Builder<'ctx>,
+    /// What [`Self::int`] has made. LLVM takes far longer to find a vector again.
+    integers: RefCell<FxHashMap<(Type, u64), Value>>,
 }
 
 impl Builder<'_> {
@@ -56,7 +60,13 @@ impl Builder<'_> {
         let context = Context::create();
         let (module, owner) = (context.create_module("anywarp.module"), context.create_builder());
         machine.describe(&module);
-        build(&Builder { context: context.raw(), raw: owner.as_mut_ptr(), module, _owner: owner })
+        build(&Builder {
+            context: context.raw(),
+            raw: owner.as_mut_ptr(),
+            module,
+            _owner: owner,
+            integers: RefCell::default(),
+        })
     }
 
     /// Another module, which can use this one's types and constants.
@@ -64,7 +74,13 @@ impl Builder<'_> {
         let context = self.module.get_context();
         let (module, owner) = (context.create_module("anywarp.module"), context.create_builder());
         machine.describe(&module);
-        Self { context: self.context, raw: owner.as_mut_ptr(), module, _owner: owner }
+        Self {
+            context: self.context,
+            raw: owner.as_mut_ptr(),
+            module,
+            _owner: owner,
+            integers: RefCell::default(),
+        }
     }
 
     fn raw_type(&self, ty: Type) -> LLVMTypeRef {

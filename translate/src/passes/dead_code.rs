@@ -1,28 +1,36 @@
 //! Removes computations whose results nothing needs.
 
-use crate::ir::{Body, Instruction, Operand, Reg};
+use crate::ir::{Body, Instruction, Operand, Phi, Reg};
+
+#[derive(Clone, Copy)]
+enum Definition<'a> {
+    Phi(&'a Phi),
+    Result(&'a [Operand]),
+}
 
 pub fn remove(kernel: &mut Body) {
-    let mut inputs: Vec<Vec<Operand>> = vec![Vec::new(); kernel.registers.len()];
+    let mut definitions = vec![None; kernel.registers.len()];
     let mut work = Vec::new();
     for block in &kernel.blocks {
         work.extend(block.condition());
-        for phi in &block.phis {
-            inputs[phi.dst.index()].extend(phi.incoming.iter().map(|&(_, value)| value));
-        }
+        block.phis.iter().for_each(|phi| definitions[phi.dst.index()] = Some(Definition::Phi(phi)));
         for instruction in &block.instructions {
             if instruction.op.has_effects() {
                 work.extend(&instruction.src);
             } else {
-                instruction.dst.iter().for_each(|reg| inputs[reg.index()].extend(&instruction.src));
+                let definition = Some(Definition::Result(&instruction.src));
+                instruction.dst.iter().for_each(|reg| definitions[reg.index()] = definition);
             }
         }
     }
     let mut needed = vec![false; kernel.registers.len()];
     while let Some(operand) = work.pop() {
-        if let Operand::Reg(reg) = operand {
-            needed[reg.index()] = true;
-            work.append(&mut inputs[reg.index()]);
+        let Operand::Reg(reg) = operand else { continue };
+        needed[reg.index()] = true;
+        match definitions[reg.index()].take() {
+            Some(Definition::Phi(phi)) => work.extend(phi.incoming.iter().map(|it| it.1)),
+            Some(Definition::Result(operands)) => work.extend(operands),
+            None => {}
         }
     }
     let is_needed = |reg: &Reg| needed[reg.index()];

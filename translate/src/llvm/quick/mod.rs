@@ -13,9 +13,11 @@
 
 mod constants;
 mod copies;
+mod edges;
 mod forms;
 mod library;
 mod read;
+mod routine;
 mod slots;
 mod steps;
 mod stored;
