@@ -149,6 +149,8 @@ impl States {
         if !passed(it).is_empty() {
             let state = self.join(it.src[passed(it)].iter().copied(), is_last);
             return match (state, it.op) {
+                // The sign is applied to the settled NaN, as it would be behind a phi with other bits.
+                (State::Loose(_), Op::Float(FloatOp::Neg | FloatOp::CopySign, _)) => State::Exact,
                 (State::Loose(ty), Op::Float(_, mode)) if ty != mode.ty => State::Exact,
                 (State::Loose(F32), Op::Convert(ConvertOp::Unpack { .. }) | Op::Matrix(_)) => {
                     State::Exact

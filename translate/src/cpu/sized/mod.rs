@@ -9,7 +9,7 @@ mod unroll;
 
 use crate::ir::{Body, Program};
 use crate::passes::{self, Pass, ssa, structure};
-use anywarp_contract::{CompiledKernel, CpuFeatures, Response};
+use anywarp_contract::{CompiledKernel, CpuFeatures, Response, Tier};
 
 /// Each round unrolls the innermost loops.
 const MAX_DEPTH: usize = 3;
@@ -23,7 +23,7 @@ pub fn compile(
     // An unrolled form starts from the kernel as it is now.
     let sizes = super::unrolled::sizes(program, &kernel);
     improve(&mut kernel, threads);
-    let mut compiled = super::compile(program, kernel, features, threads)?;
+    let mut compiled = super::compile(program, kernel, features, threads, Tier::Optimised)?;
     if let CompiledKernel::Cpu(image) = &mut compiled {
         image.sizes = sizes;
     }
