@@ -120,6 +120,7 @@ fn programs() -> Vec<(&'static str, Recipe)> {
         ("halves", kernels(CUDA_13, "halves.cu")),
         ("wmma", kernels(CUDA_12, "wmma.cu")),
         ("mma", kernels(CUDA_12, "mma.cu")),
+        ("tiles", kernels(CUDA_12, "tiles.cu")),
         ("cub", kernels(CUDA_12, "cub.cu")),
         ("groups", kernels(CUDA_13, "groups.cu")),
         ("clusters", Recipe::new(CUDA_13, "clusters.cu").compile(&["-arch=compute_90"])),

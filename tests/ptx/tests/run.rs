@@ -66,6 +66,7 @@ enum Source {
     Program(Kind, u64),
     Matrices(u64),
     Unrollable(u64),
+    Accumulators(u64),
 }
 
 impl Source {
@@ -74,7 +75,8 @@ impl Source {
             Self::File(text) => Ok(RunTest::parse(text)?.case),
             Self::Operands(text, seed) => operands::case(text, *seed),
             Self::Program(kind, seed) => Ok(program::case(*seed, *kind)),
-            Self::Matrices(seed) => Ok(matrices::case(*seed)),
+            Self::Matrices(seed) => Ok(matrices::case(*seed, false)),
+            Self::Accumulators(seed) => Ok(matrices::case(*seed, true)),
             Self::Unrollable(seed) => Ok(unrollable::case(*seed)),
         }
     }
@@ -141,7 +143,10 @@ fn sources() -> Result<Vec<(String, Source)>> {
         sources.extend(range.clone().chain(kept.map(|(_, seed)| *seed)).map(source));
     }
     let range = seeds.start * MATRIX_PROGRAMS..seeds.end * MATRIX_PROGRAMS;
-    sources.extend(range.map(|seed| (format!("random/matrices/{seed}"), Source::Matrices(seed))));
+    for seed in range {
+        sources.push((format!("random/matrices/{seed}"), Source::Matrices(seed)));
+        sources.push((format!("random/accumulators/{seed}"), Source::Accumulators(seed)));
+    }
     let range = seeds.start * UNROLLABLE_PROGRAMS..seeds.end * UNROLLABLE_PROGRAMS;
     sources.extend(range.map(|it| (format!("random/unrollable/{it}"), Source::Unrollable(it))));
     Ok(sources)
@@ -165,7 +170,8 @@ impl Runner {
     fn all() -> impl Iterator<Item = Self> {
         let has_model = Device::gpus().any(|gpu| gpu == Device::INTEL_CPU);
         let models = [8, 16].map(Self::Dpas).into_iter().filter(move |_| has_model);
-        let devices = Device::each_target().map(Self::Device).chain(models);
+        let host = Some(Device::primary()).filter(|&it| it == Device::CPU);
+        let devices = Device::each_target().chain(host).map(Self::Device).chain(models);
         let forms = [Self::Quick, Self::Tiers].into_iter();
         let devices = devices.chain(forms.filter(|_| Device::primary() == Device::CPU));
         [Self::Ptxas, Self::Interpreter].into_iter().chain(devices)
@@ -206,6 +212,12 @@ impl Runner {
                 is_long_run || seed % 8 == u64::from(columns / 8)
             }
             (Self::Dpas(_), _) => false,
+            // The named instruction sets lack the extensions that products use.
+            (Self::Device(Device::CPU), Source::File(text)) => text.contains("mma.sync"),
+            (Self::Device(Device::CPU), _) => matches!(source, Source::Accumulators(_)),
+            (Self::Device(device), Source::Accumulators(seed)) => {
+                device.name == "cpu-avx2" && seed.is_multiple_of(3)
+            }
             // CUDA 12.9's knows no later version than 8.8.
             (Self::Ptxas, Source::File(text)) => !text.contains("\n.version 9."),
             (_, Source::Program(Kind::Sliceable, _) | Source::Unrollable(_)) => {

@@ -6,8 +6,8 @@
 
 use crate::ir::FloatType::{F16, F32};
 use crate::ir::{
-    Atomic, AtomicOp, Body, ControlOp, ConvertOp, FloatOp, FloatRelation, MemoryOp, Op, Rounding,
-    Space,
+    Atomic, AtomicOp, Body, ControlOp, ConvertOp, FloatOp, FloatRelation, MatrixOp, MatrixType,
+    MemoryOp, Op, Rounding, Space,
 };
 use anywarp_contract::CpuLevel;
 
@@ -38,7 +38,11 @@ pub fn suits(body: &Body) -> bool {
             op: AtomicOp::FloatAdd { ty, .. }, space, ..
         })) => (ty, space) != (F32, Space::Global),
         Op::Memory(MemoryOp::Atomic(it)) => matches!(it.op, AtomicOp::FloatExtreme { .. }),
-        op => matches!(op, Op::Matrix(_) | Op::Control(ControlOp::Printf)),
+        // Products of f16 are never subnormal in f32, and PTX lets their accumulator be flushed.
+        Op::Matrix(MatrixOp::Multiply(it)) => {
+            !matches!(it.a, MatrixType::F16 | MatrixType::S8 | MatrixType::U8)
+        }
+        op => op == Op::Control(ControlOp::Printf),
     };
     count(gains) >= GAINS_PER_EXCEPTION * count(is_exception) && count(forbids) == 0
 }

@@ -5,6 +5,7 @@
 
 use super::regions::{self, Region};
 use super::stragglers::Tail;
+use super::tiles::Room;
 use super::{Analysis, coalesce};
 use crate::analysis::liveness::{Liveness, Reader};
 use crate::analysis::waiting::{Request, Wait};
@@ -29,6 +30,8 @@ pub struct Frame {
     pub escapes_block: Vec<bool>,
     pub local_offset: u32,
     pub local_bytes_per_lane: u32,
+    pub tiles: Room,
+    pub tiles_offset: u32,
     pub bytes: u32,
     pub schedule: Schedule,
 }
@@ -102,6 +105,8 @@ impl Frame {
             escapes_block,
             local_offset,
             local_bytes_per_lane,
+            tiles: Room::default(),
+            tiles_offset: bytes,
             bytes,
             schedule,
         }
@@ -118,6 +123,12 @@ impl Frame {
 
     pub fn region_at(&self, point: BlockId) -> Option<&Region> {
         Some(&self.regions.as_ref()?[self.points.binary_search(&point).ok()?])
+    }
+
+    /// Adds the accumulators of matrix products at the end.
+    pub fn add_tiles(&mut self, tiles: Room) {
+        self.tiles = tiles;
+        self.bytes += tiles.frame;
     }
 
     /// The device's scheduler knows only whole warps, and each slice has a warp's local memory.

@@ -17,6 +17,7 @@ mod slice_order;
 mod slices;
 mod stages;
 mod stragglers;
+mod tiles;
 pub mod unrolled;
 mod window;
 
@@ -76,6 +77,7 @@ pub fn compile(
 ) -> Response {
     let level = features.level;
     let sizes = unrolled::sizes(program, &kernel);
+    matrix::join_phis(&mut kernel);
     // The emitter has routines of its own for the others.
     matrix::expand(&mut kernel, Default::default(), |op| !matches!(op, MatrixOp::Store(_)));
     let local = addresses::flatten(&mut kernel);
@@ -124,6 +126,14 @@ pub fn compile(
     {
         (analysis, kernel) = (analyse(&staged, threads, analysis.lanes), staged);
         frame = Frame::new(&kernel, &analysis, local);
+    }
+    // No later pass may add a wait.
+    if let Some(room) = tiles::place(&mut kernel, &analysis, features) {
+        analysis = analyse(&kernel, threads, WARP_SIZE);
+        let tail = frame.tail;
+        frame = Frame::new(&kernel, &analysis, local);
+        frame.tail = tail;
+        frame.add_tiles(room);
     }
     if is_tuned {
         frame.plan_regions(&kernel, &analysis, threads);

@@ -57,6 +57,29 @@ impl Instructions for X86 {
         Some(b.add(b.add(even, odd), addend))
     }
 
+    /// `vrangeps` lets only a quiet NaN lose, so it first makes each operand quiet.
+    fn extremum(&self, b: &Builder, operands: [Value; 2], greater: bool) -> Option<Value> {
+        const SIGN_OF_WINNER: u32 = 4;
+        const CURRENT_ROUNDING: u32 = 4;
+        let ty = operands[0].ty;
+        let range = |x: Value, y: Value| {
+            let (kind, all) =
+                (b.i32(SIGN_OF_WINNER | u32::from(greater)), b.int(Type::int(16), u64::MAX));
+            b.intrinsic(
+                "x86.avx512.mask.range.ps.512",
+                &[],
+                x.ty,
+                &[x, y, kind, x, all, b.i32(CURRENT_ROUNDING)],
+            )
+        };
+        let suits = self.level == CpuLevel::Avx512 && ty.element == Element::F32 && ty.lanes > 1;
+        suits.then(|| {
+            by_register(b, self.level, &operands, |it| {
+                range(range(it[0], it[0]), range(it[1], it[1]))
+            })
+        })
+    }
+
     /// Refining the coarser estimate of AVX2 to PTX's bound takes longer than dividing.
     fn rsqrt_estimate(&self, b: &Builder, x: Value) -> Option<Value> {
         (self.level == CpuLevel::Avx512 && x.ty.element == Element::F32).then(|| rsqrt14(b, x))
@@ -146,7 +169,7 @@ fn dot_pairs(b: &Builder, level: CpuLevel, small: Value, signed: Value) -> Value
 }
 
 /// `pmaddwd`: in each 32-bit lane, the sum of the products of the signed 16-bit halves.
-fn dot_halves(b: &Builder, level: CpuLevel, x: Value, y: Value) -> Value {
+pub fn dot_halves(b: &Builder, level: CpuLevel, x: Value, y: Value) -> Value {
     let name = match level {
         CpuLevel::Sse2 => "x86.sse2.pmadd.wd",
         CpuLevel::Avx2 => "x86.avx2.pmadd.wd",

@@ -45,7 +45,7 @@ pub fn if_better(kernel: &Body, analysis: &Analysis, level: CpuLevel) -> Option<
 pub fn is_crowded(kernel: &Body, analysis: &Analysis, level: CpuLevel) -> bool {
     level == CpuLevel::Avx512
         && analysis.lanes > lanes(level)
-        && !kernel.instructions().any(|it| matches!(it.op, Op::Matrix(_)))
+        && !kernel.instructions().any(|it| matches!(it.op, Op::Matrix(_) | Op::Tile(_)))
         && pressure(kernel, analysis) >= AVX512_PRESSURE.end
 }
 

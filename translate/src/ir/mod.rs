@@ -8,6 +8,7 @@ mod editor;
 pub mod fold;
 mod op;
 mod print;
+pub mod tile;
 
 pub use anywarp_ptx::ir::*;
 pub use editor::Editor;

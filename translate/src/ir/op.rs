@@ -1,5 +1,6 @@
 //! The middle end's operations: PTX's, with another kind of call, and its own, which no parser can produce.
 
+use super::tile::TileOp;
 use super::{
     ControlOp, ConvertOp, FloatMode, FloatOp, IntType, IntegerOp, MatrixOp, MatrixType, MemoryOp,
     Reduction, Signature, Space, Special, WarpOp, Width,
@@ -25,6 +26,7 @@ pub enum Op {
     Fault(FaultOp),
     Unit(UnitOp),
     Intel(IntelOp),
+    Tile(TileOp),
     /// The address at which the warp's part of a space starts, where all memory is flat.
     SpaceBase(Space),
 }
@@ -187,6 +189,7 @@ impl Op {
             Self::Memory(op) => op.signature(),
             Self::Warp(op) => op.signature(),
             Self::Matrix(op) => op.signature(),
+            Self::Tile(op) => op.signature(),
             Self::Control(op) => op.signature(),
             Self::Call(CallOp::Call { wide, narrow, .. } | CallOp::HandOver { wide, narrow }) => {
                 let (wide, narrow) = (repeat_n(B64, wide.into()), repeat_n(B32, narrow.into()));
@@ -265,6 +268,7 @@ impl Op {
             Self::Warp(_) | Self::Scheduling(_) => true,
             // The warp has met before these.
             Self::Matrix(op) => matches!(op, MatrixOp::Store(_)),
+            Self::Tile(op) => !matches!(op, TileOp::Get { .. }),
             Self::Fault(op) => matches!(op, FaultOp::Cause(_) | FaultOp::Report),
             Self::Integer(..) | Self::Float(..) | Self::Convert(_) => false,
             Self::Unit(op) => matches!(op, UnitOp::Pin | UnitOp::EndWindow),

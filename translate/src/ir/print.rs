@@ -62,6 +62,7 @@ impl Display for Op {
             Self::Call(op) => write!(out, "{op:?}"),
             Self::Warp(op) => write!(out, "Warp.{op:?}"),
             Self::Matrix(op) => write!(out, "Matrix.{op:?}"),
+            Self::Tile(op) => write!(out, "Tile.{op:?}"),
             Self::Lanes(op) => write!(out, "Lanes.{op:?}"),
             Self::Fault(op) => write!(out, "Fault.{op:?}"),
             Self::Unit(op) => write!(out, "Unit.{op:?}"),

@@ -195,6 +195,8 @@ fn extremum(
     let (first, second) = (operand(x), operand(y));
     let mut result = if native.minimum_number {
         b.lanewise(if wins == OLT { "minimumnum" } else { "maximumnum" }, &[first, second])
+    } else if let Some(result) = native.instructions.extremum(b, [first, second], wins == OGT) {
+        result
     } else {
         let winner = b.select(b.fcmp(wins, first, second), first, second);
         let winner = as_bits(b, b.select(is_nan(b, second), first, winner));

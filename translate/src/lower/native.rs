@@ -106,6 +106,11 @@ pub trait Instructions {
         None
     }
 
+    /// The lesser or the greater of two numbers, where -0 is less than +0 and a NaN loses.
+    fn extremum(&self, _: &Builder, _operands: [Value; 2], _greater: bool) -> Option<Value> {
+        None
+    }
+
     /// `div.approx`.
     fn approximate_quotient(&self, _: &Builder, _x: Value, _y: Value, _ftz: bool) -> Option<Value> {
         None

@@ -3,7 +3,7 @@
 mod bounds;
 mod clean_flow;
 mod contract;
-mod dead_code;
+pub mod dead_code;
 mod inline;
 mod layout_locals;
 pub mod matrix;

@@ -64,6 +64,7 @@ passes! {
 
     FlatAddresses "flat_addresses": [OneFrame SpaceOffsets] [] [FlatMemory],
     Nans "nans": [SingleAssignment] [ClosedLoops SimpleLoops] [Ordered],
+    Tiles "tiles": [SingleAssignment Ordered FlatMemory] [] [],
     SliceOrder "slice_order": [Ordered IsolatedWaits] [IsolatedWaits] [],
     Stages "stages": [Ordered IsolatedWaits] [IsolatedWaits] [],
     Stragglers "stragglers": [SingleAssignment Ordered SimpleLoops] [ClosedLoops] [],

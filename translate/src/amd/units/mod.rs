@@ -5,7 +5,6 @@
 
 mod addresses;
 mod back;
-mod halves;
 mod layout;
 mod loads;
 mod moves;
@@ -99,9 +98,7 @@ impl Unit {
         if plan.form != Form::LockStep {
             return None;
         }
-        if kernel.run_if(Pass::JoinPhis, halves::join_phis) {
-            passes::optimise(&mut kernel);
-        }
+        passes::matrix::join_phis(&mut kernel);
         kernel.run(Pass::PairProducts, shapes::pair);
         structure::arrange_loops(&mut kernel);
         let packing = self.packing(&kernel, &plan, waves_meet)?;

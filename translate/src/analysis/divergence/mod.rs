@@ -24,6 +24,7 @@ pub use bits::VaryingBits;
 pub use shape_rules::Shapes;
 
 use crate::instrument::timers;
+use crate::ir::tile::TileOp;
 use crate::ir::{
     Block, BlockId, Body, CallOp, ControlOp, FaultOp, Instruction, IntelOp, LaneOp, MemoryOp, Op,
     Operand, Reg, Special, WARP_SIZE, Width,
@@ -98,7 +99,8 @@ fn sharing(op: Op) -> Option<Sharing> {
         Op::Integer(..) | Op::Float(..) | Op::Convert(_) | Op::Memory(_) => return None,
         Op::Lanes(LaneOp::Read | LaneOp::ReadConverged) => return None,
         Op::Control(_) | Op::Lanes(_) | Op::Warp(_) | Op::Scheduling(_) => Sharing::Thread,
-        Op::Matrix(_) | Op::Unit(_) | Op::Intel(_) => Sharing::Thread,
+        Op::Tile(TileOp::Repeat) => Sharing::Warp,
+        Op::Matrix(_) | Op::Tile(_) | Op::Unit(_) | Op::Intel(_) => Sharing::Thread,
     })
 }
 

@@ -201,6 +201,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             finish: b.here(),
             variables,
             registers: Registers::new(b, input),
+            tiles: Default::default(),
             current: BlockId(0),
             mask: Mask { bits: lanes, full: false, lanes: input.lanes },
             inline_scattered: input.callees.is_empty() && scattered.count() <= MAX_INLINE_SCATTERED,

@@ -43,7 +43,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Lanes that parked apart have met, but resume apart if their scalars differ. That traps.
-    fn require_whole_warp(&self) {
+    pub(super) fn require_whole_warp(&self) {
         let b = self.b;
         if self.others().parked {
             let elsewhere = b.and(self.load_i32(self.variables.alive), b.not(self.mask.bits));

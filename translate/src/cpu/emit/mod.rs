@@ -17,6 +17,7 @@ mod scattered;
 mod shortcuts;
 mod special;
 mod suspend;
+mod tiles;
 mod warp;
 mod windows;
 
@@ -82,6 +83,7 @@ struct Emitter<'a, 'ctx> {
     finish: Label,
     variables: Variables,
     registers: Registers,
+    tiles: tiles::State,
     /// The block being written, and its lanes.
     current: BlockId,
     mask: Mask,
@@ -150,6 +152,7 @@ impl Emitter<'_, '_> {
                 single(&[self.parameters[usize::from(index)]])
             }
             Op::Lanes(op) => single(self.warp_operation(op, traded, operand).as_slice()),
+            Op::Tile(op) => single(self.tile(op, &instruction.src, &operands()).as_slice()),
             Op::Matrix(op) => single(&self.matrix(op, &operands())),
             Op::Control(ControlOp::Special(special)) => single(&[self.special(special)]),
             Op::Control(ControlOp::Barrier(kind)) => single(self.barrier_result(kind).as_slice()),

@@ -1,5 +1,6 @@
 //! Spells matrix operations as arithmetic and reads of other lanes.
 
+mod halves;
 mod lanes;
 mod product;
 mod quad_pairs;
@@ -42,6 +43,15 @@ pub fn gather_warps(kernel: &mut Body) {
             }
             block.instructions.push(instruction);
         }
+    }
+}
+
+/// Keeps fragments in whole words, in a kernel that has products.
+pub fn join_phis(kernel: &mut Body) {
+    let multiplies =
+        kernel.instructions().any(|it| matches!(it.op, Op::Matrix(MatrixOp::Multiply(_))));
+    if multiplies && kernel.run_if(Pass::JoinPhis, halves::join_phis) {
+        super::optimise(kernel);
     }
 }
 

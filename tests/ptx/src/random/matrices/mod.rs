@@ -11,6 +11,7 @@ use crate::job::{Argument, Buffer, Launch};
 use crate::scalar::Type;
 use fastrand::Rng;
 
+mod accumulators;
 mod products;
 
 const BLOCKS: &[[u32; 3]] = &[[32, 1, 1], [32, 2, 1], [96, 1, 1], [32, 8, 1], [256, 1, 1]];
@@ -44,9 +45,11 @@ struct Generator {
     budget: u32,
     /// Whether warps may take different ways, which keeps two from sharing a wave.
     parts_warps: bool,
+    in_place: bool,
 }
 
-pub fn case(seed: u64) -> Case {
+/// With `in_place`, most products add straight to a tile, as in a GEMM.
+pub fn case(seed: u64, in_place: bool) -> Case {
     let mut rng = Rng::with_seed(seed);
     let block = BLOCKS[seed as usize % BLOCKS.len()];
     let warps = block.iter().product::<u32>() / 32;
@@ -54,8 +57,8 @@ pub fn case(seed: u64) -> Case {
     let input = Vec::from_iter((0..warps * WORDS).map(|word| (rng.u32(..) & mask(word)).into()));
     let (budget, parts_warps) = (rng.u32(8..24), rng.u32(..4) == 0);
     let generator =
-        Generator { rng, text: String::new(), depth: 0, labels: 0, budget, parts_warps };
-    let kept = if seed % 4 == 3 { CROWD } else { 0 };
+        Generator { rng, text: String::new(), depth: 0, labels: 0, budget, parts_warps, in_place };
+    let kept = if seed % 4 == 3 && !in_place { CROWD } else { 0 };
     let mut case = Case::new(&generator.kernel(block[0], warps, kept));
     let buffers = [Type::U32.encode(&input), vec![0; (4 * warps * OUTPUT_WORDS) as usize]]
         .map(|it| case.add_buffer(Buffer::Filled(it)));
@@ -136,6 +139,8 @@ impl Generator {
         self.budget = self.budget.saturating_sub(1);
         match (self.rng.u32(..16), company) {
             (0..2, _) if self.depth < MAX_DEPTH => self.control(company),
+
+            (choice, _) if self.in_place && choice < 14 => self.in_place_statement(company),
             (2..4, _) => self.store_to_own(),
             (4..8, Company::Warp) => self.product(),
             (8..10, Company::Warp) => self.reduce_rows(),

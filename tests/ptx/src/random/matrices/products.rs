@@ -19,7 +19,7 @@ const FORMS: &[Form] = &[
     Form("m16n8k8", "f16.f16.f16.f16", [2, 1, 2]),
 ];
 
-fn list(name: &str, first: u32, count: u32) -> String {
+pub(super) fn list(name: &str, first: u32, count: u32) -> String {
     let names = Vec::from_iter((first..first + count).map(|it| format!("{name}{it}")));
     format!("{{{}}}", names.join(", "))
 }
@@ -78,7 +78,7 @@ impl Generator {
         emit!(self, "mov.b32 {{low, high}}, k0;");
     }
 
-    fn factor(&mut self, name: &str, count: u32, floats: bool) {
+    pub(super) fn factor(&mut self, name: &str, count: u32, floats: bool) {
         let offset = u32::from(floats) * 2 * WORDS + 128 * self.rng.u32(..3);
         let (tile, mask) = (self.tile(), if floats { SMALL_HALVES } else { u32::MAX });
         match self.rng.u32(..8) {
