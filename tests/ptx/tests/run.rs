@@ -251,6 +251,7 @@ impl Runner {
                 if let Source::Unrollable(seed) = source
                     && device != Device::SYSTEM =>
             {
+                judge(source, case, |job| device::run(device, job))?;
                 judge(source, case, |job| device::run_unrolled(device, seed % 2 == 1, job))
             }
             Self::Device(device) => judge(source, case, |job| device::run(device, job)),

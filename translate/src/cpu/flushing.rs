@@ -19,16 +19,14 @@ fn gains(op: Op) -> bool {
     matches!(op, Op::Float(_, mode) if mode.ty == F32 && mode.ftz)
 }
 
-/// Whether the kernel and its callees use the mode, each where it [`suits`].
+/// Whether the kernel and its callees use the mode, each where it [`suits`]. Where threads share
+/// values, sums form long chains, so that the mode pays as long as it is never left.
 pub fn is_wanted(kernel: &Body, level: CpuLevel) -> bool {
+    let ops = || kernel.all_instructions().map(|it| it.op);
+    let has_chains = ops().any(|op| op.is_barrier() || op.reads_lane()) && !ops().any(is_exception);
+    let least = if has_chains { 1 } else { LEAST_GAINS };
     // SSE2 builds an fma from doubles.
-    level >= CpuLevel::Avx2
-        && kernel.all_instructions().filter(|it| gains(it.op)).count() >= LEAST_GAINS
-}
-
-/// For code that pays for the mode only once in many blocks, and never leaves it.
-pub fn suits_all(mut ops: impl Iterator<Item = Op> + Clone, level: CpuLevel) -> bool {
-    level >= CpuLevel::Avx2 && ops.clone().any(gains) && !ops.any(is_exception)
+    level >= CpuLevel::Avx2 && ops().filter(|&op| gains(op)).count() >= least
 }
 
 pub fn suits(body: &Body) -> bool {

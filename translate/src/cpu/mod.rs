@@ -83,6 +83,9 @@ pub fn compile(
     let local = addresses::flatten(&mut kernel);
     kernel.for_each_body(|body| body.run(Pass::Nans, nans::settle));
     passes::optimise(&mut kernel);
+    // The mode can change a result's last bit, so it must not depend on the tier.
+    let may_flush = flushing::is_wanted(&kernel, level);
+    let flushes = may_flush && flushing::suits(&kernel);
     reductions::recognise(&mut kernel, threads);
     structure::arrange(&mut kernel);
     let mut analysis = analyse(&kernel, threads, WARP_SIZE);
@@ -95,9 +98,6 @@ pub fn compile(
         structure::arrange_waits(&mut kernel);
         analysis = analyse(&kernel, threads, WARP_SIZE);
     }
-    // The mode can change a result's last bit, so it must not depend on the tier.
-    let may_flush = flushing::is_wanted(&kernel, level);
-    let flushes = may_flush && flushing::suits(&kernel);
     // What follows only serves speed, but it also decides the order of the threads' atomics.
     let is_atomic = |it: &Instruction| matches!(it.op, Op::Memory(MemoryOp::Atomic(_)));
     let is_tuned = tier != Tier::Quick || kernel.all_instructions().any(is_atomic);

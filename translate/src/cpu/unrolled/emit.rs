@@ -5,7 +5,6 @@ use super::order::{self, Task};
 use super::prefetch::Prefetches;
 use super::windows::Readable;
 use crate::cpu::emit::{ENTRY, float_mode};
-use crate::cpu::flushing;
 use crate::ir::Op;
 use crate::llvm::{Builder, Element, IntPredicate, Type, Value};
 use crate::lower::{self, Native};
@@ -26,12 +25,7 @@ pub struct Emitter<'a, 'ctx> {
     pub values: Vec<Option<Value>>,
 }
 
-pub fn kernel(b: &Builder<'_>, graph: &Graph, features: CpuFeatures) {
-    let ops = graph.nodes.iter().filter_map(|it| match it {
-        Node::Apply { op, .. } => Some(*op),
-        _ => None,
-    });
-    let flushes = flushing::suits_all(ops, features.level);
+pub fn kernel(b: &Builder<'_>, graph: &Graph, features: CpuFeatures, flushes: bool) {
     let types = [Type::POINTER, Type::I32];
     let entry = b.function(ENTRY, Type::I32, &types);
     b.flag(entry, None, "nounwind");

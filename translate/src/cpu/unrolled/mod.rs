@@ -32,7 +32,7 @@ mod windows;
 
 pub use sizes::in_arguments as sizes;
 
-use super::{addresses, emit::ENTRY};
+use super::{addresses, emit::ENTRY, flushing};
 use crate::instrument::timers;
 use crate::ir::{Body, Program};
 use crate::llvm::Builder;
@@ -67,6 +67,11 @@ pub fn compile(
     addresses::flatten(&mut kernel);
     kernel.run(passes::Pass::Nans, super::nans::settle);
     passes::optimise(&mut kernel);
+    // As in the usual form, which must give the same bits.
+    let flushes = flushing::is_wanted(&kernel, features.level) && flushing::suits(&kernel);
+    if flushes && kernel.instructions().any(|it| flushing::is_exception(it.op)) {
+        return Err(refusal("arithmetic that leaves the flush mode"));
+    }
     structure::arrange_loops(&mut kernel);
     let known = walk::Known {
         parameters: crate::params_offset(program),
@@ -77,7 +82,7 @@ pub fn compile(
     let graph = timers::time("unroll", || walk::run(&kernel, &known)).map_err(refusal)?;
     let machine = super::machine(features)?;
     let object = Builder::scope(&machine, |builder| {
-        timers::time("emit", || emit::kernel(builder, &graph, features));
+        timers::time("emit", || emit::kernel(builder, &graph, features, flushes));
         machine.compile(builder, PASSES)
     })?;
     let (code, entry) = timers::time("link", || crate::link::cpu_image(&object, ENTRY))?;
