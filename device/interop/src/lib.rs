@@ -14,6 +14,7 @@ pub enum Native {
     /// The CPU device's threads.
     Host {
         workers: u32,
+        processor: Processor,
     },
     Hip {
         /// HIP's major version, which is 7 in ROCm 10 too.
@@ -26,6 +27,17 @@ pub enum Native {
         folders: Vec<PathBuf>,
     },
     OpenCl(OpenCl),
+}
+
+/// What code on the CPU device's threads may use, within `ANYWARP_CPU_ISA`.
+#[derive(Clone, Copy, Debug)]
+pub struct Processor {
+    /// 16, 32 or 64, for levels 1, 3 and 4 of x86-64.
+    pub vector_bytes: usize,
+    pub has_vnni: bool,
+    pub has_bf16: bool,
+    /// Of a core's second-level cache.
+    pub cache_bytes: usize,
 }
 
 /// The `cl_context` and the `cl_device_id` are never released.

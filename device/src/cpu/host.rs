@@ -1,5 +1,8 @@
 //! What Linux says about this machine.
 
+use anywarp_contract::{CpuFeatures, CpuLevel};
+use anywarp_interop::Processor;
+
 /// The value after `name:` in a file of `/proc`.
 fn field(path: &str, name: &str) -> Option<String> {
     use std::io::BufRead;
@@ -26,6 +29,16 @@ fn system_value(name: libc::c_int) -> u64 {
 
 pub fn cache_bytes() -> u32 {
     system_value(libc::_SC_LEVEL2_CACHE_SIZE).max(256 << 10) as u32
+}
+
+pub fn processor(features: CpuFeatures) -> Processor {
+    let vector_bytes = match features.level {
+        CpuLevel::Sse2 => 16,
+        CpuLevel::Avx2 => 32,
+        CpuLevel::Avx512 => 64,
+    };
+    let cache_bytes = cache_bytes() as usize;
+    Processor { vector_bytes, has_vnni: features.vnni, has_bf16: features.bf16, cache_bytes }
 }
 
 pub fn memory_bytes() -> u64 {

@@ -61,6 +61,7 @@ pub struct Cpu {
     properties: Properties,
     machine: Arc<Machine>,
     budget: Arc<Budget>,
+    processor: anywarp_interop::Processor,
 }
 
 /// What all queues share.
@@ -98,7 +99,7 @@ impl Cpu {
         let (pool, workspace_bytes) =
             (Pool::new(workers.get()), crate::Workspace::bytes(&properties));
         let machine = Machine { pool, order, cooperating, workspace_bytes, notify };
-        Self { properties, machine: machine.into(), budget }
+        Self { properties, machine: machine.into(), budget, processor: host::processor(features) }
     }
 }
 
@@ -157,6 +158,6 @@ impl Device for Cpu {
     }
 
     fn native(&self) -> Native {
-        Native::Host { workers: self.machine.pool.workers() }
+        Native::Host { workers: self.machine.pool.workers(), processor: self.processor }
     }
 }

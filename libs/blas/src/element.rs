@@ -24,6 +24,7 @@ impl Element {
             [self as usize]
     }
 
+    #[inline]
     pub fn bytes(self) -> usize {
         match self {
             Self::I8 => 1,
@@ -49,6 +50,7 @@ impl Element {
     }
 
     /// The type in which sums are kept for a result of this type.
+    #[inline]
     pub fn accumulator(self) -> Self {
         if matches!(self, Self::F16 | Self::Bf16) { Self::F32 } else { self }
     }

@@ -24,6 +24,7 @@ pub use call::{Call, Job, Operand, Scalar};
 pub use copy::copy_lines;
 pub use element::Element;
 pub use gemm::Batches;
+pub use host::pairs;
 pub use kernel::epilogue::Activation;
 pub use kernel::reduce::Reduction;
 pub use kernel::rescale::Fp8;

@@ -18,6 +18,16 @@ pub trait Blas: Sync {
         false
     }
 
+    /// Whether the calling thread should do it, if the stream is idle.
+    fn is_brief(&self, _: &Gemm) -> bool {
+        false
+    }
+
+    /// The CPU's engine, which can also do some of cuBLASLt's epilogues.
+    fn as_host(&self) -> Option<&host::Host> {
+        None
+    }
+
     /// # Safety
     /// The GEMM was accepted, and its memory stays valid until it has run.
     unsafe fn run(&self, gemm: &Gemm, site: Site) -> Result<(), Failure>;
@@ -30,7 +40,7 @@ impl Provider for dyn Blas {
 
     fn open(device: &Native, named: Option<&Path>) -> Result<Box<Self>, Absence> {
         Ok(match *device {
-            Native::Host { .. } => Box::new(host::Host::open(named)?),
+            Native::Host { processor, .. } => Box::new(host::Host::open(named, processor)?),
             Native::Hip { release, ref processor, ref folders, .. } => {
                 Box::new(rocblas::RocBlas::open(named, release, processor, folders)?)
             }

@@ -68,7 +68,7 @@ impl StridedGemm {
         Self { a: self.b.transposed(), b: self.a.transposed(), c: self.c.transposed(), ..self }
     }
 
-    fn as_gemm(self) -> Option<Gemm> {
+    pub fn as_gemm(self) -> Option<Gemm> {
         let Self { alpha, beta, a, b, c } = self;
         Some(Gemm {
             m: c.shape[0],
@@ -99,8 +99,8 @@ impl StridedGemm {
         let Some((chosen, gemm)) = self.for_device(stream) else {
             return kernel::gemm::launch(stream, self, None);
         };
-        let provider = chosen.provider;
+        let (provider, is_brief) = (chosen.provider, chosen.provider.is_brief(&gemm));
         // SAFETY: the memory of a located view was vouched for.
-        unsafe { chosen.submit(stream, false, move |site| provider.run(&gemm, site)) }
+        unsafe { chosen.submit(stream, is_brief, move |site| provider.run(&gemm, site)) }
     }
 }

@@ -15,7 +15,7 @@ pub mod rocm;
 mod shared;
 mod stream;
 
-pub use anywarp_interop::{Failure, Native, OpenCl, Site, float_mode};
+pub use anywarp_interop::{Failure, Native, OpenCl, Processor, Site, float_mode};
 pub use buffer::Buffer;
 pub use error::{Error, Kind, Result};
 pub use shared::{PerStream, Shared, lock};

@@ -61,7 +61,7 @@ impl Provider for dyn Fft {
 
     fn open(device: &Native, named: Option<&Path>) -> Result<Box<Self>, Absence> {
         Ok(match *device {
-            Native::Host { workers } => Box::new(host::Host::open(named, workers)?),
+            Native::Host { workers, .. } => Box::new(host::Host::open(named, workers)?),
             Native::Hip { ref folders, .. } => Box::new(rocfft::RocFft::open(named, folders)?),
             Native::OpenCl(device) => {
                 // SAFETY: they are the device's handles.

@@ -268,10 +268,17 @@ fn products_on_openblas(recipe: &Recipe, case: &str) -> Result<()> {
         .compile(&["-Xcompiler=-fPIC"])
         .link(&["--shared", "--cudart=none"]);
     let stdout = run::succeed_quietly(command.arg(case).env("ANYWARP_CPU_BLAS", spy.build()?))?;
-    // Batches of small matrices are spread over the device's own threads instead.
-    let expected =
-        !["strides_of_zero_and_below", "gaps_between_results", "more_blocks_than_a_grid_has"]
-            .contains(&case);
+    // Narrow types, and batches of small matrices, go to the device's own threads instead.
+    let expected = ![
+        "hgemm",
+        "gemm_ex_half",
+        "gemm_ex_bfloat16",
+        "gemm_ex_int8",
+        "strides_of_zero_and_below",
+        "gaps_between_results",
+        "more_blocks_than_a_grid_has",
+    ]
+    .contains(&case);
     let engine =
         if case == "complex_products" { "OpenBLAS ran cblas_zgemm" } else { "OpenBLAS ran" };
     ensure!(stdout.contains(engine) == expected, "the wrong engine ran:\n{stdout}");

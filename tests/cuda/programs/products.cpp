@@ -92,6 +92,8 @@ static double dot(int k, In a, In b, Factor alpha, cublasComputeType_t compute) 
 
 TEST(sums_keep_their_precision) {
   EQUAL(dot<int8_t, int>(100004, 127, 127, 1, CUBLAS_COMPUTE_32I), 100004 * 127. * 127);
+  // The sum is beyond 32 bits.
+  EQUAL(dot<int8_t, float>(1 << 18, -128, -128, 1.f, CUBLAS_COMPUTE_32F), 0x1p32);
   // The sum is beyond half's range, and the factor too small for it.
   EQUAL(dot<half, half>(4096, 4096, 4096, 0x1p-30f, CUBLAS_COMPUTE_32F), 64.);
   EQUAL(dot<bfloat, float>(1001, 1, 1, 1.f, CUBLAS_COMPUTE_32F), 1001.);

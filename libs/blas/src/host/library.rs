@@ -2,7 +2,7 @@
 
 use super::tile::Tile;
 use super::view::View;
-use crate::{Element, Gemm};
+use crate::Element;
 use anywarp_core::{Shared, float_mode, lock};
 use std::ffi::{OsStr, c_int};
 use std::sync::{Mutex, MutexGuard, OnceLock};
@@ -10,8 +10,6 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 /// In order of preference.
 const INSTALLED_NAMES: [&str; 4] =
     ["libopenblas.so.0", "libmkl_rt.so.3", "libmkl_rt.so.2", "libmkl_rt.so"];
-
-const NARROW: usize = 128;
 
 const COLUMN_MAJOR: c_int = 102;
 const PLAIN: c_int = 111;
@@ -33,8 +31,9 @@ pub struct Routines {
 
 pub struct Library {
     name: String,
-    /// MKL keeps its best code for Intel's processors. It is still used fully if the user names it.
-    is_held_back: bool,
+    /// One that was merely found gets only complex products. Its threads would compete with the
+    /// device's, and the built-in engine is as fast on real ones.
+    is_named: bool,
     /// One call at a time: each uses every core, and not every build is thread-safe.
     /// `None` once the process has begun to exit.
     routines: Mutex<Option<Routines>>,
@@ -46,16 +45,14 @@ static OPENED: Shared<OnceLock<Library>> = Shared::new();
 
 impl Library {
     pub fn installed() -> Option<&'static Self> {
-        let is_intel = std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Genu");
-        let open = |name: &&str| Self::load(name.as_ref(), name.contains("mkl") && !is_intel).ok();
-        INSTALLED_NAMES.iter().find_map(open)
+        INSTALLED_NAMES.iter().find_map(|name| Self::load(name.as_ref(), false).ok())
     }
 
     pub fn open(name: &OsStr) -> Result<&'static Self, libloading::Error> {
-        Self::load(name, false)
+        Self::load(name, true)
     }
 
-    fn load(name: &OsStr, is_held_back: bool) -> Result<&'static Self, libloading::Error> {
+    fn load(name: &OsStr, is_named: bool) -> Result<&'static Self, libloading::Error> {
         // Threads that the library starts inherit the mode.
         // SAFETY: a BLAS library's initialisers are sound, and these are the routines' types.
         let routines = float_mode::with_default(|| unsafe {
@@ -69,18 +66,18 @@ impl Library {
         })?;
         // SAFETY: `retire` may run at any time.
         unsafe { libc::atexit(retire) };
-        let name = name.to_string_lossy().into_owned();
+        let role = if is_named { "" } else { " for complex products, else the built-in engine" };
+        let name = format!("{}{role}", name.display());
         let (routines, process) = (Mutex::new(Some(routines)), std::process::id());
-        Ok(OPENED.get_or_init(|| Self { name, is_held_back, routines, process }))
+        Ok(OPENED.get_or_init(|| Self { name, is_named, routines, process }))
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The built-in engine is slow to pack a transposed `a`, which a narrow result does not repay.
-    pub(super) fn is_faster_at(&self, gemm: &Gemm) -> bool {
-        !self.is_held_back || gemm.input.is_complex() || (gemm.a.transposed && gemm.n < NARROW)
+    pub(super) fn takes(&self, input: Element) -> bool {
+        input.is_complex() || (self.is_named && matches!(input, Element::F32 | Element::F64))
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Option<Routines>> {

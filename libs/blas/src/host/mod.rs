@@ -1,16 +1,22 @@
-//! Matrix products on the CPU: by an installed BLAS library, else by the `gemm` crate.
+//! Matrix products on the CPU: by the built-in engine, or by a BLAS library.
 
 mod builtin;
 mod complex;
+mod fused;
 mod library;
+mod real;
 mod tile;
 mod view;
+
+pub use builtin::pairs;
+pub use fused::submit_fused;
 
 use crate::provider::Blas;
 use crate::{Complex64, Factor, Gemm};
 use anywarp_core::provider::{Absence, Lack};
-use anywarp_core::{Failure, Site};
+use anywarp_core::{Failure, Processor, Site};
 use library::Library;
+use real::Epilogue;
 use std::path::Path;
 use tile::{Engine, Tile};
 use view::View;
@@ -22,25 +28,42 @@ const SMALL_WORK: usize = 1 << 20;
 const CONVERTED_SIDE: usize = 512;
 const CONVERTED_SIDE_FOR_LIBRARY: usize = 2048;
 
-/// Without a library, it has only the built-in engine.
-pub struct Host(Option<&'static Library>);
+pub struct Host {
+    library: Option<&'static Library>,
+    processor: Processor,
+}
 
 impl Host {
-    pub fn open(named: Option<&Path>) -> Result<Self, Absence> {
-        Ok(Self(match named {
+    pub fn open(named: Option<&Path>, processor: Processor) -> Result<Self, Absence> {
+        let library = match named {
             None => Library::installed(),
             Some(name) if name == "builtin" => None,
             Some(path) => {
                 let opened = Library::open(path.as_ref());
                 Some(opened.map_err(|error| Absence::Unloadable(error.to_string()))?)
             }
-        }))
+        };
+        Ok(Self { library, processor })
+    }
+
+    fn library_for(&self, gemm: &Gemm) -> Option<&'static Library> {
+        self.library.filter(|it| it.takes(gemm.input) && suits_library(gemm))
     }
 }
 
 impl Blas for Host {
     fn name(&self) -> &str {
-        self.0.map_or("the built-in engine", Library::name)
+        self.library.map_or("the built-in engine", Library::name)
+    }
+
+    fn is_brief(&self, gemm: &Gemm) -> bool {
+        let is_real = !gemm.input.is_complex() && self.library_for(gemm).is_none();
+        is_real
+            && work(gemm.m, gemm.n, gemm.k.max(8)).saturating_mul(gemm.batches) <= 2 * SMALL_WORK
+    }
+
+    fn as_host(&self) -> Option<&Host> {
+        Some(self)
     }
 
     fn accept(&self, _: &Gemm) -> Result<(), Lack> {
@@ -49,14 +72,16 @@ impl Blas for Host {
 
     unsafe fn run(&self, gemm: &Gemm, site: Site) -> Result<(), Failure> {
         // SAFETY: the caller's promise.
-        unsafe { run(gemm, self.0, site) };
+        unsafe { run(self, gemm, site) };
         Ok(())
     }
 }
 
+/// Alpha, beta, and how much of `k` counts.
+///
 /// # Safety
 /// The memory that `gemm` names is valid.
-unsafe fn run(gemm: &Gemm, library: Option<&Library>, site: Site) {
+unsafe fn factors(gemm: &Gemm) -> (Complex64, Complex64, usize) {
     let value = |factor| match factor {
         Factor::Value(value) => value,
         // SAFETY: the caller's promise.
@@ -64,7 +89,14 @@ unsafe fn run(gemm: &Gemm, library: Option<&Library>, site: Site) {
     };
     let (alpha, beta, zero) = (value(gemm.alpha), value(gemm.beta), Complex64::ZERO);
     // Without a product, even an infinite `alpha` adds nothing.
-    let (alpha, k) = if alpha == zero || gemm.k == 0 { (zero, 0) } else { (alpha, gemm.k) };
+    if alpha == zero || gemm.k == 0 { (zero, beta, 0) } else { (alpha, beta, gemm.k) }
+}
+
+/// # Safety
+/// The memory that `gemm` names is valid.
+unsafe fn run(host: &Host, gemm: &Gemm, site: Site) {
+    // SAFETY: the caller's promise.
+    let (alpha, beta, k) = unsafe { factors(gemm) };
     if k == 0 && beta == Complex64::ONE {
         return;
     }
@@ -87,22 +119,23 @@ unsafe fn run(gemm: &Gemm, library: Option<&Library>, site: Site) {
         }
     };
 
-    let converts = !view::is_native(gemm.input);
-    let locked = library.filter(|it| k > 0 && suits_library(gemm) && it.is_faster_at(gemm));
-    let locked = locked.map(Library::lock);
+    let locked = host.library_for(gemm).filter(|_| k > 0).map(Library::lock);
     if let Some(Some(routines)) = locked.as_deref() {
         // The library has threads of its own.
-        let converts = converts && !routines.has_complex(gemm.input);
+        let converts = gemm.input.is_complex() && !routines.has_complex(gemm.input);
         let side = if converts { CONVERTED_SIDE_FOR_LIBRARY } else { usize::MAX };
         let shape = [gemm.m.min(side), gemm.n.min(side)];
-        run_tiles(Engine::Library(routines, site), shape, 0..tile_count(gemm, shape));
-    } else {
-        drop(locked);
-        let side = if converts || k == 0 { CONVERTED_SIDE } else { usize::MAX };
-        let shape = tile_shape(gemm, side, site.workers);
+        return run_tiles(Engine::Library(routines, site), shape, 0..tile_count(gemm, shape));
+    }
+    drop(locked);
+    if gemm.input.is_complex() {
+        let shape = tile_shape(gemm, CONVERTED_SIDE, site.workers);
         (site.spread)(tile_count(gemm, shape), &|_, items| {
-            run_tiles(Engine::Builtin, shape, items)
+            run_tiles(Engine::Builtin(host.processor), shape, items)
         });
+    } else {
+        // SAFETY: the caller's promise.
+        unsafe { real::run(host.processor, gemm, &Epilogue::plain(gemm), site) }
     }
 }
 
@@ -118,9 +151,13 @@ fn suits_library(gemm: &Gemm) -> bool {
     }
 }
 
+/// A thin product is bound by reading its operands, so it counts as wider than it is.
+fn work(m: usize, n: usize, k: usize) -> usize {
+    m.max(8).saturating_mul(n.max(8)).saturating_mul(k)
+}
+
 fn is_large(m: usize, n: usize, k: usize) -> bool {
-    // A thin product is bound by reading its operands, so it counts as wider than it is.
-    m.max(8).saturating_mul(n.max(8)).saturating_mul(k) >= SMALL_WORK
+    work(m, n, k) >= SMALL_WORK
 }
 
 fn tile_count(gemm: &Gemm, [rows, columns]: [usize; 2]) -> u64 {

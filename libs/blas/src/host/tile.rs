@@ -1,20 +1,16 @@
-//! One tile of a product, in any of the element types.
+//! One tile of a product that is complex, or that a library computes.
 
+use super::builtin::{self, Output, Product};
+use super::complex;
 use super::library::Routines;
-use super::view::{self, View};
-use super::{builtin, complex};
-use crate::{Complex64, Element};
-use anywarp_core::Site;
-use half::{bf16, f16};
-use std::cell::RefCell;
-
-/// How much of `k` is widened at a time. A sum of this many products of bytes is exact in `f32`.
-const DEPTH: usize = 512;
+use super::view::View;
+use crate::Complex64;
+use anywarp_core::{Processor, Site};
 
 #[derive(Clone, Copy)]
 pub enum Engine<'a> {
     /// One of many tiles that run side by side.
-    Builtin,
+    Builtin(Processor),
     /// The only tile that is running, so its conversions use all workers.
     Library(&'a Routines, Site<'a>),
 }
@@ -45,17 +41,11 @@ impl Tile {
     /// # Safety
     /// The views are valid memory, and nothing else uses `c`.
     pub unsafe fn compute(&self, engine: Engine) {
-        thread_local!(static SCRATCH: RefCell<[Vec<f32>; 3]> = RefCell::default());
         // SAFETY: the caller's promise.
         unsafe {
-            if self.c.element.is_complex() {
-                complex::compute(self, engine);
-            } else if self.a.shape[1] == 0 {
-                (0..self.c.lines()).for_each(|column| self.store(column, None, self.beta.re));
-            } else if view::is_native(self.a.element) {
-                self.multiply(engine);
-            } else {
-                SCRATCH.with_borrow_mut(|scratch| self.multiply_widened(engine, scratch));
+            match self.c.element.is_complex() {
+                true => complex::compute(self, engine),
+                false => self.multiply(engine),
             }
         }
     }
@@ -63,91 +53,16 @@ impl Tile {
     /// # Safety
     /// As [`Self::compute`], and all three views are `F32` or all are `F64`.
     pub unsafe fn multiply(&self, engine: Engine) {
-        match engine {
-            // SAFETY: the caller's promise.
-            Engine::Builtin => unsafe { builtin::multiply(self) },
-            // SAFETY: as above.
-            Engine::Library(routines, _) => unsafe { routines.multiply(self) },
-        }
-    }
-
-    /// # Safety
-    /// As [`Self::compute`].
-    unsafe fn multiply_widened(&self, engine: Engine, [a, b, sums]: &mut [Vec<f32>; 3]) {
-        let widen = |from: View, scratch: &mut Vec<f32>| {
-            let to = View::packed(scratch, from.shape, from.transposed);
-            // SAFETY: the caller's promise, and each line of `to` is written by one thread.
-            engine.each_line(from, |line| unsafe { from.widen_line(line, &mut *to.line(line)) });
-            to
-        };
-        let ([m, n], k) = (self.c.shape, self.a.shape[1]);
-        let sums = View::packed(sums, [m, n], false);
-        // Integer sums would outgrow `f32`, so each slice of `k` goes to `c` by itself.
-        let integers = self.c.element == Element::I32;
-        for start in (0..k).step_by(DEPTH) {
-            let depth = DEPTH.min(k - start);
-            let a = widen(self.a.part(0, start, [m, depth]), a);
-            let b = widen(self.b.part(start, 0, [depth, n]), b);
-            let keep = if start == 0 || integers { Complex64::ZERO } else { Complex64::ONE };
-            // SAFETY: all three views are this thread's scratch space.
-            unsafe { Tile { alpha: Complex64::ONE, beta: keep, a, b, c: sums }.multiply(engine) };
-            if integers || start + depth == k {
-                let beta = if integers && start > 0 { 1.0 } else { self.beta.re };
-                // SAFETY: the caller's promise, and each column is written by one thread.
-                engine.each_line(sums, |i| unsafe { self.store(i, Some(&*sums.line(i)), beta) });
-            }
-        }
-    }
-
-    /// Sets a column of `c` to `alpha * sums + beta * c`.
-    ///
-    /// # Safety
-    /// As [`Self::compute`].
-    unsafe fn store(&self, column: usize, sums: Option<&[f32]>, beta: f64) {
-        let alpha = self.alpha.re;
-        let real = |sum: f32, old: f32| alpha as f32 * sum + beta as f32 * old;
-        let c = &self.c;
-        let update = Update { sums, reads: beta != 0.0 };
-        // SAFETY: the caller's promise, and each arm names the element's own type.
+        let Self { alpha, beta, a, b, c } = *self;
+        let output = Output { alpha: alpha.re, beta: beta.re, c, d: c, bias: 0, has_relu: false };
+        // SAFETY: the caller's promise.
         unsafe {
-            match c.element {
-                Element::F16 => update.apply(&mut *c.line(column), |sum, old: f16| {
-                    f16::from_f32(real(sum, old.into()))
-                }),
-                Element::Bf16 => update.apply(&mut *c.line(column), |sum, old: bf16| {
-                    bf16::from_f32(real(sum, old.into()))
-                }),
-                Element::F32 => update.apply(&mut *c.line(column), real),
-                Element::F64 => update.apply(&mut *c.line(column), |sum, old: f64| {
-                    alpha * f64::from(sum) + beta * old
-                }),
-                Element::I8 => update.apply(&mut *c.line(column), |sum, old: i8| {
-                    real(sum, old.into()).round_ties_even() as i8
-                }),
-                Element::I32 => update.apply(&mut *c.line(column), |sum, old: i32| {
-                    let product = (alpha as i32).wrapping_mul(sum as i32);
-                    product.wrapping_add((beta as i32).wrapping_mul(old))
-                }),
-                complex => unreachable!("{complex:?} has no real sums"),
+            match engine {
+                Engine::Builtin(processor) => {
+                    builtin::multiply(processor, &Product { a, b, output })
+                }
+                Engine::Library(routines, _) => routines.multiply(self),
             }
-        }
-    }
-}
-
-struct Update<'a> {
-    /// `None` stands for zeros.
-    sums: Option<&'a [f32]>,
-    /// If not, old values count as zero, even a NaN.
-    reads: bool,
-}
-
-impl Update<'_> {
-    fn apply<T: Copy + Default>(&self, column: &mut [T], new: impl Fn(f32, T) -> T) {
-        let set =
-            |value: &mut T, sum| *value = new(sum, if self.reads { *value } else { T::default() });
-        match self.sums {
-            Some(sums) => column.iter_mut().zip(sums).for_each(|(value, sum)| set(value, *sum)),
-            None => column.iter_mut().for_each(|value| set(value, 0.0)),
         }
     }
 }

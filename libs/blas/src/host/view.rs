@@ -1,15 +1,8 @@
-//! A matrix in memory, and the conversion of its elements.
+//! A matrix in memory.
 
 use crate::{Batches, Element, Matrix};
-use half::slice::HalfFloatSliceExt;
-use half::{bf16, f16};
 
-/// Whether the engines multiply this type as it is. The others are first converted.
-pub fn is_native(element: Element) -> bool {
-    matches!(element, Element::F32 | Element::F64)
-}
-
-/// The two native types.
+/// The types of the parts of a complex product.
 pub trait Real: Copy + Into<f64> {
     const ELEMENT: Element;
     fn nearest(value: f64) -> Self;
@@ -43,6 +36,7 @@ pub struct View {
 impl View {
     /// # Safety
     /// Unless the shape is empty, a list of batches has this one.
+    #[inline]
     pub unsafe fn of(matrix: Matrix, element: Element, batch: usize, shape: [usize; 2]) -> Self {
         let address = match matrix.batches {
             _ if shape.contains(&0) => 0,
@@ -64,14 +58,20 @@ impl View {
     }
 
     /// Elements from one row to the next, and from one column to the next.
+    #[inline]
     pub fn steps(&self) -> [usize; 2] {
         if self.transposed { [self.leading, 1] } else { [1, self.leading] }
     }
 
+    #[inline]
     pub fn part(&self, row: usize, column: usize, shape: [usize; 2]) -> Self {
         let [down, across] = self.steps();
         let offset = (row * down + column * across) * self.element.bytes();
         Self { address: self.address + offset as u64, shape, ..*self }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self { shape: [self.shape[1], self.shape[0]], transposed: !self.transposed, ..self }
     }
 
     /// How many contiguous lines are stored: columns, or rows if transposed.
@@ -84,25 +84,4 @@ impl View {
         let start = (self.address as *mut T).wrapping_add(index * self.leading);
         std::ptr::slice_from_raw_parts_mut(start, self.shape[usize::from(self.transposed)])
     }
-
-    /// # Safety
-    /// The line is valid memory, and not complex.
-    pub unsafe fn widen_line(&self, index: usize, to: &mut [f32]) {
-        // SAFETY: the caller's promise, and each arm names the element's own type.
-        unsafe {
-            match self.element {
-                Element::F16 => (*self.line::<f16>(index)).convert_to_f32_slice(to),
-                Element::Bf16 => convert(&*self.line::<bf16>(index), to, bf16::to_f32),
-                Element::F32 => to.copy_from_slice(&*self.line(index)),
-                Element::F64 => convert(&*self.line(index), to, |value: f64| value as f32),
-                Element::I8 => convert(&*self.line::<i8>(index), to, f32::from),
-                Element::I32 => convert(&*self.line(index), to, |value: i32| value as f32),
-                complex => unreachable!("{complex:?} is not widened"),
-            }
-        }
-    }
-}
-
-fn convert<T: Copy>(from: &[T], to: &mut [f32], function: impl Fn(T) -> f32) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to = function(*from));
 }

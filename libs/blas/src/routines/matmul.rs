@@ -1,7 +1,7 @@
 //! cuBLASLt's routines: `D = epilogue(alpha * A * B + beta * C)`, and its matrix transform.
 //!
-//! hipBLASLt does all of it where it can. Otherwise the device's BLAS makes the bare product in the
-//! type of the sums, and a kernel does the rest. So a narrow result is rounded once, at the end.
+//! hipBLASLt or the CPU's engine does all of it where it can. Otherwise the device's BLAS makes the bare
+//! product in the type of the sums, and a kernel does the rest. So a narrow result is rounded once.
 
 use super::KEPT_BYTES;
 use super::general::{check_in_place, factor_type};
@@ -10,7 +10,7 @@ use crate::call::{Job, Operand, Scalar, size};
 use crate::kernel::epilogue::{Activation, Expression, MASK_BITS};
 use crate::strided::StridedGemm;
 use crate::view::View;
-use crate::{Batches, Element, Factor, hipblaslt};
+use crate::{Batches, Element, Factor, hipblaslt, host};
 use anywarp_core::memory::reach;
 use anywarp_core::{Result, fail};
 
@@ -265,7 +265,8 @@ impl Job<'_> {
             });
         }
         if matches!(extras.bias, Bias::None | Bias::Added)
-            && self.fuse([a, b, d], expression, extras)?
+            && (host::submit_fused(stream, [a, b, d], &expression)?
+                || self.fuse([a, b, d], expression, extras)?)
         {
             return Ok(());
         }

@@ -63,7 +63,7 @@ impl Provider for dyn Dnn {
             Native::Host { .. } if named == Some("builtin".as_ref()) => {
                 return Err(Absence::Unwanted);
             }
-            Native::Host { workers } => Box::new(onednn::OneDnn::on_host(named, workers)?),
+            Native::Host { workers, .. } => Box::new(onednn::OneDnn::on_host(named, workers)?),
             Native::Hip { release, ref processor, ref folders, .. } => {
                 Box::new(miopen::MiOpen::open(named, release, processor, folders)?)
             }

@@ -39,11 +39,10 @@ impl Provider for Engine {
     const PORTABLE: &str = "convolution kernels";
 
     fn open(device: &Native, _: Option<&Path>) -> std::result::Result<Box<Self>, Absence> {
-        let Native::Host { workers } = *device else { return Err(Absence::Unwanted) };
-        let cap = std::env::var("ANYWARP_CPU_ISA").unwrap_or_default();
-        let arch = match cap.split('+').next() {
-            Some("sse2") => Arch::Scalar,
-            Some("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
+        let Native::Host { workers, processor } = *device else { return Err(Absence::Unwanted) };
+        let arch = match processor.vector_bytes {
+            16 => Arch::Scalar,
+            32 => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
             _ => Arch::new(),
         };
         Ok(Box::new(Self { workers: workers as usize, arch }))
