@@ -6,6 +6,7 @@
 
 pub mod convolution;
 pub mod graph;
+mod host;
 pub mod layers;
 pub mod pointwise;
 pub mod sequences;

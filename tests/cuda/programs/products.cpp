@@ -268,6 +268,21 @@ TEST(stream_order) {
   }
 }
 
+// By then the thread has lost its thread-local values.
+TEST(a_product_as_the_process_exits) {
+  check::only_on_the_cpu("only the CPU computes on the calling thread");
+  static auto multiply = [] {
+    static auto& x = *new Buffer<float>(std::vector<float>{1, 2, 3, 4, 0, 0, 0, 0});
+    const float one = 1;
+    OK(cublasSgemm(blas(), N, N, 2, 2, 2, &one, x, 2, x, 2, &one, x + 4, 2));
+    return x.read()[4];
+  };
+  EQUAL(multiply(), 7);
+  std::atexit([] {
+    if (multiply() != 14) _exit(1);
+  });
+}
+
 TEST(exit_with_products_in_flight) {
   const int n = 1024;
   const float one = 1;

@@ -16,8 +16,8 @@ pub struct Lines {
 
 /// The matrix: the first line's lanes in the tensor, how many those are, and the pitch in scratch space.
 #[derive(Clone, Copy)]
-pub struct Lanes {
-    pub first: Run,
+pub struct Lanes<'a> {
+    pub first: Run<'a>,
     pub count: usize,
     pub pitch: usize,
 }
@@ -55,6 +55,10 @@ impl Lines {
         all
     }
 
+    pub fn is_one_run(&self) -> bool {
+        self.runs.len() == 1
+    }
+
     pub fn has_gaps(&self) -> bool {
         self.present < self.count
     }
@@ -63,7 +67,21 @@ impl Lines {
     fn goes_by_lines(&self, lanes: Lanes) -> bool {
         let run = self.present / self.runs.len().max(1);
         let is_nearer = lanes.first.step.unsigned_abs() < self.step.unsigned_abs();
-        lanes.count > run.min(SIDE) && (is_nearer || run < 2 * SIDE)
+        let shortest = if lanes.first.pairs.is_some() { SIDE / 2 } else { 2 * SIDE };
+        lanes.count > run.min(SIDE) && (is_nearer || run < shortest)
+    }
+
+    /// The tensor's own memory and its pitch, if that is a matrix of `T`s with a row for each lane.
+    fn as_matrix<T>(&self, Lanes { first, count, .. }: Lanes) -> Option<(*mut [T], usize)> {
+        let (&[(0, length, offset)], Ok(pitch)) = (&self.runs[..], usize::try_from(first.step))
+        else {
+            return None;
+        };
+        let is_plain = first.element.bytes() == size_of::<T>() && self.step == 1;
+        let start = first.moved(offset).address as *mut T;
+        (is_plain && length == self.count && pitch >= length).then(|| {
+            (std::ptr::slice_from_raw_parts_mut(start, (count - 1) * pitch + length), pitch)
+        })
     }
 
     fn each_line(&self, mut action: impl FnMut(usize, i64)) {
@@ -94,6 +112,10 @@ impl Lines {
                 first.moved(at).read(&mut to[line * pitch..][..count])
             });
         }
+        if let Some((matrix, step)) = self.as_matrix(lanes) {
+            // SAFETY: the caller's promise.
+            return transpose([count, self.count], (unsafe { &*matrix }, step), (to, pitch));
+        }
         if self.has_gaps() {
             spare.clear();
         }
@@ -121,6 +143,13 @@ impl Lines {
             return self.each_line(|line, at| unsafe {
                 first.moved(at).write(&from[line * pitch..][..count], blend)
             });
+        }
+        // With gaps between its rows, the matrix would overlap those of other threads.
+        if let Some((matrix, step)) =
+            self.as_matrix(lanes).filter(|it| it.1 == self.count && blend == Blend::REPLACE)
+        {
+            // SAFETY: the caller's promise.
+            return transpose([self.count, count], (from, pitch), (unsafe { &mut *matrix }, step));
         }
         spare.resize(spare.len().max(SIDE * self.count), T::default());
         for start in (0..count).step_by(SIDE) {

@@ -2,6 +2,15 @@
 
 use super::elements::Number;
 use pulp::bytemuck;
+use std::cell::RefCell;
+
+/// A program's own thread may still call after its thread-local values have been dropped.
+pub fn with_rooms<R>(mut work: impl FnMut(&mut [Room; 3]) -> R) -> R {
+    thread_local!(static ROOMS: RefCell<[Room; 3]> = RefCell::default());
+    ROOMS
+        .try_with(|it| work(&mut it.borrow_mut()))
+        .unwrap_or_else(|_| work(&mut Default::default()))
+}
 
 #[derive(Default)]
 pub struct Room(Vec<u64>);

@@ -1,17 +1,20 @@
 //! Reads and writes of a tensor's elements as the type of their sums.
 
 use super::elements::{Number, Stored};
+use super::pairs::PairReader;
 use crate::{Blend, Element};
 
 /// Elements of a tensor that are a step apart.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub struct Run<'a> {
     pub element: Element,
     pub address: u64,
     pub step: i64,
+    /// With it, each element is read with its partner, as the bits of an f32.
+    pub pairs: Option<&'a PairReader>,
 }
 
-impl Run {
+impl Run<'_> {
     #[inline(always)]
     pub fn moved(self, elements: i64) -> Self {
         // A call of another crate's function would take as long as a short run does.
@@ -30,6 +33,9 @@ impl Run {
         // SAFETY: the caller's promise.
         unsafe {
             match self.element {
+                _ if let Some(pairs) = self.pairs => {
+                    pairs.read(self.address as _, self.step, pulp::bytemuck::cast_slice_mut(to))
+                }
                 Element::F16 => self.read_as::<T, T::F16>(to),
                 Element::Bf16 => self.read_as::<T, T::Bf16>(to),
                 _ => self.read_as::<T, T>(to),

@@ -38,6 +38,20 @@ TEST(halves_with_a_result_in_f32) {
   }
 }
 
+// With an even depth, a processor may multiply pairs of bf16 by an instruction that flushes subnormals.
+TEST(pairs_of_bf16) {
+  in_every_order({{{2, 70, 9, 20}, {36, 70, 3, 3}, {1, 1}}, {{4, 6, 9, 40}, {10, 6, 1, 3}, {0, 1}, {1, 2}}},
+                 BF16);
+  for (Order order : {CHANNELS_FIRST, CHANNELS_LAST}) {
+    Convolution it({{1, 2, 4, 5}, {2, 2, 1, 1}}, BF16, order);
+    const Tensor x(BF16, it.shape.x, order, Values(40, 0x1p-130)), w(BF16, it.shape.w, order, Values(4, 0x1p120));
+    OK(cudaMemcpy(it.x, x, 80, cudaMemcpyDeviceToDevice));
+    OK(cudaMemcpy(it.w, w, 8, cudaMemcpyDeviceToDevice));
+    OK(it.call(FORWARD));
+    EQUAL(it.y.read(), Values(40, 0x1p-9));
+  }
+}
+
 TEST(one_to_three_axes) {
   in_every_order({{{2, 5, 37}, {7, 5, 4}, {2}, {3}},
                   {{1, 1, 1}, {1, 1, 1}},
@@ -71,6 +85,11 @@ TEST(groups) {
                   {{1, 18, 6, 9}, {120, 6, 2, 3}},
                   {{2, 2, 40, 45}, {2, 1, 5, 5}, {2, 2}},
                   {{2, 12, 5, 6}, {24, 1, 3, 3}, {1, 1}}});
+  // Whole vectors of channels are read where they are.
+  for (const Type& type : {F32, F64})
+    for (const Shape& shape : {Shape{{2, 112, 9, 8}, {112, 1, 3, 2}, {2, 1}, {2, 1}},
+                               Shape{{1, 32, 4, 5, 6}, {32, 1, 2, 3, 3}, {1, 1, 0}}})
+      Convolution(shape, type, CHANNELS_LAST).check_all();
 }
 
 // Each has several blocks of rows, columns or depth, and ragged last ones.

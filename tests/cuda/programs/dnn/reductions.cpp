@@ -56,6 +56,8 @@ TEST(softmax) {
       for (Order order : ORDERS)
         try_softmax(type, {3, 37, 2, 9}, order, variant / 2, variant % 2,
                     turn++ % 2 ? MIXED : Blend());
+  for (int algorithm : {1, 2})
+    for (Order order : {CHANNELS_FIRST, CHANNELS_LAST}) try_softmax(F32, {2, 21, 30, 31}, order, algorithm, 1);
   for (int algorithm : {1, 2}) try_softmax(F32, {2, 50000, 1, 1}, CHANNELS_FIRST, algorithm, 0);
 }
 

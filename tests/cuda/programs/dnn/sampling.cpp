@@ -117,6 +117,7 @@ TEST(types_and_layouts) {
 }
 
 TEST(sizes) {
+  Sampling{F32, {2, 32, 6, 5}, {2, 32, 4, 9}, CHANNELS_LAST}.test();
   Sampling{F32, {1, 1, 1, 1}, {1, 1, 1, 1}}.test();
   Sampling{F32, {2, 600, 1, 3}, {2, 600, 3, 3}}.test();
   for (const Sizes& shape : {Sizes{1, 1, 1, 1}, {40, 1, 2, 1}, {2, 1, 1, 5}, {1, 1, 200, 300}})

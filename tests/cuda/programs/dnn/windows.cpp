@@ -29,6 +29,16 @@ TEST(pooling) {
         pooling.test(FLOATS[turn % 7 % 4], shape, order, turn % 5 ? Blend() : MIXED), turn++;
 }
 
+// The CPU's engine copies no tensor of f32 that has whole vectors of channels last.
+TEST(whole_vectors_of_channels) {
+  for (int mode = 0; mode < 3; mode++)
+    for (int channels : {16, 144}) {
+      Pooling pooling{{3, 2}, {1, 2}, {2, 3}};
+      pooling.mode = mode;
+      pooling.test(F32, {8, channels, 5, 8}, CHANNELS_LAST, channels == 16 && mode == 1 ? MIXED : Blend());
+    }
+}
+
 TEST(ties_infinities_and_nans) {
   const Values values = {1, NAN, 2, 0, NAN,       NAN,       NAN,       NAN,
                          0, 3,   3, 3, -INFINITY, -INFINITY, -INFINITY, -INFINITY};

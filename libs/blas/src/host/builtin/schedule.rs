@@ -78,7 +78,7 @@ impl Schedule {
     /// The batch has these [addresses](Product::addresses). Nothing else may use the task's results.
     #[inline]
     pub unsafe fn run(&self, [a, b, c, d, bias]: [u64; 5], task: usize) {
-        thread_local!(static ROOM: RefCell<Room> = const { RefCell::new(Room::EMPTY) });
+        thread_local!(static ROOM: RefCell<Room> = const { RefCell::new(Room::new()) });
         let Self { kernels, finish, direct_bytes, counts, operands, .. } = *self;
         let Plan { is_thin, is_turned, block, depth, .. } = self.plan;
         let [across, down] = if task == 0 { [0; 2] } else { [task % counts[0], task / counts[0]] };
@@ -93,7 +93,9 @@ impl Schedule {
         let task =
             Task { kernels, wide, tall, depth, is_turned, origin, output, finish, direct_bytes };
         let run = if is_thin { thin::run } else { blocked::run };
-        if let Err(Flushed(done)) = ROOM.with_borrow_mut(|room| run(&task, room)) {
+        // A program's own thread may still call after its thread-local values have been dropped.
+        let outcome = ROOM.try_with(|room| run(&task, &mut room.borrow_mut()));
+        if let Err(Flushed(done)) = outcome.unwrap_or_else(|_| run(&task, &mut Room::new())) {
             self.resume_in_f32(&task, done);
         }
     }

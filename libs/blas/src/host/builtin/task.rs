@@ -34,7 +34,9 @@ pub struct Room(Vec<CacheLine>);
 struct CacheLine(#[expect(dead_code, reason = "it is reached through pointers")] [u8; CACHE_LINE]);
 
 impl Room {
-    pub const EMPTY: Self = Self(Vec::new());
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
 
     /// Parts of so many bytes, each at the start of a cache line. They hold what was left there.
     #[inline]

@@ -4,7 +4,7 @@
 //! window that may hold an element is then that of its step, so the kernel divides nothing. With a
 //! size of 3 and a stride of 2, element 4 is phase 0 of step 2, and lies in windows 2 and 1.
 
-use super::{Pooling, PoolingMode, Window, kernel, operand};
+use super::{Pooling, PoolingMode, Window, host, kernel, operand};
 use crate::layers::operand::Operand;
 use crate::layers::sweep::Sweep;
 use crate::layers::{Workspace, checks};
@@ -25,12 +25,22 @@ impl Pooling {
     ) -> Result<()> {
         let window = self.window(&dx.layout, &dy.layout)?;
         checks::apart(("dx", dx), &[("dy", dy)])?;
-        if self.mode != PoolingMode::Max {
+        let x = match x {
+            _ if self.mode != PoolingMode::Max => None,
+            None => fail!(InvalidValue, "the gradient of maxima needs x"),
+            Some(x) => checks::alike(&[("x", &x.layout), ("dx", &dx.layout)]).map(|()| Some(x))?,
+        };
+        let inputs = Vec::from_iter(x.into_iter().chain([dy]));
+        // The engine clears dx before it has read all of x.
+        let is_apart = x.is_none_or(|x| checks::apart(("dx", dx), &[("x", x)]).is_ok());
+        // SAFETY: the caller's promise.
+        if is_apart && unsafe { host::submit(stream, (window, true), &inputs, dx, blend) }? {
+            return Ok(());
+        }
+        let Some(x) = x else {
             // SAFETY: the caller's promise.
             return unsafe { window.spread(stream, [dy, dx], Operand::ABSENT, blend) };
-        }
-        let Some(x) = x else { fail!(InvalidValue, "the gradient of maxima needs x") };
-        checks::alike(&[("x", &x.layout), ("dx", &dx.layout)])?;
+        };
         let layout = Layout::in_order(Element::I32, &dy.layout.shape, dy.layout.order());
         Workspace::default().lend(stream, [layout.bytes()], |[address]| {
             let choices = operand(&Tensor { layout, address });

@@ -1,6 +1,7 @@
 //! Maxima and averages over windows. The kernels always have three axes of pixels.
 
 mod backward;
+mod host;
 
 use super::checks;
 use super::operand::Operand;
@@ -128,7 +129,12 @@ impl Pooling {
         let window = self.window(&x.layout, &y.layout)?;
         checks::apart(("y", y), &[("x", x)])?;
         // SAFETY: the caller's promise.
-        unsafe { window.scan(stream, x, operand(y), Operand::ABSENT, blend) }
+        unsafe {
+            match host::submit(stream, (window, false), &[x], y, blend)? {
+                true => Ok(()),
+                false => window.scan(stream, x, operand(y), Operand::ABSENT, blend),
+            }
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The gradients of sampling. `kernels/dnn/sampler_backward.cu` explains the lists.
 
-use super::{MODULE, Sampler, image, planes};
+use super::{MODULE, Sampler, host, image, planes};
 use crate::layers::fold::Fold;
 use crate::layers::operand::Operand;
 use crate::layers::sweep::{Kernel, Sweep};
@@ -29,6 +29,12 @@ impl Sampler {
         let tensors = [("dx", dx), ("x", x), ("dy", dy), ("the grid", &grid)];
         checks::apart(tensors[0], &tensors[1..])?;
         checks::apart(("dgrid", &dgrid), &tensors)?;
+        // SAFETY: the caller's promise.
+        if unsafe {
+            host::submit(stream, &[x, dy], &grid, (dx, blends[0]), Some((&dgrid, blends[1])))
+        }? {
+            return Ok(());
+        }
 
         let (points, number) = (self.with_channels(1), checks::number(self.y.element));
         let operands = [Operand::of(dy), planes(x), Self::points(&grid), Self::points(&dgrid)];

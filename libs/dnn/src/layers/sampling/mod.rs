@@ -2,6 +2,7 @@
 
 mod affine;
 mod backward;
+mod host;
 
 use super::checks;
 use super::operand::Operand;
@@ -91,6 +92,10 @@ impl Sampler {
         self.check(&x.layout, ("y", &y.layout))?;
         let grid = self.grid("the grid", grid)?;
         checks::apart(("y", y), &[("x", x), ("the grid", &grid)])?;
+        // SAFETY: the caller's promise.
+        if unsafe { host::submit(stream, &[x], &grid, (y, blend), None) }? {
+            return Ok(());
+        }
         let operands = [Operand::of(y), planes(x), Self::points(&grid)];
         let sweep = Sweep::new(stream, &self.y.shape, &self.with_channels(1), &operands)?;
         // SAFETY: the caller's promise.

@@ -1,5 +1,9 @@
 //! Soft-max, its logarithm, and their gradients.
 
+mod exp;
+mod host;
+mod tile;
+
 use super::fold::Fold;
 use super::operand::Operand;
 use super::sweep::{Kernel, Sweep};
@@ -66,6 +70,10 @@ impl Softmax {
         dy: Option<&Tensor>,
         blend: Blend,
     ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        if unsafe { host::submit(stream, self, [input, result], dy, blend) }? {
+            return Ok(());
+        }
         let (shape, number) = (&input.layout.shape, checks::number(input.layout.element));
         let mut groups = shape.clone();
         groups[1..if self.is_per_pixel { 2 } else { shape.len() }].fill(1);

@@ -4,10 +4,10 @@ use super::matrix::Matrix;
 use super::pass::{BLOCK, Pass, Rows};
 use super::spaces::Saved;
 use super::{Call, Rnn, States};
-use crate::module;
 use crate::sequences::{WARP, dropout};
+use crate::{host, module};
 use anywarp_core::kernel::Module;
-use anywarp_core::{Result, Stream};
+use anywarp_core::{Native, Result, Stream};
 
 static CELLS: Module = module!("rnn_forward.ptx");
 static TRANSPOSE: Module = module!("rnn_transpose.ptx");
@@ -70,14 +70,15 @@ impl Pass<'_> {
         self.multiply(sizes, [input, weights, gates], false)
     }
 
-    /// The result has this shape. It is a copy in `room`, if the workspace has that.
+    /// The result has this shape. It is a copy in `room`, if the workspace has that. The CPU's engine
+    /// is faster without a copy.
     fn transpose(
         &self,
         matrix: Matrix,
         [rows, columns]: [usize; 2],
         room: Matrix,
     ) -> Result<Matrix> {
-        if !room.exists() {
+        if !room.exists() || matches!(host::device(self.stream)?, Native::Host { .. }) {
             return Ok(matrix.transposed());
         }
         let size = ["2", "4", "8"][room.element.bytes() / 4];

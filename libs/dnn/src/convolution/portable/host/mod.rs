@@ -5,70 +5,34 @@
 //! The image is never unfolded: tables of offsets say where each row and each depth lie in the copy.
 
 mod blocks;
-mod elements;
-mod lines;
-mod room;
-mod run;
+mod depthwise;
 mod stage;
 mod strips;
 mod task;
-mod transpose;
 
-use super::product::{IMAGE, Product};
+use super::product::{COLUMNS, DEPTH, IMAGE, Product};
 use crate::Element;
-use anywarp_core::provider::{Absence, Chosen, Provider, Providers};
-use anywarp_core::{Native, Result, Stream};
+use crate::host::Engine;
+use anywarp_core::provider::Chosen;
+use anywarp_core::{Result, Stream};
 use blocks::Blocks;
-use pulp::Arch;
-use std::path::Path;
 
-static ENGINES: Providers<Engine> = Providers::new();
+pub use crate::host::{device, engine, open};
 
 /// Fewer multiplications than this are not worth waking another thread for.
 const SMALL_WORK: usize = 1 << 18;
 
-pub struct Engine {
-    workers: usize,
-    arch: Arch,
-}
-
-/// It shares its setting with the providers, whose place it takes unless that is `ptx`.
-impl Provider for Engine {
-    const LIBRARY: &str = "DNN";
-    const WORK: &str = "(the built-in convolution)";
-    const PORTABLE: &str = "convolution kernels";
-
-    fn open(device: &Native, _: Option<&Path>) -> std::result::Result<Box<Self>, Absence> {
-        let Native::Host { workers, processor } = *device else { return Err(Absence::Unwanted) };
-        let arch = match processor.vector_bytes {
-            16 => Arch::Scalar,
-            32 => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
-            _ => Arch::new(),
-        };
-        Ok(Box::new(Self { workers: workers as usize, arch }))
-    }
-
-    fn describe(&self) -> &str {
-        "the built-in engine"
-    }
-}
-
-/// Logs and returns the name of what convolves where no provider does.
-pub fn open(stream: &Stream) -> Result<&'static str> {
-    ENGINES.open(stream)
-}
-
-pub fn engine(stream: &Stream) -> Result<Option<Chosen<Engine>>> {
-    ENGINES.check(stream)?;
-    Ok(ENGINES.offer(stream, |_| Ok(())).map(|(chosen, ())| chosen))
-}
-
-pub fn device(stream: &Stream) -> Result<&'static Native> {
-    ENGINES.device(stream)
-}
-
 fn is_small(product: &Product) -> bool {
     product.axes.iter().fold(1usize, |work, it| work.saturating_mul(it.size)) < SMALL_WORK
+}
+
+/// For bf16, the product whose plain depths are pairs of these.
+fn in_pairs(product: &Product) -> Option<Product> {
+    let mut paired = *product;
+    let depth = &mut paired.axes[DEPTH.start];
+    let is_even = depth.size.is_multiple_of(2);
+    (depth.size, depth.steps) = (depth.size / 2, depth.steps.map(|step| 2 * step));
+    (product.elements[IMAGE] == Element::Bf16 && is_even).then_some(paired)
 }
 
 impl Engine {
@@ -85,8 +49,18 @@ impl Engine {
 /// The product's memory stays valid until it has run.
 pub unsafe fn submit(stream: &Stream, chosen: &Chosen<Engine>, product: Product) -> Result<()> {
     let engine = chosen.provider;
-    let blocks =
-        Blocks::largest(&product, engine.arch).shared(&product, engine.wanted_tasks(&product));
+    let cut =
+        |it: &Product| Blocks::largest(it, engine.arch).shared(it, engine.wanted_tasks(&product));
+    let paired = in_pairs(&product).filter(|_| engine.has_bf16);
+    let paired = paired.map(|it| (it, cut(&it))).filter(|(_, blocks)| blocks.lanes == COLUMNS);
+    // A task whose pairs would be flushed is done again without them, so the blocks must agree.
+    let blocks = paired.map_or_else(
+        || cut(&product),
+        |(_, mut blocks)| {
+            blocks.shape[DEPTH.start] *= 2;
+            blocks
+        },
+    );
     let run = match product.elements[IMAGE] {
         Element::F64 => task::run::<f64>,
         _ => task::run::<f32>,
@@ -95,7 +69,13 @@ pub unsafe fn submit(stream: &Stream, chosen: &Chosen<Engine>, product: Product)
     unsafe {
         chosen.submit(stream, is_small(&product), move |site| {
             (site.spread)(blocks.tasks(&product) as u64, &|_, tasks| {
-                tasks.for_each(|task| run(&product, &blocks, task as usize, engine.arch))
+                for task in tasks.map(|it| it as usize) {
+                    if !paired
+                        .is_some_and(|(it, blocks)| run(&it, &blocks, task, engine.arch, true))
+                    {
+                        run(&product, &blocks, task, engine.arch, false);
+                    }
+                }
             });
             Ok(())
         })

@@ -6,10 +6,11 @@
 
 use super::super::lowering::gcd;
 use super::super::product::*;
-use super::elements::Number;
-use super::lines::{Lanes, Lines};
-use super::room::Room;
-use super::run::Run;
+use crate::host::elements::Number;
+use crate::host::lines::{Lanes, Lines};
+use crate::host::pairs::PairReader;
+use crate::host::room::Room;
+use crate::host::run::Run;
 
 /// The plain axes that the image has.
 const PLAIN: [usize; 3] = [GROUPS, ROWS.start, DEPTH.start];
@@ -75,6 +76,7 @@ pub struct Staged<T> {
 pub unsafe fn copy<T: Number>(
     block: &Product,
     group_lanes: Option<usize>,
+    pairs: Option<&PairReader>,
     room: &mut Room,
     spare: &mut Vec<T>,
 ) -> Staged<T> {
@@ -111,7 +113,8 @@ pub unsafe fn copy<T: Number>(
     for (index, to) in copy.chunks_mut(plane).enumerate() {
         let (i, j) = ((index % second.size) as i64, (index / second.size) as i64);
         let address = block.address(IMAGE, i * second.steps[IMAGE] + j * third.steps[IMAGE]);
-        let first = Run { element: block.elements[IMAGE], address, step: nearest.steps[IMAGE] };
+        let first =
+            Run { element: block.elements[IMAGE], address, step: nearest.steps[IMAGE], pairs };
         if lines.has_gaps() {
             to.fill(T::default());
         }

@@ -1,8 +1,10 @@
 //! The inner loop: a strip of rows by a panel, with its sums in registers.
 
-use super::elements::Number;
+use crate::host::elements::Number;
+use anywarp_blas::pairs::{Arithmetic, Brains};
 use pulp::bytemuck::Zeroable;
 use pulp::{Arch, Simd, WithSimd};
+use std::mem::transmute_copy;
 
 /// The rows of a strip.
 pub const HEIGHT: usize = 6;
@@ -21,6 +23,8 @@ pub struct Strips<'a, T> {
     pub image: *const T,
     /// Whether the image has lanes too. Otherwise one element serves them all.
     pub has_lanes: bool,
+    /// Whether each number of the image and the panel is two of bf16. The processor then has BF16.
+    pub has_pairs: bool,
     /// A whole number of strips.
     pub rows: &'a [i64],
     pub depths: &'a [i64],
@@ -36,11 +40,33 @@ impl<T: Number> Strips<'_, T> {
     /// # Safety
     /// The image has every element that the offsets lead to.
     pub unsafe fn multiply(self, arch: Arch) {
-        arch.dispatch(Vouched(self))
+        match arch {
+            // SAFETY: the processor has BF16.
+            Arch::V4(simd) if self.has_pairs && size_of::<T>() == 4 => unsafe {
+                Brains::enter(
+                    #[inline(always)]
+                    || self.run_any::<_, false, true>(simd),
+                )
+            },
+            _ => arch.dispatch(Vouched(self)),
+        }
     }
 
     #[inline(always)]
-    fn run<S: Simd, const VECTORS: usize, const HAS_LANES: bool>(self, simd: S) {
+    fn run_any<S: Simd, const HAS_LANES: bool, const HAS_PAIRS: bool>(self, simd: S) {
+        match self.vectors {
+            1 => self.run::<S, 1, HAS_LANES, HAS_PAIRS>(simd),
+            2 => self.run::<S, 2, HAS_LANES, HAS_PAIRS>(simd),
+            3 => self.run::<S, 3, HAS_LANES, HAS_PAIRS>(simd),
+            _ => self.run::<S, 4, HAS_LANES, HAS_PAIRS>(simd),
+        }
+    }
+
+    #[inline(always)]
+    fn run<S: Simd, const VECTORS: usize, const HAS_LANES: bool, const HAS_PAIRS: bool>(
+        self,
+        simd: S,
+    ) {
         type Line<T, S, const VECTORS: usize> = [<T as Number>::Vector<S>; VECTORS];
         let panel =
             pulp::bytemuck::cast_slice::<T, T::Vector<S>>(self.panel).as_chunks::<VECTORS>().0;
@@ -63,7 +89,15 @@ impl<T: Number> Strips<'_, T> {
                                 false => T::splat(simd, *at),
                             }
                         };
-                        strip[row][i] = T::mul_add(simd, [value, line[i], strip[row][i]]);
+                        let terms = [value, line[i], strip[row][i]];
+                        strip[row][i] = match HAS_PAIRS {
+                            // SAFETY: the processor has BF16, and these are its vectors.
+                            true => unsafe {
+                                let [a, b, sum] = transmute_copy(&terms);
+                                transmute_copy(&Brains::dot(sum, a, b))
+                            },
+                            false => T::mul_add(simd, terms),
+                        };
                     }
                 }
             }
@@ -86,15 +120,9 @@ impl<T: Number> WithSimd for Vouched<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        match (self.0.has_lanes, self.0.vectors) {
-            (true, 1) => self.0.run::<S, 1, true>(simd),
-            (true, 2) => self.0.run::<S, 2, true>(simd),
-            (true, 3) => self.0.run::<S, 3, true>(simd),
-            (true, _) => self.0.run::<S, 4, true>(simd),
-            (false, 1) => self.0.run::<S, 1, false>(simd),
-            (false, 2) => self.0.run::<S, 2, false>(simd),
-            (false, 3) => self.0.run::<S, 3, false>(simd),
-            (false, _) => self.0.run::<S, 4, false>(simd),
+        match self.0.has_lanes {
+            true => self.0.run_any::<S, true, false>(simd),
+            false => self.0.run_any::<S, false, false>(simd),
         }
     }
 }
