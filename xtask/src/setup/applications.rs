@@ -1,6 +1,6 @@
 //! What `cargo xtask install` can install. The application checks ask for each thing as they need it.
 
-use super::{collective, conda, debian, installed, packages, pytorch, system};
+use super::{collective, conda, convolution, debian, installed, packages, pytorch, system};
 use crate::process::Run;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
@@ -36,6 +36,8 @@ const APPLICATIONS: &[(&str, Source)] = &[
     ("cuda", Other(packages::cuda_12)),
     ("ocloc", Other(debian::ocloc)),
     ("hipblaslt", Other(debian::hipblaslt)),
+    ("onednn", Other(convolution::onednn)),
+    ("openblas", Other(packages::openblas)),
     ("oneccl", Other(collective::oneccl)),
     ("rccl", Other(collective::rccl)),
     ("hashcat", Other(debian::hashcat)),

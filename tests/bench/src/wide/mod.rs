@@ -2,6 +2,7 @@
 //! A part is a file that gives rows, and a line of `PARTS`.
 
 mod environment;
+mod libraries;
 mod llama;
 mod pair;
 mod stacks;
@@ -16,6 +17,8 @@ type Part = (&'static str, fn(&Bench) -> Result<Vec<Row>>);
 
 pub const PARTS: &[Part] = &[
     ("llama", llama::rows),
+    ("gemm", libraries::products),
+    ("layers", libraries::layers),
     ("pytorch", stacks::pytorch),
     ("cupy", stacks::cupy),
     ("triton", stacks::triton),

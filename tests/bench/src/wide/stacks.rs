@@ -6,7 +6,7 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 use std::{fs, path::Path, process::Command};
 
-const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/wide");
+pub const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/wide");
 /// The scripts share modules with the applications' checks.
 const CHECKS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../apps/python");
 
