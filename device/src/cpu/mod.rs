@@ -2,6 +2,7 @@
 
 mod affinity;
 mod budget;
+mod caches;
 mod host;
 mod job;
 pub mod kernel;

@@ -164,6 +164,7 @@ pub fn trials() -> Vec<Trial> {
     let products = cublas(CUDA_12, "products.cpp");
     let on_cpu = |recipe: &Recipe, case: &str| plainly(Device::primary(), recipe, case);
     let mut groups = vec![
+        trials_of("accesses", &kernels(CUDA_12, "accesses.cu"), on_cpu),
         trials_of("faults", &kernels(CUDA_12, "faults.cu"), on_cpu),
         trials_of("refusals_13", &refusals(CUDA_13, UNSUPPORTED), on_cpu),
         trials_of("refusals_no_ptx", &refusals(CUDA_12, MACHINE_CODE), on_cpu),

@@ -1,5 +1,6 @@
 //! The CPU target: a warp is one set of 32-lane vectors, and a coroutine that can be suspended.
 
+mod access;
 mod addresses;
 mod callees;
 mod coalesce;
@@ -87,8 +88,11 @@ pub fn compile(
     let may_flush = flushing::is_wanted(&kernel, level);
     let flushes = may_flush && flushing::suits(&kernel);
     reductions::recognise(&mut kernel, threads);
+    if kernel.run_if(Pass::PairLoads, access::pair_loads) {
+        passes::optimise(&mut kernel);
+    }
     structure::arrange(&mut kernel);
-    let mut analysis = analyse(&kernel, threads, WARP_SIZE);
+    let mut analysis = access::improve(&mut kernel, |it| analyse(it, threads, WARP_SIZE));
     let pace = Pace {
         yields: Instruction::effect(Op::Scheduling(SchedulingOp::YieldToWarps), &[]),
         in_step: &|id| analysis.flow[id.index()].others.waiting.is_empty(),

@@ -29,6 +29,11 @@ impl Window {
         !self.users.contains(&0)
     }
 
+    /// Each lane's `count` elements follow those of the lane before.
+    pub fn is_in_order(&self, count: u32) -> bool {
+        self.positions.iter().copied().eq((0..self.lanes.len() as u32).map(|it| it * count))
+    }
+
     /// Each lane accesses one element, in order.
     pub fn is_plain(&self) -> bool {
         self.users.iter().copied().eq(self.lanes.clone().map(|lane| 1 << lane))
@@ -69,7 +74,8 @@ pub fn plan(address: &Affine, size: u32, count: u32, lanes: u32) -> Option<Vec<W
     let best = plans
         .filter_map(|pieces| firsts(pieces).map(|first| window(first, pieces)).collect())
         .min_by_key(vectors)?;
-    (vectors(&best) <= i64::from(lanes / 4) * count.min(2)).then_some(best)
+    let is_in_order = best.iter().all(|it| it.is_in_order(count as u32));
+    (is_in_order || vectors(&best) <= i64::from(lanes / 4) * count.min(2)).then_some(best)
 }
 
 #[cfg(test)]

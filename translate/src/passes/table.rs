@@ -65,6 +65,10 @@ passes! {
     FlatAddresses "flat_addresses": [OneFrame SpaceOffsets] [] [FlatMemory],
     Nans "nans": [SingleAssignment] [ClosedLoops SimpleLoops] [Ordered],
     Tiles "tiles": [SingleAssignment Ordered FlatMemory] [] [],
+    PairLoads "pair_loads": [SingleAssignment FlatMemory] [] [],
+    Regroup "regroup": [SingleAssignment ClosedLoops SimpleLoops]
+        [SingleAssignment Ordered ClosedLoops SimpleLoops IsolatedWaits] [],
+    JoinAccesses "join_accesses": [SingleAssignment FlatMemory] [] [],
     SliceOrder "slice_order": [Ordered IsolatedWaits] [IsolatedWaits] [],
     Stages "stages": [Ordered IsolatedWaits] [IsolatedWaits] [],
     Stragglers "stragglers": [SingleAssignment Ordered SimpleLoops] [ClosedLoops] [],

@@ -66,6 +66,8 @@ fn instruction(kernel: &Body, Instruction { op, dst, src, .. }: &Instruction) ->
         }
         // A target may join two products into a shape that PTX lacks.
         Op::Matrix(MatrixOp::Multiply(_)) => {}
+        // The CPU joins accesses too.
+        Op::Memory(MemoryOp::Load(access) | MemoryOp::Store(access)) if access.count == 16 => {}
         op => ensure!(
             op.to_ptx().is_none_or(anywarp_ptx::exists),
             "the types and modifiers do not go together"

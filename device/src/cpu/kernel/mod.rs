@@ -243,7 +243,7 @@ impl CpuKernel {
                 worker,
                 warp: 0,
                 trapped: 0,
-                cache_bytes: u64::MAX,
+                cache_bytes: *super::caches::BYTES,
                 helpers: Helpers {
                     park: parking::park,
                     printf,
@@ -263,7 +263,10 @@ impl CpuKernel {
         let mut call = || body.take().into_iter().for_each(|body| outcome = body(&mut running));
         // SAFETY: the caller vouches for the arguments. Only the kernel's code and the reading of
         // its strings can fault, and neither holds a lock.
-        unsafe { signals::catch(&mut call) }?;
+        let caught = unsafe { signals::catch(&mut call) };
+        // SAFETY: every x86-64 has it. It orders the kernel's stores past the cache before later ones.
+        unsafe { std::arch::x86_64::_mm_sfence() };
+        caught?;
         match (running.fault, running.block.trapped) {
             (Some(fault), _) => Err(fault),
             (None, bits) if bits != 0 && !running.is_abandoned => Err(Fault::from_bits(bits)),

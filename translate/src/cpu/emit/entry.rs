@@ -206,6 +206,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             mask: Mask { bits: lanes, full: false, lanes: input.lanes },
             inline_scattered: input.callees.is_empty() && scattered.count() <= MAX_INLINE_SCATTERED,
             shuffled: Default::default(),
+            accesses: super::streams::Accesses::new(input),
         }
     }
 }

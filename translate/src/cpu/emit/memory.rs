@@ -1,24 +1,25 @@
-//! Loads, stores, atomics and fences: picks the cheapest way that an address's shape allows.
+//! Loads, stores and fences: picks the cheapest way that an address's shape allows.
 
 use super::lanes::Mask;
 use super::registers::{Components, Held};
-use super::scattered::{self, Heat};
+use super::scattered::Heat;
+use super::streams::LINE;
 use super::windows::{Guard, Vectors};
-use super::{Emitter, Input, lanes};
+use super::{Emitter, Input};
 use crate::analysis::divergence::shape::{Affine, DIVISIONS, Shape, leader, leaders};
+use crate::cpu::access::pieces::{self, Cover};
 use crate::cpu::window::{self, Window};
-use crate::ir::{Access, Atomic, Ordering, Scope, Space, Width};
+use crate::ir::{Access, Instruction, Ordering, Scope, Space, Width};
 use crate::llvm::{
     AtomicOrdering, Element, IntPredicate, Merge, SyncScope, Synchronisation, Type, Value,
 };
-use crate::lower;
-use anywarp_contract::cpu;
+use anywarp_contract::{CpuLevel, cpu};
 use smallvec::smallvec;
 use std::ops::Range;
 
 /// Keeps LLVM from moving accesses across it, and costs no instruction. x86 itself keeps loads
 /// and stores in the order that acquire and release need.
-const COMPILER_ONLY: Synchronisation =
+pub const COMPILER_ONLY: Synchronisation =
     Synchronisation { ordering: AtomicOrdering::SequentiallyConsistent, scope: SyncScope::Thread };
 
 /// Programs publish a flag and a value with one such access, so each lane's must stay whole.
@@ -33,6 +34,16 @@ fn windows(access: Access, address: &Shape, lanes: u32) -> Option<Vec<Window>> {
         access.count.into(),
         lanes,
     )
+}
+
+/// How many pieces a load may have: in any kernel, and in one with few scattered accesses.
+const MAX_PIECES: [usize; 2] = [16, 32];
+
+fn covers(access: Access, address: &Shape, input: &Input<'_>, most: usize) -> Option<Vec<Cover>> {
+    let affine = address.affine().filter(|_| !is_indivisible(access))?;
+    let bytes = access.width.bytes() * u32::from(access.count);
+    let covers = pieces::plan(affine, bytes, input.lanes, input.features)?;
+    (covers.iter().map(|it| it.pieces.len()).sum::<usize>() <= most).then_some(covers)
 }
 
 pub fn is_scattered(access: Access, address: &Shape, input: &Input<'_>) -> bool {
@@ -50,8 +61,9 @@ impl Emitter<'_, '_> {
         b.offset(pointer, b.int(Type::I64, offset as u64))
     }
 
-    pub(super) fn vectors_of(&self, access: Access) -> Vectors {
+    pub(super) fn vectors_of(&self, access: Access, in_memory_order: bool) -> Vectors {
         Vectors {
+            in_memory_order,
             level: self.input.level,
             element: Type::of(access.width),
             count: access.count.into(),
@@ -68,7 +80,7 @@ impl Emitter<'_, '_> {
     }
 
     /// `pointer` if one of `lanes` is on, else somewhere safe to read.
-    fn if_any_is_on(&self, pointer: Value, lanes: Range<usize>) -> Value {
+    pub(super) fn if_any_is_on(&self, pointer: Value, lanes: Range<usize>) -> Value {
         if self.mask.full || lanes.len() >= self.mask.lanes as usize {
             return pointer;
         }
@@ -77,14 +89,15 @@ impl Emitter<'_, '_> {
         self.b.select(self.b.ne(self.b.and(self.mask.bits, u64::from(set)), 0), pointer, safe)
     }
 
-    pub(super) fn load(&self, access: Access, address: &Held, result: &Shape) -> Vec<Components> {
-        self.ordered(access, || match result.affine() {
+    pub(super) fn load(&self, it: &Instruction, access: Access, address: &Held) -> Vec<Components> {
+        let vectors = self.vectors_of(access, self.accesses.in_memory_order.contains(&it.dst[0]));
+        self.ordered(access, || match self.result_shape(it.dst[0]).affine() {
             Some(affine) => self.load_scalars(access, address, affine.parts),
-            None => self
-                .load_vectors(access, address)
-                .into_iter()
-                .map(|vector| smallvec![vector])
-                .collect(),
+            None => {
+                self.prefetch(access, it.src[0], address);
+                let values = self.load_vectors(vectors, access, address);
+                values.into_iter().map(|vector| smallvec![vector]).collect()
+            }
         })
     }
 
@@ -99,7 +112,7 @@ impl Emitter<'_, '_> {
             let fixed = matches!(access.space, Space::Param | Space::Const)
                 && parts == 1
                 && !is_indivisible(access);
-            for (result, value) in results.iter_mut().zip(self.vectors_of(access).load_lane(
+            for (result, value) in results.iter_mut().zip(self.vectors_of(access, false).load_lane(
                 b,
                 pointer,
                 is_indivisible(access),
@@ -112,22 +125,39 @@ impl Emitter<'_, '_> {
 
     /// LLVM cuts a shuffled load into many, and compares each with all that no store or fence
     /// separates from it. An unrolled matrix product would take many minutes to compile.
-    fn limit_shuffled_loads(&self, windows: &[Window]) {
+    fn limit_shuffled_loads(&self, elements: usize) {
         const MAX_ELEMENTS: usize = 512;
         if self.shuffled.get() >= MAX_ELEMENTS {
             self.b.fence(COMPILER_ONLY);
             self.shuffled.set(0);
         }
-        let shuffled = windows.iter().filter(|window| !window.is_plain());
-        self.shuffled.update(|sum| sum + shuffled.map(|it| it.users.len()).sum::<usize>());
+        self.shuffled.update(|sum| sum + elements);
     }
 
-    fn load_vectors(&self, access: Access, address: &Held) -> Vec<Value> {
-        let (b, vectors) = (self.b, self.vectors_of(access));
-        let Some(windows) = windows(access, &address.shape, address.lanes) else {
-            return self.gather(access, address, Heat::Hot);
+    fn load_vectors(&self, vectors: Vectors, access: Access, address: &Held) -> Vec<Value> {
+        let (b, level) = (self.b, vectors.level);
+        let windows = windows(access, &address.shape, address.lanes);
+        let is_small =
+            |it: &Window| vectors.bytes_in(it) <= 2 * u64::from(pieces::register_bytes(level));
+        let is_best = windows.as_ref().is_some_and(|windows| {
+            vectors.are_in_order(windows)
+                || windows.iter().all(is_small)
+                || vectors.are_quads()
+                || level == CpuLevel::Sse2
+        });
+        let most = MAX_PIECES[usize::from(self.inline_scattered)];
+        if !is_best
+            && !vectors.in_memory_order
+            && let Some(covers) = covers(access, &address.shape, self.input, most)
+        {
+            self.limit_shuffled_loads(covers.iter().map(|it| 4 * it.pieces.len()).sum());
+            return self.load_pieces(access, address, &covers);
+        }
+        let Some(windows) = windows else {
+            return self.gather(vectors, access, address, Heat::Hot);
         };
-        self.limit_shuffled_loads(&windows);
+        let shuffled = windows.iter().filter(|window| !window.is_plain());
+        self.limit_shuffled_loads(shuffled.map(|it| it.users.len()).sum());
         let affine = address.affine();
         let guard = if has_slack(access, affine, &windows) {
             Guard::Slack
@@ -160,13 +190,14 @@ impl Emitter<'_, '_> {
         };
         let start = |window: &Window| checked[window.lanes.start / window.lanes.len()];
         let fast = || vectors.load(b, &windows, start, guard, self.mask);
-        let slow = || self.gather(access, address, Heat::Cold);
+        let slow = || self.gather(vectors, access, address, Heat::Cold);
         self.if_unwrapped(address, checked.get(windows.len()).copied(), fast, slow)
     }
 
-    pub(super) fn store(&self, access: Access, operands: &[Held]) {
-        let (b, vectors, address, values) =
-            (self.b, self.vectors_of(access), &operands[0], &operands[1..]);
+    pub(super) fn store(&self, it: &Instruction, access: Access, operands: &[Held]) {
+        let (b, address, values) = (self.b, &operands[0], &operands[1..]);
+        let is_run = it.src[1].reg().is_some_and(|it| self.accesses.in_memory_order.contains(&it));
+        let vectors = self.vectors_of(access, is_run);
         let data = || values.iter().map(|value| value.vector(b)).collect::<Vec<_>>();
         self.ordered(access, || {
             if address.shape.is_uniform() {
@@ -180,7 +211,7 @@ impl Emitter<'_, '_> {
                     is_indivisible(access),
                 );
             }
-            let slow = |heat| self.scatter(access, address, heat, &data());
+            let slow = |heat| self.scatter(vectors, access, address, heat, &data());
             let Some(windows) = windows(access, &address.shape, address.lanes) else {
                 return slow(Heat::Hot);
             };
@@ -198,7 +229,26 @@ impl Emitter<'_, '_> {
                     _ => start,
                 }
             };
-            let fast = || vectors.store(b, &windows, start, guard, self.mask, &data());
+            let cached = || {
+                self.prefetch(access, it.src[0], address);
+                vectors.store(b, &windows, start, guard, self.mask, &data())
+            };
+            let fills_lines = vectors.are_in_order(&windows)
+                && vectors.bytes_in(&windows[0]) >= LINE as u64
+                && !vectors.are_quads();
+            let fast = || {
+                let bypass = fills_lines.then(|| self.bypasses_cache(access, it.src[0]));
+                let Some(bypass) = bypass.flatten() else { return cached() };
+                let aligned = windows.iter().map(|it| self.starts_a_line(start(it)));
+                let bypass =
+                    aligned.fold(b.and(bypass, self.mask.is_all(b)), |all, it| b.and(all, it));
+                let past = || {
+                    for (window, run) in windows.iter().zip(vectors.runs(b, &windows, &data())) {
+                        b.annotate(b.store(run, start(window), LINE as u32), "nontemporal");
+                    }
+                };
+                b.if_else(bypass, past, cached)
+            };
             self.if_unwrapped(address, guard.condition(b, self.mask, &[]), fast, || {
                 slow(Heat::Cold)
             });
@@ -214,7 +264,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Takes the `fast` way if the lanes really lie as the address's shape says, and `guard` holds.
-    fn if_unwrapped<T: Merge>(
+    pub(super) fn if_unwrapped<T: Merge>(
         &self,
         address: &Held,
         guard: Option<Value>,
@@ -252,58 +302,6 @@ impl Emitter<'_, '_> {
         }
     }
 
-    pub(super) fn atomic(&self, atomic: Atomic, operands: &[Held], is_read: bool) -> Value {
-        let (b, ty) = (self.b, Type::of(atomic.op.width()));
-        let (base, addresses) =
-            (self.pointer(atomic.space, b.int(Type::I64, 0), atomic.offset), operands[0].vector(b));
-        let flushing = match atomic.space {
-            Space::Generic => b.not(lanes::to_bits(b, self.is_in(Space::Shared, addresses))),
-            space => b.i32(if space == Space::Global { u32::MAX } else { 0 }),
-        };
-        let mut arguments = vec![base, self.mask.bits, flushing, addresses];
-        let value = |it: &Held| if it.shape.is_uniform() { it.lane(b, 0) } else { it.vector(b) };
-        arguments.extend(operands[1..].iter().map(value));
-        // One thread runs a block, so nothing races on its own memory.
-        let private = atomic.space.address_width().bits() == 32;
-        let name = format!("atomic.{:?}.{private}.{is_read}.{}", atomic.op, self.input.flushes)
-            .replace(|c: char| !c.is_alphanumeric(), ".");
-        b.call_outlined(&name, ty.with_lanes(self.input.lanes), &arguments, |params| {
-            let inline = self.inline_scattered && !private;
-            b.flag(b.current_function(), None, if inline { "alwaysinline" } else { "noinline" });
-            b.fence(COMPILER_ONLY);
-            let mask = Mask { bits: params[1], full: false, ..self.mask };
-            let outputs = &[ty][..is_read.into()];
-            let mut old = lanes::visit(b, mask, &params[3..], outputs, private, |lane, values| {
-                let pointer = scattered::pointer(b, params[0], values[0]);
-                let flush = b.resize(b.lshr(params[2], lane), 1, false);
-                if !private {
-                    let synchronisation = Synchronisation {
-                        ordering: AtomicOrdering::SequentiallyConsistent,
-                        scope: SyncScope::System,
-                    };
-                    return vec![lower::atomic(
-                        b,
-                        &self.native,
-                        atomic.op,
-                        pointer,
-                        &values[1..],
-                        flush,
-                        synchronisation,
-                    )];
-                }
-                let old = b.load(ty, pointer, 1);
-                b.store(
-                    lower::atomic_update(b, &self.native, atomic.op, old, &values[1..], flush),
-                    pointer,
-                    1,
-                );
-                vec![old]
-            });
-            b.fence(COMPILER_ONLY);
-            old.pop().or(Some(b.undefined(ty.with_lanes(mask.lanes))))
-        })
-    }
-
     pub(super) fn fence(&self, ordering: Ordering, scope: Scope) {
         let reaches_other_cores = ordering == Ordering::Sequential && scope != Scope::Block;
         self.b.fence(if reaches_other_cores {
@@ -314,7 +312,7 @@ impl Emitter<'_, '_> {
     }
 }
 
-fn part_of(lane: usize, parts: usize) -> Range<usize> {
+pub fn part_of(lane: usize, parts: usize) -> Range<usize> {
     leader(lane, parts)..leader(lane, parts) + cpu::LANES / parts
 }
 

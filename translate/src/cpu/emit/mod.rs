@@ -1,6 +1,7 @@
 //! Writes an analysed kernel as LLVM IR.
 
 mod atomic_runs;
+mod atomics;
 mod calls;
 mod checks;
 mod control;
@@ -9,6 +10,7 @@ pub mod float_mode;
 mod lanes;
 mod matrix;
 mod memory;
+mod pieces;
 mod quads;
 mod queue;
 mod registers;
@@ -16,8 +18,10 @@ mod rounds;
 mod scattered;
 mod shortcuts;
 mod special;
+mod streams;
 mod suspend;
 mod tiles;
+mod transposes;
 mod warp;
 mod windows;
 
@@ -91,6 +95,7 @@ struct Emitter<'a, 'ctx> {
     inline_scattered: bool,
     /// How many elements this block has loaded and shuffled, since the last fence against that.
     shuffled: Cell<usize>,
+    accesses: streams::Accesses,
 }
 
 /// Stack slots for the state of a run; LLVM turns them into registers.
@@ -134,9 +139,11 @@ impl Emitter<'_, '_> {
         let results: Vec<SmallVec<[Value; 4]>> = match instruction.op {
             Op::Memory(MemoryOp::Load(access)) => {
                 shortcut = (shape(0) == Shape::Varying).then_some(Shortcut::Data);
-                self.load(access, &operand(0), &shape(0))
+                self.load(instruction, access, &operand(0))
             }
-            Op::Memory(MemoryOp::Store(access)) => return self.store(access, &operands()),
+            Op::Memory(MemoryOp::Store(access)) => {
+                return self.store(instruction, access, &operands());
+            }
             Op::Memory(MemoryOp::Atomic(atomic)) => {
                 if !self.registers.is_read[instruction.dst[0].index()] {
                     return self.reduce_in_memory(atomic, &operands());

@@ -21,31 +21,40 @@ fn transposed(b: &Builder<'_>, rows: [Value; 4]) -> [Value; 4] {
 }
 
 impl Vectors {
+    pub fn has_quads(self) -> bool {
+        self.element == Type::I32 && self.count.is_multiple_of(4) && !self.in_memory_order
+    }
+
     pub fn are_quads(self) -> bool {
-        self.level != CpuLevel::Avx512 && self.element == Type::I32 && self.count == 4
+        self.level != CpuLevel::Avx512 && self.has_quads()
     }
 
     /// Reads every lane's address, whether the lane is on or not.
     pub fn load_quads(self, b: &Builder<'_>, pointer: impl Fn(u32) -> Value) -> Vec<Value> {
-        let eight = |first: u32| {
-            let pair =
-                |lane| concatenate(b, &[lane, lane + 4].map(|it| b.load(QUAD, pointer(it), 1)));
-            transposed(b, [0, 1, 2, 3].map(|lane| pair(first + lane)))
+        let quad = |offset: usize| {
+            let load = |lane| b.load(QUAD, b.field(pointer(lane), offset), 1);
+            let eight = |first: u32| {
+                let pair = |lane| concatenate(b, &[lane, lane + 4].map(load));
+                transposed(b, [0, 1, 2, 3].map(|lane| pair(first + lane)))
+            };
+            let groups: Vec<[Value; 4]> = (0..self.lanes).step_by(8).map(eight).collect();
+            [0, 1, 2, 3]
+                .map(|word| concatenate(b, &Vec::from_iter(groups.iter().map(|it| it[word]))))
         };
-        let groups: Vec<[Value; 4]> = (0..self.lanes).step_by(8).map(eight).collect();
-        let word = |index| concatenate(b, &Vec::from_iter(groups.iter().map(|it| it[index])));
-        (0..4).map(word).collect()
+        (0..4 * self.count as usize).step_by(16).flat_map(quad).collect()
     }
 
     /// Every lane must be on.
     pub fn store_quads(self, b: &Builder<'_>, pointer: impl Fn(u32) -> Value, values: &[Value]) {
         for first in (0..self.lanes).step_by(8) {
-            let pairs =
-                transposed(b, [0, 1, 2, 3].map(|it| b.permute(values[it], first..first + 8)));
-            for lane in 0..8 {
-                let start = lane / 4 * 4;
-                let quad = b.permute(pairs[lane as usize % 4], start..start + 4);
-                b.store(quad, pointer(first + lane), 1);
+            for (index, values) in values.chunks(4).enumerate() {
+                let pairs =
+                    transposed(b, [0, 1, 2, 3].map(|it| b.permute(values[it], first..first + 8)));
+                for lane in 0..8 {
+                    let start = lane / 4 * 4;
+                    let quad = b.permute(pairs[lane as usize % 4], start..start + 4);
+                    b.store(quad, b.field(pointer(first + lane), 16 * index), 1);
+                }
             }
         }
     }

@@ -47,15 +47,21 @@ pub fn pointer(b: &Builder<'_>, base: Value, offset: Value) -> Value {
 }
 
 impl Emitter<'_, '_> {
-    pub(super) fn gather(&self, access: Access, address: &Held, heat: Heat) -> Vec<Value> {
+    pub(super) fn gather(
+        &self,
+        vectors: Vectors,
+        access: Access,
+        address: &Held,
+        heat: Heat,
+    ) -> Vec<Value> {
         let (b, count, lanes) = (self.b, u32::from(access.count), self.input.lanes);
-        let result = Type::of(access.width).with_lanes(lanes * count);
-        let all = self.call_scattered(access, address, heat, result, &[], |this, _| {
+        let all = self.call_scattered(vectors, access, address, heat, &[], |this, _| {
             let guard = |windows: &[Window]| Some(this.vectors.load_guard(windows, this.mask));
             let fast = |windows: &[Window], start, guard| {
                 this.vectors.load(b, windows, |_| start, guard, this.mask)
             };
-            let apart = || this.if_contiguous(b, guard, fast, || this.load_lanes(b));
+            let lanes = || this.vectors.of_elements(b, this.by_elements().load_lanes(b));
+            let apart = || this.if_contiguous(b, guard, fast, lanes);
             // Where the code is shared, the test costs little beside the call.
             let is_tested = !self.inline_scattered
                 && address.shape.affine().is_none()
@@ -68,28 +74,39 @@ impl Emitter<'_, '_> {
         (0..count).map(|index| b.permute(all, index * lanes..(index + 1) * lanes)).collect()
     }
 
-    pub(super) fn scatter(&self, access: Access, address: &Held, heat: Heat, values: &[Value]) {
+    pub(super) fn scatter(
+        &self,
+        vectors: Vectors,
+        access: Access,
+        address: &Held,
+        heat: Heat,
+        values: &[Value],
+    ) {
         let b = self.b;
-        self.call_scattered(access, address, heat, Type::VOID, values, |this, values| {
+        self.call_scattered(vectors, access, address, heat, values, |this, values| {
             let guard = |windows: &[Window]| this.vectors.store_guard(windows, this.mask, false);
             let fast = |windows: &[Window], start, guard| {
                 this.vectors.store(b, windows, |_| start, guard, this.mask, values)
             };
-            this.if_contiguous(b, guard, fast, || this.store_lanes(b, values));
+            let lanes =
+                || this.by_elements().store_lanes(b, &this.vectors.elements(b, values), heat);
+            this.if_contiguous(b, guard, fast, lanes);
             None
         });
     }
 
     fn call_scattered(
         &self,
+        vectors: Vectors,
         access: Access,
         address: &Held,
         heat: Heat,
-        result: Type,
         values: &[Value],
         body: impl FnOnce(Scattered, &[Value]) -> Option<Value>,
     ) -> Value {
-        let (b, vectors, indivisible) = (self.b, self.vectors_of(access), is_indivisible(access));
+        let (b, indivisible) = (self.b, is_indivisible(access));
+        let loaded = vectors.element.with_lanes(vectors.lanes * vectors.count);
+        let result = if values.is_empty() { loaded } else { Type::VOID };
         let never_contiguous = heat == Heat::Hot
             && (address.shape.affine().is_some()
                 || address.is_data() && access.space != Space::Local);
@@ -100,8 +117,10 @@ impl Emitter<'_, '_> {
             never_contiguous && values.is_empty() && is_narrow && vectors.can_gather(scale);
         let inline = heat == Heat::Hot && (self.inline_scattered || is_short);
         let name = format!(
-            "scattered.{}.{indivisible}.{inline}.{scale}.{never_contiguous}",
-            result.mangled()
+            "scattered.{}.{indivisible}.{inline}.{scale}.{never_contiguous}.{}.{}",
+            result.mangled(),
+            vectors.in_memory_order,
+            heat == Heat::Hot
         );
         let call = |common: &[Value], offsets: Value| {
             b.call_outlined(&name, result, &[&[offsets], common].concat(), |params| {
@@ -150,14 +169,22 @@ impl Emitter<'_, '_> {
 }
 
 impl Vectors {
-    /// AVX2's gather is as fast as plain loads on Zen 3, and takes a mask without a loop.
-    /// AVX-512's was no faster on Zen 5.
+    /// The instruction is about as fast as plain loads on Zen 3 and Zen 5, and takes a mask without a loop.
     fn can_gather(self, scale: u64) -> bool {
-        self.level == CpuLevel::Avx2 && self.element == Type::I32 && self.count == 1 && scale <= 8
+        let is_native = match self.level {
+            CpuLevel::Sse2 => false,
+            CpuLevel::Avx2 => self.element == Type::I32,
+            CpuLevel::Avx512 => self.element.bits() >= 32,
+        };
+        is_native && self.count == 1 && scale <= 8
     }
 }
 
 impl Scattered {
+    fn by_elements(self) -> Self {
+        Self { vectors: Vectors { in_memory_order: false, ..self.vectors }, ..self }
+    }
+
     fn pointer(self, b: &Builder<'_>, offset: Value) -> Value {
         match self.scale {
             1 => pointer(b, self.base, offset),
@@ -173,7 +200,8 @@ impl Scattered {
             b.and(lanes::to_bits(b, b.ne(offsets, b.splat(offset, lanes))), self.mask.bits);
         let once = || {
             let values = self.vectors.load_lane(b, self.pointer(b, offset), self.indivisible);
-            values.into_iter().map(|value| b.splat(value, lanes)).collect()
+            self.vectors
+                .of_elements(b, values.into_iter().map(|value| b.splat(value, lanes)).collect())
         };
         b.if_else(b.eq(strays, 0), once, apart)
     }
@@ -215,7 +243,11 @@ impl Scattered {
     fn gathered(self, b: &Builder<'_>) -> Option<Value> {
         const EIGHT: Type = Type::I32.with_lanes(8);
         let lanes = self.vectors.lanes;
-        if !self.vectors.can_gather(self.scale) || self.offsets.ty.bits() != 32 {
+        if !self.vectors.can_gather(self.scale) {
+            return None;
+        } else if self.vectors.level == CpuLevel::Avx512 {
+            return Some(self.gathered_wide(b));
+        } else if self.offsets.ty.bits() != 32 {
             return None;
         }
         let eight = |first: u32| {
@@ -230,6 +262,26 @@ impl Scattered {
         Some(lanes::concatenate(b, &Vec::from_iter((0..lanes).step_by(8).map(eight))))
     }
 
+    /// A gather takes as long with no lane on as with all, so such a one is skipped.
+    fn gathered_wide(self, b: &Builder<'_>) -> Value {
+        let (element, index_bits) = (self.vectors.element, self.offsets.ty.bits());
+        let lanes = 512 / element.bits().max(index_bits);
+        let letter = |bits| if bits == 32 { 'd' } else { 'q' };
+        let kind = if element.bits() == 32 { 'i' } else { 'q' };
+        let name = format!("x86.avx512.mask.gather.{}p{kind}.512", letter(index_bits));
+        let (result, offsets) = (element.with_lanes(lanes), b.freeze(self.offsets));
+        let register = |first: u32| {
+            let bits = b.resize(b.lshr(self.mask.bits, u64::from(first)), lanes, false);
+            let (on, none) = (b.bitcast(bits, Type::I1.with_lanes(lanes)), b.int(result, 0));
+            let indices = b.permute(offsets, first..first + lanes);
+            let arguments = [none, self.base, indices, on, b.i32(self.scale as u32)];
+            let gather = || vec![b.intrinsic(&name, &[], result, &arguments)];
+            if first == 0 { gather() } else { b.if_else(b.ne(bits, 0), gather, || vec![none]) }
+        };
+        let registers = (0..self.vectors.lanes).step_by(lanes as usize).flat_map(register);
+        lanes::concatenate(b, &Vec::from_iter(registers))
+    }
+
     fn load_lanes(self, b: &Builder<'_>) -> Vec<Value> {
         if let Some(gathered) = self.gathered(b) {
             return vec![gathered];
@@ -239,9 +291,7 @@ impl Scattered {
         let outputs = vec![element; count as usize];
         let looped =
             || lanes::for_each(b, self.mask, &[self.offsets], &outputs, |_, it| load(it[0]));
-        let is_quad =
-            self.vectors.are_quads() || self.is_shared && (element, count) == (Type::I32, 4);
-        let quads = is_quad && !self.indivisible;
+        let quads = self.vectors.has_quads() && count == 4 && !self.indivisible;
         if count > 1 && !quads {
             return looped();
         }
@@ -267,20 +317,21 @@ impl Scattered {
         b.if_else(b.icmp(IntPredicate::UGT, active, u64::from(lanes / 8)), repeating, looped)
     }
 
-    fn store_lanes(self, b: &Builder<'_>, values: &[Value]) {
-        let looped = || {
-            lanes::for_each(b, self.mask, &[&[self.offsets], values].concat(), &[], |_, lane| {
+    fn store_lanes(self, b: &Builder<'_>, values: &[Value], heat: Heat) {
+        let each = |unrolled| {
+            let inputs = [&[self.offsets], values].concat();
+            lanes::visit(b, self.mask, &inputs, &[], unrolled, |_, lane| {
                 self.vectors.store_lane(b, &lane[1..], self.pointer(b, lane[0]), self.indivisible);
                 Vec::new()
             });
         };
-        if !self.vectors.are_quads() || self.indivisible {
-            return looped();
+        if !self.vectors.has_quads() || self.indivisible || heat == Heat::Cold && values.len() > 4 {
+            return each(heat == Heat::Hot && values.len() == 1);
         }
         let unrolled = || {
             let offset = lanes::spill(b, self.offsets);
             self.vectors.store_quads(b, |lane| self.pointer(b, offset(b.i32(lane))), values)
         };
-        b.if_else(self.mask.is_all(b), unrolled, looped)
+        b.if_else(self.mask.is_all(b), unrolled, || each(false))
     }
 }

@@ -1,6 +1,7 @@
 //! Accesses whose lanes lie close together, as whole vectors and shuffles.
 
 use super::lanes::{self, Mask};
+use super::transposes;
 use crate::cpu::window::Window;
 use crate::llvm::{Builder, IntPredicate, Type, Value};
 use anywarp_contract::CpuLevel;
@@ -50,9 +51,31 @@ pub struct Vectors {
     pub element: Type,
     pub count: u32,
     pub lanes: u32,
+    /// The values are runs of memory, and not an element of every lane each.
+    pub in_memory_order: bool,
 }
 
 impl Vectors {
+    /// The access's values, from an element of every lane in each vector.
+    pub fn of_elements(self, b: &Builder<'_>, elements: Vec<Value>) -> Vec<Value> {
+        if self.in_memory_order { transposes::join(b, &elements) } else { elements }
+    }
+
+    /// The inverse of [`Self::of_elements`].
+    pub fn elements(self, b: &Builder<'_>, values: &[Value]) -> Vec<Value> {
+        if self.in_memory_order { transposes::split(b, values) } else { values.to_vec() }
+    }
+
+    pub fn are_in_order(self, windows: &[Window]) -> bool {
+        windows.iter().all(|it| it.is_in_order(self.count))
+    }
+
+    /// Runs of memory, one for each window.
+    pub fn runs(self, b: &Builder<'_>, windows: &[Window], values: &[Value]) -> Vec<Value> {
+        let runs = if self.in_memory_order { values.to_vec() } else { transposes::join(b, values) };
+        transposes::recut(b, &runs, windows[0].users.len() as u32)
+    }
+
     pub fn load_guard(self, windows: &[Window], mask: Mask) -> Guard {
         match self.level {
             _ if mask.full => Guard::Full,
@@ -83,6 +106,20 @@ impl Vectors {
         if window.is_plain() && self.level == CpuLevel::Avx512 {
             let bits = b.resize(b.lshr(mask, window.lanes.start as u64), length, false);
             return b.bitcast(bits, Type::I1.with_lanes(length));
+        }
+        if window.is_in_order(self.count) && self.level == CpuLevel::Avx512 {
+            let (lanes, each) = (length.min(64) / self.count, (1 << self.count) - 1);
+            let word = |first: usize| {
+                let bits = b.resize(b.lshr(mask, first as u64), 64, false);
+                let arguments = [bits, b.int(Type::I64, u64::MAX / each)];
+                let bits = b.mul(b.intrinsic("x86.bmi.pdep.64", &[], Type::I64, &arguments), each);
+                b.bitcast(
+                    b.resize(bits, length.min(64), false),
+                    Type::I1.with_lanes(length.min(64)),
+                )
+            };
+            let words = window.lanes.clone().step_by(lanes as usize).map(word);
+            return lanes::concatenate(b, &Vec::from_iter(words));
         }
         lanes::any_of(
             b,
@@ -129,20 +166,24 @@ impl Vectors {
                 Guard::Slack => b.load(padded, pointer, 1),
                 Guard::Masked => masked(self.element_mask(b, window, padded.lanes, mask.bits)),
                 _ if window.users.len() == 1 => b.splat(b.load(self.element, pointer, 1), 2),
-                _ if self.level == CpuLevel::Avx512 => {
+                _ if self.level == CpuLevel::Avx512 && exact != padded.lanes => {
                     masked(b.ints(Type::I1, (0..padded.lanes).map(|index| (index < exact).into())))
                 }
                 _ => b.load(self.element.with_lanes(exact), pointer, 1),
             }
         });
         let contents: Vec<Value> = contents.collect();
+        if self.are_in_order(windows) {
+            let runs = transposes::recut(b, &contents, self.lanes);
+            return if self.in_memory_order { runs } else { transposes::split(b, &runs) };
+        }
         let element = |index: u32| {
             let pieces = windows.iter().zip(&contents).map(|(window, &contents)| {
                 b.permute(contents, window.positions.iter().map(|position| position + index))
             });
             lanes::concatenate(b, &pieces.collect::<Vec<_>>())
         };
-        (0..self.count).map(element).collect()
+        self.of_elements(b, (0..self.count).map(element).collect())
     }
 
     pub fn store(
@@ -157,22 +198,24 @@ impl Vectors {
         if self.are_quads() {
             return self.store_quads(b, |lane| self.quad_in(b, windows, &pointer, lane), values);
         }
-        let all = lanes::concatenate(b, values);
-        for window in windows {
-            let mut sources = vec![
-                0;
-                if matches!(guard, Guard::Masked | Guard::Slack) {
-                    window.users.len().next_power_of_two().max(2)
-                } else {
-                    window.users.len()
-                }
-            ];
+        let shuffled = |window: &Window| {
+            let length = match guard {
+                Guard::Masked | Guard::Slack => window.users.len().next_power_of_two().max(2),
+                _ => window.users.len(),
+            };
+            let mut sources = vec![0; length];
             for (lane, &position) in window.lanes.clone().zip(&window.positions) {
                 (0..self.count).for_each(|index| {
                     sources[(position + index) as usize] = index * self.lanes + lane as u32
                 });
             }
-            let contents = b.permute(all, sources);
+            b.permute(lanes::concatenate(b, &self.elements(b, values)), sources)
+        };
+        let contents = match self.are_in_order(windows) {
+            true => self.runs(b, windows, values),
+            false => windows.iter().map(shuffled).collect(),
+        };
+        for (window, contents) in windows.iter().zip(contents) {
             if guard == Guard::Masked {
                 let on = self.element_mask(b, window, contents.ty.lanes, mask.bits);
                 b.intrinsic(
