@@ -25,7 +25,8 @@ pub fn compile(request: &Request) -> Response {
         instrument::dump("name.txt", || format!("{} {:?}\n", program.kernel().name, request.block));
         let ceiling = request.target.stack_ceiling();
         let stack = passes::StackRoom { wanted: request.stack_bytes, ceiling };
-        let mut kernel = passes::prepare(&program, request.block, stack)?;
+        let blocks = passes::Blocks { shape: request.block, fit: request.fit };
+        let mut kernel = passes::prepare(&program, blocks, stack)?;
         // AVX-512 rounds any way, and SSE2 has no fma to spare.
         if !matches!(request.target, Target::Cpu(it) if it.level != CpuLevel::Avx2) {
             kernel.for_each_body(|body| {

@@ -25,6 +25,7 @@ mod table;
 mod warp_primitives;
 
 pub use inline::StackRoom;
+pub use specialise::Blocks;
 pub use table::Pass;
 
 use crate::analysis::spin_loops;
@@ -38,7 +39,12 @@ use inline::{Callee, Inlined, Plan};
 /// The result is reducible, with its blocks in reverse postorder. Its only local variable, if any,
 /// is the thread's whole frame, and addresses are offsets in their space. Matrix operations stay,
 /// for [`matrix::expand`] or the target.
-pub fn prepare(program: &Program, block: [u32; 3], stack: StackRoom) -> Result<Body, CompileError> {
+pub fn prepare(
+    program: &Program,
+    block: impl Into<Blocks>,
+    stack: StackRoom,
+) -> Result<Body, CompileError> {
+    let block = block.into();
     let (mut plan, mut callees) = (Plan::new(program, stack), Vec::new());
     plan.choose(|plan, function| {
         let (body, inlined) = prepare_body(plan, function, block)?;
@@ -58,12 +64,12 @@ pub fn prepare(program: &Program, block: [u32; 3], stack: StackRoom) -> Result<B
 fn prepare_body(
     plan: &Plan,
     function: u32,
-    block: [u32; 3],
+    block: Blocks,
 ) -> Result<(Body, Inlined), CompileError> {
     let (mut kernel, program) = (Body::default(), plan.program);
     let inlined = kernel.try_run(Pass::Inline, |it| inline::inline(it, plan, function))?;
     kernel.run(Pass::WarpPrimitives, warp_primitives::expand);
-    kernel.run(Pass::Specialise, |it| specialise::block_shape(it, block));
+    kernel.run(Pass::Specialise, |it| specialise::block_shape(it, block, function == 0));
     kernel.run(Pass::Reducible, reducible::make_reducible);
     kernel.run(Pass::Ssa, ssa::construct);
     kernel.run(Pass::Contract, contract::fuse);

@@ -1,23 +1,75 @@
-//! Builds a known block shape into the kernel.
+//! Builds what is known of the block's shape into the kernel.
 
-use crate::ir::IntegerOp::{Add, And, Div, MulLo, Rem, Shr};
+use crate::ir::IntegerOp::{Add, And, Compare, Div, MulLo, Rem, Shr};
 use crate::ir::Operand::{self, Imm};
-use crate::ir::{Body, ControlOp, Editor, Op, Special, WARP_SIZE};
+use crate::ir::{
+    Block, BlockId, Body, ControlOp, Editor, Op, Relation, Special, Terminator, WARP_SIZE,
+};
+use anywarp_contract::Fit;
 
-/// Replaces block sizes with constants, and thread ids with arithmetic on the warp and the lane.
-pub fn block_shape(kernel: &mut Body, block: [u32; 3]) {
-    kernel.rewrite(|editor, instruction| {
+/// The blocks that code is for, as in a `Request`.
+#[derive(Clone, Copy)]
+pub struct Blocks {
+    pub shape: [u32; 3],
+    pub fit: Fit,
+}
+
+impl From<[u32; 3]> for Blocks {
+    fn from(shape: [u32; 3]) -> Self {
+        Self { shape, fit: Fit::Exact }
+    }
+}
+
+impl Blocks {
+    fn size(self, editor: &mut Editor<'_>, axis: u8) -> Operand {
+        match self.fit {
+            Fit::Exact => Imm(self.shape[usize::from(axis)].into()),
+            Fit::Row if axis != 0 => Imm(1),
+            _ => editor.value(Op::Control(ControlOp::Special(Special::BlockSize(axis))), &[]),
+        }
+    }
+
+    fn linear_id(self, editor: &mut Editor<'_>) -> Operand {
+        thread_id(editor, [self.shape.iter().product(), 1, 1], 0)
+    }
+
+    fn id(self, editor: &mut Editor<'_>, axis: u8) -> Operand {
+        match self.fit {
+            Fit::Exact => thread_id(editor, self.shape, axis.into()),
+            Fit::Row if axis != 0 => Imm(0),
+            Fit::Row => self.linear_id(editor),
+            Fit::Any => (0..=axis.min(1)).fold(self.linear_id(editor), |id, inner| {
+                let size = self.size(editor, inner);
+                editor.u32(if inner == axis { Rem } else { Div }, id, size)
+            }),
+        }
+    }
+}
+
+/// Replaces known block sizes with constants, and thread ids with arithmetic on the warp and the lane.
+pub fn block_shape(body: &mut Body, blocks: Blocks, is_kernel: bool) {
+    body.rewrite(|editor, instruction| {
         let value = match instruction.op {
-            Op::Control(ControlOp::Special(Special::BlockSize(axis))) => {
-                Imm(block[usize::from(axis)].into())
-            }
-            Op::Control(ControlOp::Special(Special::ThreadId(axis))) => {
-                thread_id(editor, block, axis.into())
-            }
+            Op::Control(ControlOp::Special(Special::BlockSize(axis))) => blocks.size(editor, axis),
+            Op::Control(ControlOp::Special(Special::ThreadId(axis))) => blocks.id(editor, axis),
             _ => return editor.keep(instruction),
         };
         editor.assign(instruction.dst[0], value);
     });
+    if is_kernel && blocks.fit != Fit::Exact {
+        end_spare_threads(body, blocks);
+    }
+}
+
+fn end_spare_threads(kernel: &mut Body, blocks: Blocks) {
+    let if_true = kernel.split_block(BlockId(0), 0);
+    let if_false = kernel.add_block(Block::new(Vec::new(), Terminator::Exit));
+    let editor = &mut kernel.append_to(BlockId(0));
+    let [x, y, z] = [0, 1, 2].map(|axis| blocks.size(editor, axis));
+    let area = editor.u32(MulLo, x, y);
+    let (threads, id) = (editor.u32(MulLo, area, z), blocks.linear_id(editor));
+    let condition = editor.u32(Compare(Relation::Lt), id, threads);
+    kernel.blocks[0].terminator = Terminator::Branch { condition, if_true, if_false };
 }
 
 fn thread_id(editor: &mut Editor<'_>, block: [u32; 3], axis: usize) -> Operand {

@@ -19,7 +19,7 @@ pub enum Invariant {
     IsolatedWaits,
     /// PTX's warp instructions have become `LaneOp`s.
     LanePrimitives,
-    /// No thread id or block size is read.
+    /// No thread id is read, and a block size only by a general form.
     KnownBlockShape,
     /// No operation may still become part of an fma.
     Contracted,
@@ -56,9 +56,7 @@ impl Invariants {
 fn removed_by(op: Op) -> Option<Invariant> {
     Some(match op {
         Op::Warp(_) => Invariant::LanePrimitives,
-        Op::Control(ControlOp::Special(Special::ThreadId(_) | Special::BlockSize(_))) => {
-            Invariant::KnownBlockShape
-        }
+        Op::Control(ControlOp::Special(Special::ThreadId(_))) => Invariant::KnownBlockShape,
         Op::Float(_, mode) if mode.contracts => Invariant::Contracted,
         Op::Memory(MemoryOp::LocalAddress(_)) => Invariant::OneFrame,
         Op::Memory(MemoryOp::Address(..)) => Invariant::SpaceOffsets,

@@ -59,8 +59,11 @@ impl Emitter<'_, '_> {
             Special::Clock | Special::Timer => {
                 self.call_helper(offset_of!(Helpers, nanoseconds), Type::I64, &[])
             }
-            Special::ThreadId(_) | Special::BlockSize(_) => {
-                unreachable!("these are constants by now")
+            Special::BlockSize(axis) => {
+                self.argument(Type::I32, offset_of!(Header, block) + 4 * usize::from(axis))
+            }
+            Special::ThreadId(_) => {
+                unreachable!("it is arithmetic on the warp and the lane by now")
             }
         }
     }
