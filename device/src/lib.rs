@@ -212,6 +212,20 @@ pub trait Code: Any + Send + Sync {
     fn footprint(&self, _threads: u32, _dynamic_shared_bytes: u32) -> Option<Footprint> {
         None
     }
+
+    /// The same code, which gives way to its successor as soon as there is one, even in the middle
+    /// of a launch. `None` if the device cannot do that.
+    fn until(self: Arc<Self>, _: Arc<dyn Succession>) -> Option<Arc<dyn Code>> {
+        None
+    }
+}
+
+/// Decides when some code is replaced by better code for the same kernel.
+pub trait Succession: Send + Sync {
+    /// One worker has spent this much more time in the code. It waits for the call.
+    fn ran(&self, time: std::time::Duration);
+
+    fn successor(&self) -> Option<&Arc<dyn Code>>;
 }
 
 /// What a kernel's machine code takes of a multiprocessor.

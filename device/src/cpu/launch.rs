@@ -4,18 +4,12 @@ use super::Machine;
 use super::job::{Claims, Start};
 use super::kernel::{self, Assertion, CpuKernel, Reporter, Residency, Scratch};
 use super::pages::Pages;
-use crate::{Code, FailedAssertion, Fault, KernelFault, Launch, Monitor, Record, printf};
+use crate::{FailedAssertion, Fault, KernelFault, Launch, Monitor, Record, printf};
 use anywarp_contract::launch::MAX_PARAM_ALIGNMENT;
 use std::any::Any;
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
-
-impl Code for CpuKernel {
-    fn unroll_with(&self, unroller: Box<dyn crate::Unroller>) {
-        self.set_unroller(unroller);
-    }
-}
 
 thread_local! {
     /// A thread is always the same worker: a queue's is 0.

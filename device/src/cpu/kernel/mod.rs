@@ -4,6 +4,7 @@ mod checks;
 mod parking;
 mod residents;
 pub(super) mod signals;
+mod succession;
 mod unrolled;
 
 pub use residents::Residency;
@@ -17,6 +18,7 @@ use parking::Scheduler;
 use std::ffi::c_char;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -110,15 +112,18 @@ impl Slot {
 type Entry = unsafe extern "C" fn(*mut Block);
 
 /// A kernel's code, mapped into this process.
+#[derive(Clone)]
 pub struct CpuKernel {
-    code: Pages,
+    code: Arc<Pages>,
+    /// If it only stands in for better code.
+    interim: Option<succession::Interim>,
     entry: usize,
     threads: u32,
     frame_bytes: usize,
     argument_align: usize,
     schedule: Schedule,
-    forms: Option<std::sync::Arc<unrolled::Forms>>,
-    pace: Pace,
+    forms: Option<Arc<unrolled::Forms>>,
+    pace: Arc<Pace>,
 }
 
 /// The [`Block`] that code sees, followed by what the helpers need.
@@ -149,14 +154,15 @@ impl CpuKernel {
             return Err(io::ErrorKind::InvalidData.into());
         }
         Ok(Self {
-            code: Pages::executable(&image.code)?,
+            code: Pages::executable(&image.code)?.into(),
+            interim: None,
             entry: image.entry as usize,
             threads: image.threads,
             frame_bytes: image.frame_bytes as usize,
             argument_align: image.argument_align as usize,
             schedule: image.schedule.clone(),
             forms: image.sizes.as_deref().map(|it| unrolled::Forms::new(it).into()),
-            pace: Pace::default(),
+            pace: Arc::default(),
         })
     }
 
@@ -172,7 +178,8 @@ impl CpuKernel {
 
     /// The pace of its blocks, if none can wait for another.
     pub(super) fn independent_blocks(&self) -> Option<&Pace> {
-        (self.schedule == Schedule::Rounds).then_some(&self.pace)
+        let current = self.current();
+        (current.schedule == Schedule::Rounds).then_some(&current.pace)
     }
 
     /// Runs the blocks with these linear indices, begun in order, and stops at the first fault.
@@ -186,6 +193,10 @@ impl CpuKernel {
         blocks: &mut dyn Iterator<Item = Range<u64>>,
         scratch: &mut Scratch,
     ) -> Result<(), Fault> {
+        if let Some(interim) = &self.interim {
+            // SAFETY: the caller vouches for all.
+            return unsafe { interim.run(launch, blocks, scratch) };
+        }
         if self.schedule != Schedule::Rounds {
             // SAFETY: the caller vouches for all.
             return unsafe { residents::run(self, launch, &mut blocks.flatten(), scratch) };

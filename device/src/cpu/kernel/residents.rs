@@ -7,6 +7,7 @@
 //! more come soon, and otherwise only after a while, as the block may just be long.
 
 use super::parking::{self, Stop};
+use super::succession::HOLDS_BLOCKS;
 use super::{CpuKernel, Launch, Running, Scratch, Slot, coordinates};
 use crate::Fault;
 use std::iter::Peekable;
@@ -82,6 +83,7 @@ pub unsafe fn run(
     // SAFETY: the caller vouches for the kernel.
     let outcome = unsafe { worker.run() };
     worker.set_busy(false);
+    HOLDS_BLOCKS.set(false);
     worker.shrink(1);
     outcome
 }
@@ -159,12 +161,14 @@ impl Worker<'_> {
 
     /// Fills the places, and gives back those for which no block is left.
     fn admit(&mut self) {
+        HOLDS_BLOCKS.set(!self.residents.is_empty());
         while self.residents.len() < self.places()
             && let Some(index) = self.blocks.next()
         {
             self.scratch.slots[self.residents.len()].scheduler.reset(self.kernel.threads);
             let id = coordinates(index, self.launch.header().grid);
             self.residents.push(Resident { id, registers: None });
+            HOLDS_BLOCKS.set(true);
         }
         self.shrink(self.residents.len().max(1));
     }
