@@ -71,13 +71,14 @@ pub struct Output {
     pub stderr: String,
 }
 
-/// Unless the command says otherwise, it gets the CPU, an empty cache and the default log level.
+/// Unless the command says otherwise, it gets the CPU with optimised code, an empty cache and the default log level.
 /// What SPIR-V it leaves in that cache must compile for Intel's GPUs.
 pub fn output(command: &mut Command) -> Result<Output> {
     let cache = Store::shared()?.kernel_cache()?;
     for (name, value) in [
         ("ANYWARP_DEVICE", "cpu".as_ref()),
         ("ANYWARP_CACHE_DIR", cache.path().as_os_str()),
+        ("ANYWARP_TIER", "optimised".as_ref()),
         ("ANYWARP_LOG", "error".as_ref()),
     ] {
         if command.get_envs().all(|(set, _)| set != name) {

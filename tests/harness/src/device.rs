@@ -10,6 +10,9 @@ pub const DEVICES: &[Device] = &[
     Device { name: "cpu-sse2", platform: Platform::CpuIsa("sse2") },
     Device { name: "cpu-avx2", platform: Platform::CpuIsa("avx2") },
     Device { name: "cpu-avx512", platform: Platform::CpuIsa("avx512") },
+    Device { name: "cpu-quick", platform: Platform::CpuQuick("avx512+vnni+bf16+vbmi") },
+    Device { name: "cpu-quick-sse2", platform: Platform::CpuQuick("sse2") },
+    Device { name: "cpu-quick-avx2", platform: Platform::CpuQuick("avx2") },
     Device::AMD,
     Device { name: "intel", platform: Platform::Intel },
     Device::simulated_amd("gfx1100"),
@@ -32,8 +35,10 @@ pub struct Device {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Platform {
     Cpu,
-    /// The CPU device, held to one `ANYWARP_CPU_ISA`.
+    /// The CPU device, held to one `ANYWARP_CPU_ISA` and to optimised code.
     CpuIsa(&'static str),
+    /// The same with only quickly compiled code.
+    CpuQuick(&'static str),
     /// The machine's own AMD GPU.
     Amd,
     /// The machine's own Intel GPU.
@@ -97,10 +102,10 @@ impl Device {
         [Self::primary()].into_iter().chain(Self::gpus())
     }
 
-    /// The same, but with the CPU once for each instruction set.
+    /// The same, but with the CPU once for each instruction set and tier.
     pub fn each_target() -> impl Iterator<Item = Self> {
         let is_primary = |device: &Self| match device.platform {
-            Platform::CpuIsa(_) => Self::primary() == Self::CPU,
+            Platform::CpuIsa(_) | Platform::CpuQuick(_) => Self::primary() == Self::CPU,
             Platform::Nvidia => Self::primary() == Self::SYSTEM,
             _ => false,
         };
@@ -110,7 +115,7 @@ impl Device {
     /// Its `ANYWARP_DEVICE`, which NVIDIA's driver ignores.
     pub fn kind(self) -> &'static str {
         match self.platform {
-            Platform::Cpu | Platform::CpuIsa(_) | Platform::Nvidia => "cpu",
+            Platform::Cpu | Platform::CpuIsa(_) | Platform::CpuQuick(_) | Platform::Nvidia => "cpu",
             Platform::Amd | Platform::SimulatedAmd => "amd",
             Platform::Intel | Platform::IntelCpu => "intel",
         }
@@ -129,15 +134,18 @@ impl Device {
         self.simulator_setting().is_some()
     }
 
-    /// Whether it is one of the older simulated GPUs, which CI has no time to give every test.
+    /// Whether CI has no time to give it every test.
     pub fn gets_a_share(self) -> bool {
         ["gfx906", "gfx90a", "gfx1010", "gfx1030"].contains(&self.name)
+            || self.name.starts_with("cpu-quick-")
     }
 
     /// False for an instruction set that this machine lacks.
     pub fn suits_this_cpu(self) -> bool {
         match self.platform {
-            Platform::CpuIsa("avx2") => is_x86_feature_detected!("avx2"),
+            Platform::CpuIsa("avx2") | Platform::CpuQuick("avx2") => {
+                is_x86_feature_detected!("avx2")
+            }
             Platform::CpuIsa("avx512") => is_x86_feature_detected!("avx512vl"),
             _ => true,
         }
@@ -164,7 +172,11 @@ impl Device {
     pub fn command_with(self, simulator: &Path, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(&program);
         match self.platform {
-            Platform::CpuIsa(isa) => drop(command.env("ANYWARP_CPU_ISA", isa)),
+            Platform::CpuIsa(isa) | Platform::CpuQuick(isa) => {
+                let is_quick = matches!(self.platform, Platform::CpuQuick(_));
+                command.env("ANYWARP_TIER", if is_quick { "quick" } else { "optimised" });
+                command.env("ANYWARP_CPU_ISA", isa);
+            }
             Platform::SimulatedAmd => {
                 command = Command::new(simulator);
                 command.arg(self.name).arg(program);
