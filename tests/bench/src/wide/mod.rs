@@ -7,6 +7,7 @@ mod llama;
 mod pair;
 mod stacks;
 mod table;
+mod waits;
 
 use crate::Options;
 use anyhow::{Context, Result, ensure};
@@ -25,6 +26,7 @@ pub const PARTS: &[Part] = &[
     ("numba", stacks::numba),
     ("jax", stacks::jax),
     ("thrust", stacks::thrust),
+    ("waits", waits::rows),
 ];
 
 /// One piece of work whose result has been checked against the peer's.
