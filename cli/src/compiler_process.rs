@@ -71,6 +71,9 @@ fn serve(
         Some(1..) => return Ok(()),
         Some(0) | None => {}
     }
+    // The thread that started this process may have blocked every signal.
+    // SAFETY: zeros are the empty set.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut()) };
     for (resource, cap) in [memory_cap, (libc::RLIMIT_CORE, Some(0))] {
         let Some(limit) = cap.map(|cap| libc::rlimit { rlim_cur: cap, rlim_max: cap }) else {
             continue;

@@ -51,6 +51,12 @@ impl Input {
         Ok(Self { bytes, capability, modules, unreadable, linked: OnceLock::new() })
     }
 
+    /// The module that a program made of these units.
+    pub fn of_units(units: Vec<String>) -> Result<Self> {
+        let (modules, linked) = (vec![Module::parse_with(units, BUILT_IN)?], None.into());
+        Ok(Self { bytes: Vec::new(), capability: 0, modules, unreadable: Vec::new(), linked })
+    }
+
     /// Why some modules gave no kernels at all.
     pub fn unreadable(&self) -> &[Error] {
         &self.unreadable

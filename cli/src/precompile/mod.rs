@@ -91,7 +91,8 @@ fn compile_all(work: &[(&Job, &Destination)], options: &Options) -> Result<Vec<O
 }
 
 fn request(job: &Job, target: &Target, block: Option<[u32; 3]>) -> Result<Request> {
-    let program = job.input.program(&job.kernel)?;
+    let mut program = job.input.program(&job.kernel)?;
+    anywarp_augment::children::keep_last_error(&mut program);
     let block = block_for(&program, job.launched.map(|it| it.block).or(block))?;
     // A value that a damaged record gives is dropped here, as it would be in a run.
     let known = Selectors::find(&program);

@@ -7,14 +7,18 @@ use anywarp_ptx::image;
 use anywarp_runtime::module::record::Launched;
 use anywarp_runtime::{is_nvidias, settings};
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+
+/// Each file of `kernels/`.
+const OWN_PTX: &[&str] = &include!(concat!(env!("OUT_DIR"), "/own_ptx.rs"));
 
 #[derive(Default)]
 pub struct Plan {
     /// Each file, with the launches of its kernels if only those are wanted.
     inputs: Vec<(Input, Option<Vec<Launched>>)>,
-    /// How many launches were of code that no file holds.
+    /// How many launches were of code that neither a file nor the record holds.
     pub fileless: usize,
     pub problems: Vec<String>,
 }
@@ -55,6 +59,11 @@ impl Plan {
         known.extend(linked_libraries(&known));
         let mut plan = Self::default();
         let mut by_file = BTreeMap::<(PathBuf, u32), Vec<Launched>>::new();
+        let (own, launches): (Vec<_>, _) = launches.into_iter().partition(|it| it.own);
+        let (made, launches): (_, Vec<_>) =
+            Vec::into_iter(launches).partition(|it| it.module.is_some());
+        plan.add_own(own)?;
+        plan.add_made(made);
         for launched in launches {
             let Some(recorded) = launched.file.as_deref().map(Path::new) else {
                 plan.fileless += 1;
@@ -67,17 +76,54 @@ impl Plan {
         for ((file, capability), launches) in by_file {
             let names = BTreeSet::from_iter(launches.iter().map(|it| it.kernel.as_str()));
             match Input::read_for(&file, Some(capability), &|name| names.contains(name)) {
-                Ok(input) => {
-                    let absent = names.iter().filter(|&&it| input.select(&[it.into()]).is_empty());
-                    let explain =
-                        |name| format!("{name}: there is no such kernel in {}", file.display());
-                    plan.problems.extend(absent.map(explain));
-                    plan.inputs.push((input, Some(launches)));
-                }
+                Ok(input) => plan.add(input, launches, file.display()),
                 Err(error) => plan.problems.push(format!("{}: {error:#}", file.display())),
             }
         }
         Ok(plan)
+    }
+
+    /// A kernel that this build no longer has will not be launched either.
+    fn add_own(&mut self, mut launches: Vec<Launched>) -> Result<()> {
+        for text in OWN_PTX {
+            let is_in_text = |it: &mut Launched| text.contains(&format!(".entry {}(", it.kernel));
+            let found = Vec::from_iter(launches.extract_if(.., is_in_text));
+            if !found.is_empty() {
+                self.inputs.push((Input::of_units(vec![text.to_string()])?, Some(found)));
+            }
+        }
+        Ok(())
+    }
+
+    /// For PTX that the record holds.
+    fn add_made(&mut self, launches: Vec<Launched>) {
+        let mut by_module = BTreeMap::<_, (Vec<String>, Vec<Launched>)>::new();
+        for mut launched in launches {
+            let (units, launches) = by_module.entry(launched.module.clone()).or_default();
+            if !launched.ptx.is_empty() {
+                *units = std::mem::take(&mut launched.ptx);
+            }
+            if !launches.contains(&launched) {
+                launches.push(launched);
+            }
+        }
+        for (units, launches) in by_module.into_values() {
+            match (!units.is_empty()).then(|| Input::of_units(units)) {
+                None => self.fileless += launches.len(),
+                Some(Err(error)) => {
+                    self.problems.push(format!("{}: {error:#}", launches[0].kernel))
+                }
+                Some(Ok(input)) => self.add(input, launches, "its recorded PTX"),
+            }
+        }
+    }
+
+    fn add(&mut self, input: Input, launches: Vec<Launched>, place: impl Display) {
+        let names = BTreeSet::from_iter(launches.iter().map(|it| it.kernel.as_str()));
+        let absent = names.iter().filter(|&&it| input.select(&[it.into()]).is_empty());
+        self.problems
+            .extend(absent.map(|name| format!("{name}: there is no such kernel in {place}")));
+        self.inputs.push((input, Some(launches)));
     }
 
     pub fn jobs(&self) -> Vec<Job<'_>> {

@@ -4,7 +4,7 @@
 //! The folder may hold other files, and other stores name theirs by a hash too. So an entry is
 //! removed only if its checksum shows that we wrote it under that name.
 
-use super::{BINARIES, KERNELS, MAX_ENTRY_BYTES, entry, frameworks};
+use super::{BINARIES, HISTORIES, KERNELS, MAX_ENTRY_BYTES, entry, frameworks};
 use blake3::Hash;
 use parking_lot::Mutex;
 use std::path::{Path, PathBuf};
@@ -59,8 +59,9 @@ impl Candidate {
 }
 
 fn candidates(root: &Path) -> impl Iterator<Item = Candidate> {
-    let folders =
-        [KERNELS, BINARIES].into_iter().filter_map(|name| fs::read_dir(root.join(name)).ok());
+    let folders = [KERNELS, HISTORIES, BINARIES]
+        .into_iter()
+        .filter_map(|name| fs::read_dir(root.join(name)).ok());
     folders.flatten().flatten().filter_map(Candidate::new)
 }
 

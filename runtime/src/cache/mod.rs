@@ -17,8 +17,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::SystemTime;
 
-/// The folders of the cache: our compiler's code, and what a GPU's driver makes of it.
+/// The folders of the cache: our compiler's code, how long its quick forms have run, and what a
+/// GPU's driver makes of it.
 pub const KERNELS: &str = "kernels";
+pub const HISTORIES: &str = "histories";
 pub const BINARIES: &str = anywarp_device::driver_compiler::CACHE_FOLDER;
 
 /// Far above any kernel's code, so that a stray file is not read into memory.
@@ -71,7 +73,7 @@ impl Cache {
     }
 
     pub fn load<T: DeserializeOwned>(&self, folder: &str, key: &Hash) -> Option<T> {
-        if let Err(cause) = check_private(&self.root).and(check_private(&self.root.join(folder))) {
+        if let Err(cause) = self.check(folder) {
             static SAID: Once = Once::new();
             SAID.call_once(|| log::error(format_args!("the kernel cache is not used, as {cause}")));
             return None;
@@ -94,6 +96,26 @@ impl Cache {
         if let Err(error) = self.write(folder, key, &entry::seal(key, value)) {
             log::info(format_args!("cannot write to the cache {}: {error}", self.root.display()));
         }
+    }
+
+    /// As [`Self::store`], for a small value that changes often and keeps its size. One write in
+    /// place is far cheaper than a new file, and the checksum covers a reader that meets it.
+    pub fn overwrite(&self, folder: &str, key: &Hash, value: &impl Serialize) {
+        let (bytes, flags) = (entry::seal(key, value), libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        let size = bytes.len() as u64;
+        let may_write =
+            self.limit.could_hold(size) && size <= largest_file() && self.check(folder).is_ok();
+        let open =
+            || File::options().write(true).custom_flags(flags).open(self.path(folder, key)).ok();
+        let fits = |file: &File| file.metadata().is_ok_and(|it| it.is_file() && it.len() == size);
+        match may_write.then(open).flatten().filter(fits) {
+            Some(mut file) => _ = file.write_all(&bytes),
+            None => self.store(folder, key, value),
+        }
+    }
+
+    fn check(&self, folder: &str) -> io::Result<()> {
+        check_private(&self.root).and(check_private(&self.root.join(folder)))
     }
 
     fn write(&self, folder: &str, key: &Hash, bytes: &[u8]) -> io::Result<()> {

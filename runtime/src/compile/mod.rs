@@ -1,27 +1,43 @@
-//! Turns a request into code: from the disk cache, or else from the compiler process.
+//! Turns a request into code: from the disk cache, or else from one of the compiler's processes.
 
 mod binaries;
+mod history;
+mod jobs;
 pub(crate) mod locate;
 mod matrix_unit;
+mod pool;
 mod process;
+mod tiers;
+mod watched;
 
 pub(crate) use binaries::DriverBinaries;
+pub(crate) use history::History;
+pub(crate) use jobs::Job;
+pub(crate) use pool::Priority;
+pub(crate) use tiers::Built;
+pub(crate) use watched::Outcome;
 
 use crate::cache::{Cache, KERNELS};
-use crate::settings::{self, Caps};
+use crate::settings::{self, Caps, Unrolling};
 use crate::{Result, fail};
-use anywarp_contract::{CompileError, Request, Response, protocol};
+use anywarp_contract::{CompileError, Request, Response, Tier, protocol};
 use anywarp_ptx::ir::Program;
-use parking_lot::Mutex;
-use process::{Process, Role};
+use jobs::Jobs;
+use pool::Pool;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 pub struct Compiler {
-    executable: PathBuf,
     cache: Option<Cache>,
-    caps: Caps,
-    /// The process, and the identity that its executable had when it started.
-    running: Mutex<Option<(Process, Vec<u8>)>>,
+    pool: Pool,
+    ahead: Jobs,
+    background: Jobs,
+    /// `ANYWARP_TIER`.
+    pub(crate) only_tier: Option<Tier>,
+    pub(crate) unrolling: Unrolling,
+    /// Whether the last kernel that it was given has compiled.
+    works: AtomicBool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +51,9 @@ pub enum Source {
 struct Keys {
     code: blake3::Hash,
     refusal: blake3::Hash,
+    history: blake3::Hash,
+    /// Of the executable.
+    identity: Vec<u8>,
 }
 
 impl Compiler {
@@ -44,67 +63,110 @@ impl Compiler {
 
     pub(crate) fn as_set_up(executable: PathBuf) -> Result<Self> {
         settings::check_limits()?;
-        Ok(Self::new(executable, Cache::of_user(), settings::compiler_caps()?))
+        let compiler = Self::new(executable, Cache::of_user(), settings::compiler_caps()?);
+        Ok(Self { only_tier: settings::tier()?, unrolling: settings::unrolling(), ..compiler })
     }
 
     fn new(executable: PathBuf, cache: Option<Cache>, caps: Caps) -> Self {
-        Self { executable, cache, caps, running: Mutex::default() }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(8);
+        let (ahead, background) = (Jobs::new(cores), Jobs::new(cores.div_ceil(2)));
+        Self {
+            cache,
+            pool: Pool::new(executable, caps, cores),
+            ahead,
+            background,
+            only_tier: None,
+            unrolling: Unrolling::Never,
+            works: false.into(),
+        }
+    }
+
+    /// Whether an ordinary kernel is sure to compile, and the user has left it to us how.
+    pub(crate) fn is_dependable(&self) -> bool {
+        let Caps { time, memory_bytes } = self.pool.caps;
+        let has_room = time >= Duration::from_secs(300) && memory_bytes >= 4 << 30;
+        self.works.load(Relaxed) && has_room && self.only_tier.is_none()
     }
 
     fn cached(&self, keys: &Keys) -> Option<Response> {
         [keys.code, keys.refusal].iter().find_map(|key| self.cache.as_ref()?.load(KERNELS, key))
     }
 
-    /// A request's names in the cache, and the identity of the executable.
-    fn keys(&self, request: &Request) -> Result<(Keys, Vec<u8>)> {
-        let identity = match locate::identity(&self.executable) {
-            Ok(identity) => identity,
-            Err(error) => {
-                let path = self.executable.display();
-                fail!(JitCompilerNotFound, "cannot read the compiler {path}: {error}")
-            }
-        };
-        let Request { target, program, selectors, block, fit, tier, variant, stack_bytes } =
+    fn identity(&self) -> Result<Vec<u8>> {
+        locate::identity(&self.pool.executable).or_else(|error| {
+            let path = self.pool.executable.display();
+            fail!(JitCompilerNotFound, "cannot read the compiler {path}: {error}")
+        })
+    }
+
+    /// The names in the cache of a request in this tier.
+    fn keys(&self, request: &Request, tier: Tier) -> Result<Keys> {
+        let Request { target, program, selectors, block, fit, tier: _, variant, stack_bytes } =
             request;
-        let code = Program::without_positions(program);
+        let (identity, instructions) = (self.identity()?, Program::without_positions(program));
         let form = (target, selectors, block, fit, tier, variant, stack_bytes);
-        let rest = (protocol::BUILD_ID, &identity, form);
+        let rest = protocol::encode(&(protocol::BUILD_ID, &identity, form));
         let mut hasher = blake3::Hasher::new();
-        let keys = Keys {
-            code: hasher.update(&protocol::encode(&rest)).update(code).finalize(),
-            refusal: hasher.update(&program[..program.len() - code.len()]).finalize(),
-        };
-        Ok((keys, identity))
+        let code = hasher.update(&rest).update(instructions).finalize();
+        let refusal = hasher.update(&program[..program.len() - instructions.len()]).finalize();
+        Ok(Keys { code, refusal, history: blake3::hash(code.as_bytes()), identity })
     }
 
     pub(crate) fn has_cached(&self, request: &Request) -> Result<bool> {
-        Ok(self.cached(&self.keys(request)?.0).is_some())
+        Ok(self.cached(&self.keys(request, request.tier)?).is_some())
     }
 
     pub fn compile(&self, request: &Request) -> Result<(Response, Source)> {
-        let (keys, identity) = self.keys(request)?;
-        if let Some(response) = self.cached(&keys) {
-            return Ok((response, Source::Cached));
-        }
+        self.compile_as(request, Priority::Awaited)
+    }
 
-        let mut running = self.running.lock();
-        // Another thread may have compiled the same kernel meanwhile, from its own copy of the module.
-        if let Some(response) = self.cached(&keys) {
-            return Ok((response, Source::Cached));
+    pub(crate) fn compile_as(
+        &self,
+        request: &Request,
+        priority: Priority,
+    ) -> Result<(Response, Source)> {
+        let keys = self.keys(request, request.tier)?;
+        let (response, time) = self.compile_timed(request, &keys, priority)?;
+        Ok((response, if time.is_some() { Source::Compiled } else { Source::Cached }))
+    }
+
+    /// With the compiler's time, unless it came from the cache.
+    fn compile_timed(
+        &self,
+        request: &Request,
+        keys: &Keys,
+        priority: Priority,
+    ) -> Result<(Response, Option<Duration>)> {
+        if let Some(response) = self.cached(keys) {
+            return Ok((response, None));
         }
-        running.take_if(|(process, started_as)| *started_as != identity || !process.is_running());
-        let process = match running.take() {
-            Some((process, _)) => process,
-            None => Process::start(&self.executable, Role::Translator, self.caps)?,
-        };
-        let response: Response = process.ask(&protocol::encode(request))?;
-        // A compiler that met a bug may be in any state, and another try might succeed.
-        if !matches!(response, Err(CompileError::Bug(_))) {
-            *running = Some((process, identity));
-            let key = if response.is_ok() { keys.code } else { keys.refusal };
-            self.cache.iter().for_each(|cache| cache.store(KERNELS, &key, &response));
+        let mut needs_large = false;
+        loop {
+            let lease = self.pool.lease(priority, keys.code, needs_large);
+            // Another thread may have compiled the same kernel meanwhile, from its own copy of the module.
+            if let Some(response) = self.cached(keys) {
+                return Ok((response, None));
+            }
+            let (process, began) = (lease.process(&keys.identity), Instant::now());
+            let answer = process.and_then(|it| it.ask::<Response>(&protocol::encode(request)));
+            let time = began.elapsed();
+            match &answer {
+                // A compiler that met a bug may be in any state, and another try might succeed.
+                Err(_) | Ok(Err(CompileError::Bug(_))) => lease.discard_process(),
+                Ok(response) => {
+                    let key = if response.is_ok() { keys.code } else { keys.refusal };
+                    self.cache.iter().for_each(|cache| cache.store(KERNELS, &key, response));
+                }
+            }
+            match answer {
+                Err(_) if lease.is_preempted() => {}
+                Err(_) if !lease.is_large() && time < self.pool.caps.time => needs_large = true,
+                answer => {
+                    self.works.store(matches!(answer, Ok(Ok(_))), Relaxed);
+                    return Ok((answer?, Some(time)));
+                }
+            }
         }
-        Ok((response, Source::Compiled))
     }
 }
 

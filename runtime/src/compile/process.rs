@@ -10,7 +10,7 @@ use anywarp_contract::protocol;
 use anywarp_device::{Descriptor, driver_compiler};
 use serde::de::DeserializeOwned;
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -19,12 +19,23 @@ use std::process::{Command, Stdio};
 
 const LOADER_VARIABLES: [&str; 3] = ["LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT"];
 
+/// A copy, since no thread of ours may read the program's while that changes it.
+pub type Environment = Vec<(OsString, OsString)>;
+
 #[derive(Clone, Copy)]
 pub enum Role<'a> {
     /// Runs anywarp's own compiler.
-    Translator,
+    Translator { environment: &'a [(OsString, OsString)] },
     /// Runs a GPU's driver, which may need the loader's variables too.
     Driver { environment: &'a [(OsString, OsString)] },
+}
+
+impl Role<'_> {
+    pub fn translators_environment() -> Environment {
+        std::env::vars_os()
+            .filter(|(name, _)| LOADER_VARIABLES.iter().all(|it| name != it))
+            .collect()
+    }
 }
 
 pub struct Process {
@@ -42,7 +53,7 @@ impl Process {
         };
         let process =
             Self::spawn(executable, role, caps).map_err(|error| unusable(error.to_string()))?;
-        let greeting = process.socket.get().and_then(protocol::read::<String>);
+        let greeting = protocol::read::<String>(&process);
         let build = greeting.map_err(|error| unusable(process.explain(error)))?;
         if build != protocol::BUILD_ID {
             let ours = protocol::BUILD_ID;
@@ -58,14 +69,13 @@ impl Process {
         let socket = Descriptor::new(socket)?;
         // Without a `pre_exec` this is `posix_spawn`, which is safe in a threaded application.
         let mut command = Command::new(executable);
-        match role {
-            Role::Translator => {
-                LOADER_VARIABLES.iter().fold(command.arg(protocol::SUBCOMMAND), Command::env_remove)
-            }
+        let (subcommand, name, environment) = match role {
+            Role::Translator { environment } => (protocol::SUBCOMMAND, "the compiler", environment),
             Role::Driver { environment } => {
-                command.arg(driver_compiler::SUBCOMMAND).env_clear().envs(environment.to_vec())
+                (driver_compiler::SUBCOMMAND, driver_compiler::NAME, environment)
             }
         };
+        command.arg(subcommand).env_clear().envs(environment.to_vec());
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
         command.arg(format!("--detach-from={}", std::process::id()));
         command.arg(format!("--memory-cap={}", caps.memory_bytes));
@@ -74,10 +84,6 @@ impl Process {
         command.process_group(0);
         // The application may ignore SIGCHLD, or reap the child first.
         let _ = command.spawn()?.wait();
-        let name = match role {
-            Role::Translator => "the compiler",
-            Role::Driver { .. } => driver_compiler::NAME,
-        };
         Ok(Self { socket, name, caps })
     }
 
@@ -94,9 +100,18 @@ impl Process {
 
     /// After an error the process is of no further use.
     pub fn ask<Answer: DeserializeOwned>(&self, request: &[u8]) -> Result<Answer> {
-        match self.send(request).and_then(|()| protocol::read(self.socket.get()?)) {
+        match self.send(request).and_then(|()| protocol::read(self)) {
             Ok(answer) => Ok(answer),
             Err(error) => fail!(Unknown, "{} failed: {}", self.name, self.explain(error)),
+        }
+    }
+
+    /// Ends it, and with it any thread's wait for its answer. Closing would not do, as a forked
+    /// child may hold a copy.
+    pub fn stop(&self) {
+        if let Ok(socket) = self.socket.get() {
+            // SAFETY: the call takes only numbers.
+            unsafe { libc::shutdown(socket.as_raw_fd(), libc::SHUT_RDWR) };
         }
     }
 
@@ -133,12 +148,15 @@ impl Process {
     }
 }
 
+/// The program may close the descriptor, and take its number, between any two reads.
+impl Read for &Process {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.socket.get()?.read(buffer)
+    }
+}
+
 impl Drop for Process {
-    /// Closing would not do, as a forked child may hold a copy.
     fn drop(&mut self) {
-        if let Ok(socket) = self.socket.get() {
-            // SAFETY: the call takes only numbers.
-            unsafe { libc::shutdown(socket.as_raw_fd(), libc::SHUT_RDWR) };
-        }
+        self.stop();
     }
 }

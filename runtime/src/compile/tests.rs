@@ -114,7 +114,7 @@ fn a_missing_compiler_or_another_build_is_refused() {
     fixture.write("greeting", protocol::encode(&"0.0.0+other"));
     let error = fixture.fail("");
     assert!(error.status == Status::JitCompilerNotFound && error.to_string().contains("+other"));
-    fs::remove_file(&fixture.compiler.executable).unwrap();
+    fs::remove_file(&fixture.compiler.pool.executable).unwrap();
     assert_eq!(fixture.fail("").status, Status::JitCompilerNotFound);
 }
 
@@ -122,4 +122,32 @@ fn a_missing_compiler_or_another_build_is_refused() {
 fn executables_have_different_identities() {
     let own = locate::identity(&std::env::current_exe().unwrap()).unwrap();
     assert_ne!(own, locate::identity("/bin/sh".as_ref()).unwrap());
+}
+
+#[test]
+fn background_work_leaves_the_large_place_free_and_gives_way() {
+    let caps = Caps { time: TIME_CAP, memory_bytes: 1 << 30 };
+    let (pool, key) = (Pool::new("absent".into(), caps, 8), |it: u8| blake3::hash(&[it]));
+    let background = pool.lease(Priority::Background, key(0), false);
+    let first = pool.lease(Priority::Awaited, key(1), false);
+    assert!(first.is_large() && !background.is_large() && !background.is_preempted());
+    // The cap has room for no third process, however many cores there are.
+    std::thread::scope(|scope| {
+        let second = scope.spawn(|| pool.lease(Priority::Awaited, key(2), false).is_large());
+        while !background.is_preempted() {
+            std::thread::yield_now();
+        }
+        drop(background);
+        assert!(!second.join().unwrap());
+    });
+}
+
+#[test]
+fn a_quick_form_that_crashes_is_replaced_by_the_optimised_one() {
+    let (fixture, code) = (Fixture::new(TIME_CAP), Ok(CompiledKernel::Amd(Default::default())));
+    fixture.write("response", protocol::encode(&code));
+    fixture.write("action", "mkdir once && exit 1; cat response >&0; exec cat >/dev/null");
+    let built = fixture.compiler.build(&request(), true, Priority::Awaited).unwrap();
+    assert_eq!((built.response, built.history), (code, None));
+    assert_eq!(fixture.compiler.has_cached(&request()), Ok(true));
 }

@@ -10,6 +10,8 @@ use std::sync::{Arc, OnceLock};
 
 pub const MAX_BLOCK_THREADS: u32 = 1024;
 
+const SMALL_INSTRUCTIONS: usize = 16;
+
 /// What the PTX says about a kernel.
 pub struct Description {
     pub params: Vec<Param>,
@@ -29,6 +31,9 @@ pub struct Description {
     registers: OnceLock<u32>,
     habits: OnceLock<Habits>,
     _source: Option<trace::Source>,
+    /// Whether its optimised form is about as quick to compile as any other.
+    pub(super) is_small: bool,
+    pub(super) is_within_limits: bool,
     pub(super) uses_stack: bool,
     pub(super) multiplies_matrices: bool,
     pub(super) selectors: Selectors,
@@ -55,6 +60,8 @@ impl Description {
             cluster_usage: anywarp_augment::clusters::Usage::of(&program),
             param_bytes: program.param_bytes(),
             param_align: program.param_align,
+            is_small: matches!(&program.functions[..], [it] if it.instructions().count() <= SMALL_INSTRUCTIONS),
+            is_within_limits: super::ahead::is_within_limits(&program),
             uses_stack: program.uses_stack(),
             multiplies_matrices: program.multiplies_matrices(),
             required_block: program.required_block,

@@ -61,6 +61,13 @@ pub unsafe fn is_wrapper(start: *const u8) -> bool {
     unsafe { magic(start) == Some(WRAPPER_MAGIC) }
 }
 
+/// # Safety
+/// As for [`is_wrapper`].
+pub unsafe fn is_fatbin(start: *const u8) -> bool {
+    // SAFETY: the caller vouches for the image.
+    unsafe { matches!(magic(start), Some(WRAPPER_MAGIC | FATBIN_MAGIC)) }
+}
+
 /// No magic number has a zero byte, so this never reads past a short string.
 unsafe fn magic(start: *const u8) -> Option<u32> {
     // SAFETY: there are four bytes, or a NUL before that.

@@ -17,7 +17,7 @@ pub struct Kernel {
     pub c_name: CString,
     pub library: Arc<Library>,
     description: Mutex<Option<Result<Arc<Description>>>>,
-    pub(super) variants: Variants,
+    pub(super) variants: Mutex<Variants>,
     /// By the device's ordinal.
     preferences: Mutex<FxHashMap<usize, Preferences>>,
 }

@@ -1,6 +1,7 @@
 //! Checks a launch, and packs its arguments.
 
 use super::children::Root;
+use super::key::Key;
 use super::{Description, Function, cluster};
 use crate::context::Slot;
 use crate::{Context, Error, Handle, Result, fail, refusal};
@@ -38,7 +39,7 @@ pub struct Prepared {
     pub shape: Shape,
     /// Whether the arguments came as one block.
     pub was_packed: bool,
-    launch: Arc<Launch>,
+    pub(super) launch: Arc<Launch>,
     params: std::ops::Range<usize>,
     /// The descriptors of the references that it names.
     _slots: Vec<Arc<Slot>>,
@@ -76,7 +77,23 @@ pub unsafe fn prepare(
     context: &Arc<Context>,
 ) -> Result<Prepared> {
     // SAFETY: the caller vouches for the arguments.
-    let prepared = unsafe { try_to_prepare(function, shape, arguments, context) };
+    unsafe { prepare_maybe_late(function, shape, arguments, context, &|| false) }
+}
+
+/// If `may_be_late` agrees, the result may lack its code: see [`Prepared::is_late`].
+///
+/// # Safety
+/// The arguments suit the kernel.
+#[inline]
+pub(crate) unsafe fn prepare_maybe_late(
+    function: Handle,
+    shape: Shape,
+    arguments: Arguments,
+    context: &Arc<Context>,
+    may_be_late: &dyn Fn() -> bool,
+) -> Result<Prepared> {
+    // SAFETY: the caller vouches for the arguments.
+    let prepared = unsafe { try_to_prepare(function, shape, arguments, context, may_be_late) };
     prepared.inspect_err(|error| note_failed_launch(function, error))
 }
 
@@ -95,6 +112,7 @@ pub(super) unsafe fn try_to_prepare(
     shape: Shape,
     arguments: Arguments,
     context: &Arc<Context>,
+    may_be_late: &dyn Fn() -> bool,
 ) -> Result<Prepared> {
     let was_packed = matches!(arguments, Arguments::Packed(_));
     context.check()?;
@@ -149,13 +167,10 @@ pub(super) unsafe fn try_to_prepare(
         fail!(InvalidValue, "cannot launch kernel {}: {cause}", kernel.name);
     }
 
-    let code = kernel.code(
-        context,
-        &header,
-        &bytes[params..end],
-        &bytes[global_offset(0)..params],
-        layout,
-    )?;
+    let selection =
+        description.selectors.read(&bytes[params..end], &bytes[global_offset(0)..params]);
+    let key = Key::of_launch(context, &description, &header, selection, layout);
+    let code = kernel.code(context.device, key, &header, may_be_late)?;
     if shape.cooperative {
         check_cooperative(&function, Shape { grid, ..shape }, &*code)?;
     }

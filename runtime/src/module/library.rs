@@ -1,5 +1,6 @@
 //! A library is loaded code apart from any context. A plain module has a nameless one of its own.
 
+use super::record::Origin;
 use super::variables::Block;
 use super::{Global, Kernel, Module, image, kernel::KERNELS, record};
 use crate::handle::{self, Handle, Table};
@@ -8,7 +9,7 @@ use anywarp_augment::BUILT_IN;
 use anywarp_ptx as ptx;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 static LIBRARIES: Table<Arc<Library>> = Table::new("library");
@@ -16,8 +17,7 @@ static LIBRARIES: Table<Arc<Library>> = Table::new("library");
 pub struct Library {
     pub handle: Handle,
     code: Mutex<Code>,
-    /// Where the image came from. It is looked up only while launches are recorded.
-    pub(super) file: Option<PathBuf>,
+    pub(super) origin: Origin,
     /// The runtime's own kernels use memory that no program allocated, so they are not checked.
     pub(super) is_own: bool,
     /// Whether nvcc's host code registered it with cudart.
@@ -47,12 +47,17 @@ pub enum Image<'a> {
 }
 
 impl Image<'_> {
-    fn file(&self) -> Option<PathBuf> {
+    /// # Safety
+    /// The image is what [`Image`] says.
+    unsafe fn origin(&self) -> Origin {
         match *self {
             Self::Borrowed(start) | Self::Preserved(start) => {
-                anywarp_device::mapped_file(start as usize)
+                let file = anywarp_device::mapped_file(start as usize);
+                // SAFETY: the caller vouches for the image, and no file is mapped at null.
+                let is_found_again = file.is_some() && unsafe { image::is_fatbin(start) };
+                Origin { file, module: (!is_found_again).then(OnceLock::new) }
             }
-            Self::File(path) => path.canonicalize().ok(),
+            Self::File(path) => Origin { file: path.canonicalize().ok(), module: None },
         }
     }
 }
@@ -69,12 +74,13 @@ impl Library {
     /// The image is what [`Image`] says.
     pub(super) unsafe fn open(image: Image) -> Result<Arc<Self>> {
         let capability = driver::get()?.capability;
-        let file = record::is_on().then(|| image.file()).flatten();
+        // SAFETY: the caller vouches for the image.
+        let origin = if record::is_on() { unsafe { image.origin() } } else { Origin::default() };
         let units = match image {
             Image::Preserved(start) if !start.is_null() => {
                 // SAFETY: the caller vouches for the image.
                 let is_registered = unsafe { image::is_wrapper(start) };
-                return Ok(Self::new(Code::Unread(start as usize), file, false, is_registered));
+                return Ok(Self::new(Code::Unread(start as usize), origin, false, is_registered));
             }
             // SAFETY: the caller vouches for the image.
             Image::Borrowed(start) | Image::Preserved(start) => unsafe { image::units(start) }?,
@@ -88,15 +94,15 @@ impl Library {
                 Err(error) => fail!(FileNotFound, "cannot read {}: {error}", path.display()),
             },
         };
-        Ok(Self::new(Code::Read(Ok(index(units)?)), file, false, false))
+        Ok(Self::new(Code::Read(Ok(index(units)?)), origin, false, false))
     }
 
-    fn new(code: Code, file: Option<PathBuf>, is_own: bool, is_registered: bool) -> Arc<Self> {
+    fn new(code: Code, origin: Origin, is_own: bool, is_registered: bool) -> Arc<Self> {
         let (kernels, modules, managed, functions) = Default::default();
         Arc::new(Self {
             handle: handle::fresh(),
             code: code.into(),
-            file,
+            origin,
             is_own,
             is_registered,
             kernels,
@@ -117,7 +123,7 @@ impl Library {
 
     /// The runtime's own PTX, which outlives every context.
     pub(crate) fn permanent(text: String) -> Result<Arc<Self>> {
-        let library = Self::new(Code::Read(Ok(index(vec![text])?)), None, true, false);
+        let library = Self::new(Code::Read(Ok(index(vec![text])?)), Origin::default(), true, false);
         LIBRARIES.insert(library.handle, library.clone());
         Ok(library)
     }

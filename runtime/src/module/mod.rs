@@ -1,11 +1,14 @@
 //! Loaded code. A library has kernels; in each context it is a module, and they are functions.
 
+mod ahead;
 pub mod children;
 mod cluster;
 mod description;
 mod function;
+mod general;
 mod image;
 mod kernel;
+mod key;
 mod launch;
 mod library;
 mod linker;
@@ -13,6 +16,7 @@ mod no_ptx;
 mod occupancy;
 mod own;
 mod preferences;
+mod promotion;
 pub mod record;
 mod references;
 mod registers;
@@ -26,6 +30,7 @@ mod variants;
 pub use description::{Description, MAX_BLOCK_THREADS};
 pub use function::{Function, kernel_of};
 pub use kernel::Kernel;
+pub(crate) use launch::prepare_maybe_late;
 pub use launch::{Arguments, MAX_BLOCK, MAX_GRID, Prepared, Shape, note_failed_launch, prepare};
 pub use library::{Image, Library};
 pub use linker::Linker;

@@ -4,9 +4,9 @@
 //! the number of threads, so it compiles the shapes that a launch may have. Where it does not
 //! compile, it gives what holds for any code, so that a grid of that size is resident all the same.
 
+use super::key::Key;
 use super::{Description, Function, Kernel, Preferences};
 use crate::{DeviceSlot, Result, fail, refusal};
-use anywarp_contract::Variant;
 use anywarp_device::Code;
 use anywarp_ptx::ir::{Consistency, ControlOp, MemoryOp, Op, Program, Space, Special};
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,7 +24,7 @@ pub(super) struct Habits {
     /// Whether its threads ask for their row or slice.
     has_rows: bool,
     /// Whether a block could wait for another, so that too high an answer would hang it.
-    may_wait: bool,
+    pub may_wait: bool,
     /// False only if it has none.
     may_loop: bool,
     instructions: usize,
@@ -118,14 +118,7 @@ impl Function {
             return Ok(None);
         }
         let blocks_of = |block| {
-            let code = self.kernel.variant(
-                context,
-                kernel,
-                block,
-                Default::default(),
-                Variant::Plain,
-                None,
-            );
+            let code = self.kernel.variant(context.device, &Key::plain(context, kernel, block));
             let code = code.inspect_err(|error| {
                 if self.kernel.library.is_registered {
                     refusal::note_query(self.kernel.handle, &self.kernel.name, error);

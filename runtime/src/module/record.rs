@@ -1,15 +1,17 @@
 //! `ANYWARP_RECORD`: the kernels that a run launched, for `anywarp precompile`. Users keep these
 //! files, so a line holds only facts about the program, and none about this build.
 
-use crate::log;
-use anywarp_contract::{DEFAULT_STACK_BYTES, Request, Variant};
+use super::Kernel;
+use super::key::Key;
+use crate::{driver, log};
+use anywarp_contract::{DEFAULT_STACK_BYTES, Variant};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 pub const FORMAT: u32 = 1;
 
@@ -29,6 +31,23 @@ pub struct Launched {
     /// The program's limit for a thread's stack, if that mattered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stack: Option<u32>,
+    /// Whether it is one of anywarp's, which each build has its own text for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub own: bool,
+    /// Names PTX that the record itself holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    /// That module's units, in one of the lines that name it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ptx: Vec<String>,
+}
+
+/// Where a library's PTX can be found again. It is looked up only while launches are recorded.
+#[derive(Default)]
+pub(super) struct Origin {
+    pub file: Option<PathBuf>,
+    /// Set if the record must hold the PTX: to its name, once a line has it.
+    pub module: Option<OnceLock<String>>,
 }
 
 /// Absolute, since the program may change its folder.
@@ -40,22 +59,26 @@ pub(super) fn is_on() -> bool {
 }
 
 /// Adds the line for a kernel that has just got its code.
-pub(super) fn note(
-    kernel: &str,
-    file: Option<&Path>,
-    capability: u32,
-    Request { block, selectors, variant, stack_bytes, .. }: Request,
-) {
-    let Some(path) = &*PATH else { return };
+pub(super) fn note(kernel: &Kernel, key: &Key) {
+    let (Some(path), Ok(driver)) = (&*PATH, driver::get()) else { return };
+    let (library, mut ptx) = (&kernel.library, Vec::new());
+    let name_module = || {
+        ptx = library.ptx().map(|it| it.units().to_vec()).unwrap_or_default();
+        blake3::hash(ptx.join("\0").as_bytes()).to_hex()[..32].to_owned()
+    };
+    let module = library.origin.module.as_ref().map(|it| it.get_or_init(name_module).clone());
     let launched = Launched {
         format: FORMAT,
-        kernel: kernel.into(),
-        file: file.map(|file| file.to_string_lossy().into_owned()),
-        capability,
-        block,
-        parameters: selectors,
-        variant,
-        stack: (stack_bytes != DEFAULT_STACK_BYTES).then_some(stack_bytes / 2),
+        kernel: kernel.name.to_string(),
+        file: library.origin.file.as_ref().map(|file| file.to_string_lossy().into_owned()),
+        capability: driver.capability,
+        block: key.block,
+        parameters: key.selection.values(),
+        variant: key.variant,
+        stack: (key.stack_bytes != DEFAULT_STACK_BYTES).then_some(key.stack_bytes / 2),
+        own: library.is_own,
+        module,
+        ptx,
     };
     let line = serde_json::to_string(&launched).expect("it is plain data") + "\n";
     if let Err(cause) = append(path, &line) {

@@ -125,6 +125,7 @@ impl Stream {
 
     /// The queue, made to wait for whatever this stream's next command implicitly follows.
     pub(crate) fn ordered_queue(&self) -> Result<&dyn Queue> {
+        self.timeline.follow_late();
         self.context.check()?;
         self.context.timelines.order(&self.timeline)?;
         Ok(&*self.timeline.queue)

@@ -1,7 +1,7 @@
 //! Kernel launches.
 
 use crate::graph::Work;
-use crate::module::{Arguments, Function, Shape, note_failed_launch, prepare};
+use crate::module::{Arguments, Function, Shape, note_failed_launch, prepare_maybe_late};
 use crate::profile::{self, Profiled};
 use crate::{Handle, Result, Stream, driver};
 use anywarp_device::Command;
@@ -16,8 +16,10 @@ pub unsafe fn launch(
     arguments: Arguments,
     stream: &Stream,
 ) -> Result<()> {
+    let may_be_late = || !(shape.cooperative || stream.is_capturing() || stream.is_timed());
     // SAFETY: the caller vouches for the arguments.
-    let prepare = || unsafe { prepare(function, shape, arguments, &stream.context) };
+    let prepare =
+        || unsafe { prepare_maybe_late(function, shape, arguments, &stream.context, &may_be_late) };
     let is_compiled = || {
         let function = Function::resolve(function, || Ok(stream.context.clone()));
         function.is_ok_and(|it| it.kernel.is_compiled(stream.context.device, shape.block))
@@ -25,6 +27,11 @@ pub unsafe fn launch(
     let stalls = stream.is_timed() && !is_compiled();
     let prepared = if stalls { stream.stalled_by(prepare) } else { prepare() };
     let prepared = prepared.inspect_err(|_| _ = stream.timeline.spoil_capture())?;
+    if prepared.is_late() {
+        // SAFETY: the caller vouches for the kernel's accesses.
+        let submitted = unsafe { prepared.enqueue_late(stream) };
+        return submitted.inspect_err(|error| note_failed_launch(function, error));
+    }
     if stream.is_capturing() {
         return stream.capture(Work::kernel(prepared));
     }

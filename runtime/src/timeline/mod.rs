@@ -2,6 +2,7 @@
 
 mod attributes;
 mod capture;
+mod late;
 mod membership;
 mod modes;
 mod stalls;
@@ -9,6 +10,7 @@ mod temporaries;
 
 pub use attributes::{Attributes, PRIORITIES};
 pub use capture::{CaptureGraph, Edge};
+pub use late::Compilation;
 pub use membership::{CaptureStatus, Membership};
 pub use modes::{CaptureMode, spoil_capture_into};
 pub use stalls::Period;

@@ -34,6 +34,7 @@ mod rocm;
 mod run;
 mod sanitizers;
 mod selftest;
+mod tiers;
 mod tools;
 
 use anywarp_harness::suite::{self, Arguments, trial};
@@ -54,6 +55,7 @@ fn main() -> ExitCode {
         calls::trials(),
         jit::trials(),
         cache::trials(),
+        tiers::trials(),
         checking::trials(),
         sanitizers::trials(),
         tools::trials(),

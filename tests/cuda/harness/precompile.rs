@@ -1,6 +1,6 @@
 //! `anywarp precompile`. With the compiler disabled, a program runs only from what that cached.
 
-use crate::build::CUDA_12;
+use crate::build::{CUDA_12, Recipe};
 use crate::cache::Installation;
 use crate::{portability, programs, run, trial};
 use anyhow::{Result, ensure};
@@ -12,7 +12,18 @@ use std::process::Command;
 pub fn trials() -> Vec<Trial> {
     vec![
         trial("precompile::recorded_kernels", recorded_kernels),
-        trial("precompile::recorded_kernels_of_a_linked_program", linked_program),
+        trial("precompile::recorded_kernels_of_a_linked_program", || {
+            recorded_case(&programs::linked(), "across_objects")
+        }),
+        trial("precompile::ptx_that_is_in_no_file", || {
+            recorded_case(
+                &programs::driver_api(CUDA_12, "lifetime.cpp"),
+                "a_program_that_ignores_its_children",
+            )
+        }),
+        trial("precompile::our_own_kernels", || {
+            recorded_case(&programs::cublas(CUDA_12, "products.cpp"), "one_product")
+        }),
         trial("precompile::moved_program", moved_program),
     ]
 }
@@ -49,12 +60,17 @@ fn recorded_kernels() -> Result<()> {
     anywarp.run_portable()
 }
 
-fn linked_program() -> Result<()> {
-    let (anywarp, program) = (Installation::new()?, programs::linked().build()?);
-    programs::passes(&mut recording(&anywarp, &program), "across_objects")?;
-    run::succeed_quietly(&mut precompile(&anywarp))?;
+fn recorded_case(recipe: &Recipe, case: &str) -> Result<()> {
+    let (anywarp, program) = (Installation::new()?, recipe.build()?);
+    programs::passes(recording(&anywarp, &program).env("ANYWARP_CPU_BLAS", "ptx"), case)?;
+    let summary = run::succeed_quietly(&mut precompile(&anywarp))?;
+    ensure!(!summary.starts_with("0 ") && !summary.contains("left out"), "it printed {summary}");
     anywarp.disable_compiler()?;
-    programs::passes(&mut anywarp.command(&program)?, "across_objects")
+    // A run that may start quick takes the optimised code too.
+    programs::passes(
+        anywarp.command(&program)?.env("ANYWARP_CPU_BLAS", "ptx").env("ANYWARP_TIER", ""),
+        case,
+    )
 }
 
 fn moved_program() -> Result<()> {

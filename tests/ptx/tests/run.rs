@@ -171,7 +171,7 @@ impl Runner {
         let has_model = Device::gpus().any(|gpu| gpu == Device::INTEL_CPU);
         let models = [8, 16].map(Self::Dpas).into_iter().filter(move |_| has_model);
         let host = Some(Device::primary()).filter(|&it| it == Device::CPU);
-        let devices = Device::each_target().chain(host).map(Self::Device).chain(models);
+        let devices = optimising_devices().chain(host).map(Self::Device).chain(models);
         let forms = [Self::Quick, Self::Tiers].into_iter();
         let devices = devices.chain(forms.filter(|_| Device::primary() == Device::CPU));
         [Self::Ptxas, Self::Interpreter].into_iter().chain(devices)
@@ -267,9 +267,15 @@ impl Runner {
     }
 }
 
+/// The quick form has runners of its own here.
+fn optimising_devices() -> impl Iterator<Item = Device> {
+    Device::each_target()
+        .filter(|it| !matches!(it.platform, anywarp_harness::Platform::CpuQuick(_)))
+}
+
 /// One of this machine's instruction sets, and always the same for a job.
 fn some_cpu(job: &Job) -> Device {
-    let cpus = Device::each_target().filter(|it| !it.is_gpu() && it.suits_this_cpu());
+    let cpus = optimising_devices().filter(|it| !it.is_gpu() && it.suits_this_cpu());
     let cpus = Vec::from_iter(cpus);
     cpus[job.ptx.len() % cpus.len()]
 }

@@ -137,8 +137,9 @@ impl Run<'_> {
                 function.kernel.try_description()?;
                 let arguments = Arguments::Packed(&params);
                 // SAFETY: the caller vouches for what the parent passes.
-                let child =
-                    unsafe { try_to_prepare(function.handle, shape, arguments, self.context) }?;
+                let child = unsafe {
+                    try_to_prepare(function.handle, shape, arguments, self.context, &|| false)
+                }?;
                 let launch = child.launch();
                 if launch.family.is_some() {
                     // SAFETY: the same.

@@ -75,7 +75,7 @@ fn waits(command: &mut Command) -> Result<Vec<f64>> {
             line.split_once("anywarp: kernel ")?.1.strip_suffix(" ms")?.rsplit_once(' ')?;
         time.parse().ok().map(|milliseconds: f64| milliseconds / 1e3)
     };
-    let waits = Vec::from_iter(log.lines().filter_map(seconds));
+    let waits = Vec::from_iter(log.lines().filter(|it| it.contains(" block ")).filter_map(seconds));
     ensure!(!waits.is_empty(), "{command:?} launched no kernel");
     Ok(waits)
 }
