@@ -13,6 +13,7 @@
 
 mod constants;
 mod copies;
+mod direct;
 mod edges;
 mod forms;
 mod library;

@@ -40,6 +40,8 @@ impl Shared {
             places: Default::default(),
             arrivals: Default::default(),
             storages: Vec::new(),
+            computed: Default::default(),
+            contents: Default::default(),
             steps: Vec::new(),
             frame_start: 0,
         };
@@ -68,6 +70,9 @@ pub struct Reader<'a, 'ctx> {
     /// Where the edges leave each phi's value.
     pub arrivals: FxHashMap<LLVMValueRef, Place>,
     pub storages: Vec<Storage>,
+    /// What this block has computed, and what it has last seen in each variable.
+    computed: FxHashMap<(Action, SmallVec<[Place; 3]>), Place>,
+    pub contents: FxHashMap<Place, Place>,
     steps: Vec<Step>,
     frame_start: u32,
 }
@@ -125,27 +130,54 @@ impl Reader<'_, '_> {
             self.shared.constants.insert(constant.raw, Place::Constant(start as u32));
             return Ok(Place::Constant(start as u32));
         }
-        let (key, place) = (Form::key(self.b, constant, &[])?, self.storage(bytes, Kind::Value));
-        self.routine(key, || Form::pure(constant, false), Some(place), &[]);
-        Ok(place)
+        self.routine(
+            constant,
+            Form::key(self.b, constant, &[])?,
+            || Form::pure(constant, false),
+            &[],
+        );
+        Ok(self.places[&constant.raw])
+    }
+
+    pub fn kind(&self, place: Place) -> Option<Kind> {
+        Some(self.storages[place.storage()?].kind)
+    }
+
+    /// Defines `value` by a step without effects, unless this block has had the same one.
+    pub fn once(&mut self, value: Value, action: Action, operands: &[Place]) {
+        let key = (action, SmallVec::from_slice(operands));
+        if let Some(&known) = self.computed.get(&key) {
+            self.places.insert(value.raw, known);
+            return;
+        }
+        let result = self.define(value, Kind::Value);
+        self.computed.insert(key, result);
+        self.step(action, Some(result), operands);
     }
 
     pub fn routine(
         &mut self,
+        value: Value,
         key: forms::Key,
         form: impl FnOnce() -> Form,
-        result: Option<Place>,
         operands: &[Place],
     ) {
         let entry = self.shared.module.forms.entry(key);
-        let index = entry.index() as u32;
-        entry.or_insert_with(form);
-        self.step(Action::Routine(index), result, operands);
+        let action = Action::Routine(entry.index() as u32);
+        let has_effects = entry.or_insert_with(form).has_effects;
+        if has_effects || value.ty == Type::VOID || self.b.opcode(value) == Some(Opcode::LLVMLoad) {
+            let result = (value.ty != Type::VOID).then(|| self.define(value, Kind::Value));
+            self.step(action, result, operands);
+        } else {
+            self.once(value, action, operands);
+        }
     }
 
     fn block(&mut self, block: Label, result: Place) -> Outcome {
         let b = self.b;
         self.step(Action::Label(self.numbers[&block]), None, &[]);
+        // Clearing a table takes as long as it has ever been.
+        (self.computed, self.contents) = Default::default();
         for it in b.instructions_in(block) {
             match llvm!(LLVMGetInstructionOpcode(it.raw)) {
                 Opcode::LLVMAlloca => self.alloca(it)?,
@@ -167,14 +199,13 @@ impl Reader<'_, '_> {
         if let Some(callee) = b.callee(it).filter(|it| llvm!(LLVMIsDeclaration(it.raw)) == 0) {
             return self.call(it, callee);
         }
-        if self.without_routine(it, opcode)? {
+        if self.direct(it, opcode)? || self.without_routine(it, opcode)? {
             return Ok(());
         }
         let operands = forms::operands(b, it);
         let passed = operands.iter().filter(|(_, is_built_in)| !is_built_in);
         let places: Outcome<SmallVec<[Place; 4]>> = passed.map(|it| self.place(it.0)).collect();
-        let result = (it.ty != Type::VOID).then(|| self.define(it, Kind::Value));
-        self.routine(Form::key(b, it, &operands)?, || Form::of(b, it), result, &places?);
+        self.routine(it, Form::key(b, it, &operands)?, || Form::of(b, it), &places?);
         Ok(())
     }
 

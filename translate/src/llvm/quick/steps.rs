@@ -3,7 +3,7 @@
 use super::forms::Forms;
 use smallvec::SmallVec;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Place {
     /// So many bytes into one of the function's [`Storage`]s, until those are laid out.
     Stored {
@@ -12,6 +12,8 @@ pub enum Place {
     },
     Frame(u32),
     Constant(u32),
+    /// From the pointer that an access has just fetched.
+    Pointed(i32),
 }
 
 impl Place {
@@ -20,6 +22,7 @@ impl Place {
             Self::Stored { storage, offset } => Self::Stored { storage, offset: offset + bytes },
             Self::Frame(offset) => Self::Frame(offset + bytes),
             Self::Constant(offset) => Self::Constant(offset + bytes),
+            Self::Pointed(offset) => Self::Pointed(offset + bytes as i32),
         }
     }
 
@@ -45,8 +48,35 @@ pub enum Kind {
     Memory,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Integer {
+    Add,
+    Sub,
+    Mul,
+    And,
+    Or,
+    Xor,
+    /// From 32 bits. These two have their operand twice.
+    SignExtend,
+    ZeroExtend,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Action {
+    /// Through the first operand.
+    Load {
+        bytes: u32,
+        offset: i32,
+    },
+    Store {
+        bytes: u32,
+        offset: i32,
+    },
+    /// With a result of 4 or 8 bytes.
+    Integer {
+        op: Integer,
+        bytes: u32,
+    },
     Copy {
         bytes: u32,
     },

@@ -2,12 +2,12 @@
 
 use super::forms::{self, Form, Key};
 use super::read::{Outcome, Reader};
-use super::steps::{Kind, Place};
+use super::steps::Kind;
 use super::stored::{self, is_exact, lane_bytes};
 use crate::llvm::edit::value;
 use crate::llvm::{Opcode, Value};
 
-fn operand(instruction: Value, index: u32) -> Value {
+pub fn operand(instruction: Value, index: u32) -> Value {
     value(llvm!(LLVMGetOperand(instruction.raw, index)))
 }
 
@@ -19,16 +19,6 @@ impl Reader<'_, '_> {
     /// Returns whether it has dealt with the instruction.
     pub fn without_routine(&mut self, it: Value, opcode: Opcode) -> Outcome<bool> {
         match opcode {
-            Opcode::LLVMLoad => {
-                let Some(from) = self.named(operand(it, 0), it) else { return Ok(false) };
-                let to = self.define(it, Kind::Value);
-                self.copy_bytes(to, from, stored::size_of(it));
-            }
-            Opcode::LLVMStore => {
-                let stored = operand(it, 0);
-                let Some(to) = self.named(operand(it, 1), stored) else { return Ok(false) };
-                self.copy(to, stored)?;
-            }
             Opcode::LLVMInsertElement => return self.insert(it),
             Opcode::LLVMShuffleVector if forms::mask(it).all(|lane| lane == 0) => {
                 let source = operand(it, 0);
@@ -36,8 +26,7 @@ impl Reader<'_, '_> {
                     && self.b.constant(operand(source, 2)) == Some(0);
                 let scalar = self.place(if is_inserted { operand(source, 1) } else { source })?;
                 let key = Key::from_slice(&[u32::MAX, it.ty.bits(), it.ty.lanes]);
-                let result = self.define(it, Kind::Value);
-                self.routine(key, || Form::pure(it, true), Some(result), &[scalar]);
+                self.routine(it, key, || Form::pure(it, true), &[scalar]);
             }
             _ => {
                 let Some((whole, offset)) = self.part(it, opcode) else { return Ok(false) };
@@ -79,21 +68,12 @@ impl Reader<'_, '_> {
         self.b.constant(index).filter(|&it| it < vector.ty.lanes.into()).map(|it| it as u32)
     }
 
-    /// The `alloca` that an access of this value names, if that can be a copy.
-    fn named(&self, pointer: Value, accessed: Value) -> Option<Place> {
-        if llvm!(LLVMIsAAllocaInst(pointer.raw)).is_null() {
-            return None;
-        }
-        let place = self.places[&pointer.raw];
-        let is_variable = self.storages[place.storage()?].kind == Kind::Variable;
-        (is_variable || is_exact(accessed.ty)).then_some(place)
-    }
-
     /// A chain of insertions fills one place.
     fn insert(&mut self, it: Value) -> Outcome<bool> {
         let (vector, block) = (operand(it, 0), |it: Value| llvm!(LLVMGetInstructionParent(it.raw)));
         let Some(lane) = self.lane_of(vector, operand(it, 2)) else { return Ok(false) };
         let is_link = self.b.opcode(vector) == Some(Opcode::LLVMInsertElement)
+            && self.lane_of(vector, operand(vector, 2)).is_some()
             && has_one_use(vector)
             && block(vector) == block(it);
         let place = if is_link { self.place(vector)? } else { self.define(it, Kind::Value) };

@@ -1,7 +1,7 @@
 //! Writes the image: constants, routines, functions and the entry.
 
 use super::forms::Forms;
-use super::steps::{Action, Body, Module, Step};
+use super::steps::{Action, Body, Module, Place, Step};
 use super::x86::{self, ARGUMENTS, Code, RAX};
 use crate::link::Routine;
 use anywarp_contract::CpuLevel;
@@ -91,6 +91,17 @@ impl Writer<'_> {
         let (code, operands) = (&mut self.code, &step.operands);
         match step.action {
             Action::Copy { bytes } => code.copy(step.result?, operands[0], bytes),
+            Action::Load { bytes, offset } => {
+                code.fetch_pointer(operands[0]);
+                code.copy(step.result?, Place::Pointed(offset), bytes);
+            }
+            Action::Store { bytes, offset } => {
+                code.fetch_pointer(operands[0]);
+                code.copy(Place::Pointed(offset), operands[1], bytes);
+            }
+            Action::Integer { op, bytes } => {
+                code.integer(op, bytes, step.result?, operands[0], operands[1]);
+            }
             Action::Address => {
                 code.address(RAX, operands[0]);
                 code.store_pointer(step.result?);

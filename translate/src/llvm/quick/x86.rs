@@ -1,7 +1,7 @@
 //! The few x86 instructions that join routines. `rbx` points to the frame, and an image starts with
 //! its constants.
 
-use super::steps::Place;
+use super::steps::{Integer, Place};
 use anywarp_contract::CpuLevel;
 
 pub const RAX: u8 = 0;
@@ -38,6 +38,7 @@ impl Code {
         let (mode, displacement) = match place {
             Place::Frame(offset) => (0x83, offset),
             Place::Constant(offset) => (0x05, offset.wrapping_sub(end)),
+            Place::Pointed(offset) => (0x81, offset as u32),
             Place::Stored { .. } => unreachable!("the frame has been laid out"),
         };
         self.bytes.push(mode | (register & 7) << 3);
@@ -53,6 +54,30 @@ impl Code {
     /// `mov [place], rax`.
     pub fn store_pointer(&mut self, place: Place) {
         self.on(&[0x48, 0x89], RAX, place, &[]);
+    }
+
+    /// `mov rcx, [place]`, for [`Place::Pointed`].
+    pub fn fetch_pointer(&mut self, place: Place) {
+        self.on(&[0x48, 0x8B], 1, place, &[]);
+    }
+
+    pub fn integer(&mut self, op: Integer, bytes: u32, result: Place, x: Place, y: Place) {
+        let prefix = if bytes == 8 { 0x48 } else { 0x40 };
+        let opcode: &[u8] = match op {
+            Integer::Add => &[prefix, 0x03],
+            Integer::Sub => &[prefix, 0x2B],
+            Integer::Mul => &[prefix, 0x0F, 0xAF],
+            Integer::And => &[prefix, 0x23],
+            Integer::Or => &[prefix, 0x0B],
+            Integer::Xor => &[prefix, 0x33],
+            Integer::SignExtend => &[0x48, 0x63],
+            Integer::ZeroExtend => &[0x8B],
+        };
+        if !matches!(op, Integer::SignExtend | Integer::ZeroExtend) {
+            self.on(&[prefix, 0x8B], RAX, x, &[]);
+        }
+        self.on(opcode, RAX, y, &[]);
+        self.on(&[prefix, 0x89], RAX, result, &[]);
     }
 
     /// `mov rax, rdi`.
