@@ -99,26 +99,37 @@ pub fn tier() -> Result<Option<Tier>> {
     match variable("ANYWARP_TIER").as_deref() {
         None => Ok(None),
         Some("quick") => Ok(Some(Tier::Quick)),
-        Some("optimised" | "unrolled") => Ok(Some(Tier::Optimised)),
+        Some("optimised" | "unrolled" | "sized") => Ok(Some(Tier::Optimised)),
         Some(text) => {
-            fail!(InvalidValue, "ANYWARP_TIER is `{text}`, not `quick`, `optimised` or `unrolled`")
+            fail!(
+                InvalidValue,
+                "ANYWARP_TIER is `{text}`, not `quick`, `optimised`, `unrolled` or `sized`"
+            )
         }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Unrolling {
+pub(crate) enum Timing {
     Never,
     WhenHot,
     AtOnce,
 }
 
 /// When the CPU's kernels get their unrolled forms.
-pub(crate) fn unrolling() -> Unrolling {
+pub(crate) fn unrolling() -> Timing {
     match variable("ANYWARP_TIER").as_deref() {
-        None => Unrolling::WhenHot,
-        Some("unrolled") => Unrolling::AtOnce,
-        Some(_) => Unrolling::Never,
+        None => Timing::WhenHot,
+        Some("unrolled" | "sized") => Timing::AtOnce,
+        Some(_) => Timing::Never,
+    }
+}
+
+/// When they get their sizes built in.
+pub(crate) fn sizing() -> Timing {
+    match variable("ANYWARP_TIER").as_deref() {
+        Some("unrolled") => Timing::Never,
+        _ => unrolling(),
     }
 }
 

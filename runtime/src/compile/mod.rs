@@ -18,7 +18,7 @@ pub(crate) use tiers::Built;
 pub(crate) use watched::Outcome;
 
 use crate::cache::{Cache, KERNELS};
-use crate::settings::{self, Caps, Unrolling};
+use crate::settings::{self, Caps, Timing};
 use crate::{Result, fail};
 use anywarp_contract::{CompileError, Request, Response, Tier, protocol};
 use anywarp_ptx::ir::Program;
@@ -35,7 +35,7 @@ pub struct Compiler {
     background: Jobs,
     /// `ANYWARP_TIER`.
     pub(crate) only_tier: Option<Tier>,
-    pub(crate) unrolling: Unrolling,
+    pub(crate) unrolling: Timing,
     /// Whether the last kernel that it was given has compiled.
     works: AtomicBool,
 }
@@ -76,7 +76,7 @@ impl Compiler {
             ahead,
             background,
             only_tier: None,
-            unrolling: Unrolling::Never,
+            unrolling: Timing::Never,
             works: false.into(),
         }
     }

@@ -1,5 +1,7 @@
 //! A kernel apart from any context: parsed at its first use, compiled at its first launch.
 
+use super::key::Key;
+use super::sized::Sets;
 use super::variants::Variants;
 use super::{Description, Library, Preference, Preferences};
 use crate::handle::{self, Handle, Table};
@@ -19,6 +21,7 @@ pub struct Kernel {
     description: Mutex<Option<Result<Arc<Description>>>>,
     pub(super) variants: Mutex<Variants>,
     /// By the device's ordinal.
+    pub(super) sets: Mutex<FxHashMap<Key, Option<Sets>>>,
     preferences: Mutex<FxHashMap<usize, Preferences>>,
 }
 
@@ -31,6 +34,7 @@ impl Kernel {
             library,
             description: Mutex::default(),
             variants: Mutex::default(),
+            sets: Mutex::default(),
             preferences: Mutex::default(),
         });
         KERNELS.insert(kernel.handle, kernel.clone());

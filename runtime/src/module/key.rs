@@ -2,8 +2,8 @@
 
 use super::Description;
 use crate::{Context, Limit};
-use anywarp_augment::Selection;
 use anywarp_augment::clusters::{Arrangement, Layout};
+use anywarp_augment::{Selection, sizes};
 use anywarp_contract::launch::Header;
 use anywarp_contract::{Fit, Variant};
 use std::fmt;
@@ -47,6 +47,9 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if sizes::are_in(&self.selection.values()) {
+            write!(f, "sized ")?;
+        }
         match (self.fit, self.block) {
             (Fit::Exact, [x, y, z]) => write!(f, "block {x}x{y}x{z}"),
             (Fit::Row, [x, ..]) => write!(f, "block up to {x}x1x1"),

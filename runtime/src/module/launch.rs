@@ -170,7 +170,8 @@ pub(super) unsafe fn try_to_prepare(
     let selection =
         description.selectors.read(&bytes[params..end], &bytes[global_offset(0)..params]);
     let key = Key::of_launch(context, &description, &header, selection, layout);
-    let code = kernel.code(context.device, key, &header, may_be_late)?;
+    let code = kernel.code(context.device, key.clone(), &header, may_be_late)?;
+    let code = kernel.sized(context.device, (&description, &key), &bytes[params..end], code)?;
     if shape.cooperative {
         check_cooperative(&function, Shape { grid, ..shape }, &*code)?;
     }

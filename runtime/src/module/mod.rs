@@ -20,6 +20,7 @@ mod promotion;
 pub mod record;
 mod references;
 mod registers;
+mod sized;
 mod staged;
 pub mod tensor_map;
 mod translation;

@@ -1,7 +1,7 @@
 //! Compiles the unrolled forms that the CPU device asks for.
 
 use crate::compile::{Job, Priority};
-use crate::settings::Unrolling;
+use crate::settings::Timing;
 use crate::{driver, log};
 use anywarp_contract::cpu::Sizes;
 use anywarp_contract::{CompiledKernel, Fit, Request, Tier};
@@ -21,8 +21,8 @@ struct Forms {
 
 /// `code` was loaded from `kernel`, which answers `request`.
 pub(super) fn offer(name: &str, request: &Request, kernel: &CompiledKernel, code: &dyn Code) {
-    let unrolling = driver::get().map_or(Unrolling::Never, |it| it.compiler.unrolling);
-    if unrolling != Unrolling::Never
+    let unrolling = driver::get().map_or(Timing::Never, |it| it.compiler.unrolling);
+    if unrolling != Timing::Never
         && request.fit == Fit::Exact
         && matches!(kernel, CompiledKernel::Cpu(it) if it.sizes.is_some())
     {
@@ -30,7 +30,7 @@ pub(super) fn offer(name: &str, request: &Request, kernel: &CompiledKernel, code
         code.unroll_with(Box::new(Forms {
             name,
             request,
-            is_awaited: unrolling == Unrolling::AtOnce,
+            is_awaited: unrolling == Timing::AtOnce,
         }));
     }
 }

@@ -7,7 +7,7 @@ use anywarp_ptx_tests::case::Case;
 use anywarp_ptx_tests::format::{RunTest, nvidia};
 use anywarp_ptx_tests::job::{Job, Outcome};
 use anywarp_ptx_tests::random::program::{self, Kind};
-use anywarp_ptx_tests::random::{matrices, operands, unrollable};
+use anywarp_ptx_tests::random::{matrices, operands, sized, unrollable};
 use anywarp_ptx_tests::runner::{assemble, device, interpreter};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -31,6 +31,9 @@ const MATRIX_PROGRAMS: u64 = 15;
 
 /// And how many that the CPU device unrolls.
 const UNROLLABLE_PROGRAMS: u64 = 12;
+
+/// And how many that it compiles for their sizes.
+const SIZED_PROGRAMS: u64 = 12;
 
 /// The tables on which every run compares the CPU's two forms.
 const IN_BOTH_TIERS: [&str; 3] =
@@ -67,6 +70,7 @@ enum Source {
     Matrices(u64),
     Unrollable(u64),
     Accumulators(u64),
+    Sized(u64),
 }
 
 impl Source {
@@ -78,6 +82,7 @@ impl Source {
             Self::Matrices(seed) => Ok(matrices::case(*seed, false)),
             Self::Accumulators(seed) => Ok(matrices::case(*seed, true)),
             Self::Unrollable(seed) => Ok(unrollable::case(*seed)),
+            Self::Sized(seed) => Ok(sized::case(*seed)),
         }
     }
 
@@ -149,6 +154,8 @@ fn sources() -> Result<Vec<(String, Source)>> {
     }
     let range = seeds.start * UNROLLABLE_PROGRAMS..seeds.end * UNROLLABLE_PROGRAMS;
     sources.extend(range.map(|it| (format!("random/unrollable/{it}"), Source::Unrollable(it))));
+    let range = seeds.start * SIZED_PROGRAMS..seeds.end * SIZED_PROGRAMS;
+    sources.extend(range.map(|it| (format!("random/sized/{it}"), Source::Sized(it))));
     Ok(sources)
 }
 
@@ -220,7 +227,7 @@ impl Runner {
             }
             // CUDA 12.9's knows no later version than 8.8.
             (Self::Ptxas, Source::File(text)) => !text.contains("\n.version 9."),
-            (_, Source::Program(Kind::Sliceable, _) | Source::Unrollable(_)) => {
+            (_, Source::Program(Kind::Sliceable, _) | Source::Unrollable(_) | Source::Sized(_)) => {
                 matches!(self, Self::Device(device) if !device.is_gpu())
             }
             // A simulated GPU is slow, so the default run gives GPUs every third program.
@@ -253,6 +260,11 @@ impl Runner {
             {
                 judge(source, case, |job| device::run(device, job))?;
                 judge(source, case, |job| device::run_unrolled(device, seed % 2 == 1, job))
+            }
+            Self::Device(device)
+                if matches!(source, Source::Sized(_)) && device != Device::SYSTEM =>
+            {
+                judge(source, case, |job| device::run_sized(device, job))
             }
             Self::Device(device) => judge(source, case, |job| device::run(device, job)),
             Self::Dpas(columns) => {

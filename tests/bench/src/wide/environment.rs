@@ -4,7 +4,7 @@ use std::env;
 
 const ALWAYS: &[(&str, &str)] = &[
     // Rows are of the steady state. One that times a start removes this from its command.
-    ("ANYWARP_TIER", "optimised"),
+    ("ANYWARP_TIER", "sized"),
     // CUDA programs keep their device memory. Without these the peers would fault each large
     // result in anew.
     ("MALLOC_MMAP_MAX_", "0"),

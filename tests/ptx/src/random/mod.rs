@@ -4,6 +4,7 @@ pub mod matrices;
 pub mod operands;
 mod pointers;
 pub mod program;
+pub mod sized;
 mod statements;
 pub mod unrollable;
 

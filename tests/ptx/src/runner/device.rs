@@ -49,6 +49,15 @@ pub fn run_unrolled(device: Device, extended: bool, job: &Job) -> Result<Outcome
     Ok(outcome)
 }
 
+/// On the CPU, with the first launch's sizes built in.
+pub fn run_sized(device: Device, job: &Job) -> Result<Outcome> {
+    let mut command = device.command(env::current_exe()?)?;
+    command.env("ANYWARP_TIER", "sized").env("ANYWARP_LOG", "info");
+    let outcome = run_as(device, command, job)?.0;
+    ensure!(outcome.log.contains(" sized block "), "it was not sized\n{}", outcome.log);
+    Ok(outcome)
+}
+
 /// On the mock of Intel's GPU driver, with its model of a matrix unit of so many columns.
 /// A kernel that yields does not use the unit, and a random program `may_yield`.
 pub fn run_on_dpas(columns: u32, may_yield: bool, job: &Job) -> Result<Outcome> {
