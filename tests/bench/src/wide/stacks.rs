@@ -38,7 +38,12 @@ fn python(bench: &Bench, stack: &str, peer: &str) -> Result<Vec<Row>> {
         command.arg("-B").arg(format!("{PROGRAMS}/{stack}_rows.py")).arg(device);
         command.env("PYTHONPATH", format!("{CHECKS}/_shared:{CHECKS}/{stack}"));
     }
-    bench.race(&mut ours, &mut peer)
+    bench.race(&mut ours, bound(&mut peer))
+}
+
+/// Otherwise two threads of OpenMP may wake on one core, and spin there in turn for milliseconds.
+fn bound(peer: &mut Command) -> &mut Command {
+    peer.env("OMP_PROC_BIND", "true")
 }
 
 /// One source gives both sides. nvcc is slow with it, so the programs are kept.
@@ -58,5 +63,5 @@ pub fn thrust(bench: &Bench) -> Result<Vec<Row>> {
     let isa = if environment::is_avx2() { "haswell" } else { "native" };
     let peer =
         build(isa, Command::new("c++").args([&format!("-march={isa}"), "-fopenmp", "-x", "c++"]))?;
-    bench.race(&mut bench.under_anywarp(ours), &mut Command::new(peer))
+    bench.race(&mut bench.under_anywarp(ours), bound(&mut Command::new(peer)))
 }
