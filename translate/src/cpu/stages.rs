@@ -12,7 +12,7 @@
 use super::{Analysis, regions};
 use crate::analysis::divergence::shape::Shape;
 use crate::ir::cfg::{self, Loops};
-use crate::ir::{Block, BlockId, Body, FloatOp, Instruction, IntegerOp, Op, Reg, SchedulingOp};
+use crate::ir::{BlockId, Body, FloatOp, Instruction, IntegerOp, Op, Reg, SchedulingOp};
 use crate::passes::{Pass, structure};
 use anywarp_contract::CpuLevel;
 use rustc_hash::FxHashMap;
@@ -40,7 +40,6 @@ pub fn if_better(
     if threads < MIN_WARPS * analysis.lanes {
         return None;
     }
-    let loops = Loops::new(&cfg::predecessors(kernel));
     let register_lanes = match level {
         CpuLevel::Sse2 => 4,
         CpuLevel::Avx2 => 8,
@@ -48,20 +47,16 @@ pub fn if_better(
     };
     let registers = (analysis.lanes / register_lanes) as usize;
     let model = Model { kernel, analysis, registers };
-    let block = |id: BlockId| &kernel.blocks[id.index()];
-    let mut slow = Vec::from_iter(kernel.ids().filter(|&id| {
-        loops.innermost(id).is_none()
-            && analysis.flow[id.index()].others.converged()
-            && model.is_bound_by_latency(block(id))
-    }));
+    let mut slow = traces(kernel, analysis);
+    slow.retain(|trace| model.is_bound_by_latency(trace));
     if slow.is_empty() {
         return None;
     }
     let whole = regions::whole_block(kernel, threads);
-    slow.retain(|id| whole.flow[id.index()].others.converged());
-    let cuts =
-        slow.iter().flat_map(|&id| model.cuts(block(id)).into_iter().map(move |it| (id, it)));
-    let cuts = Vec::from_iter(cuts);
+    let may_yield = |id: BlockId| {
+        [&whole.flow, &analysis.flow].iter().all(|flow| flow[id.index()].others.converged())
+    };
+    let cuts = Vec::from_iter(slow.iter().flat_map(|trace| model.cuts(trace, may_yield)));
     (1..=MAX_CUTS).contains(&cuts.len()).then(|| {
         let mut kernel = kernel.clone();
         kernel.run(Pass::Stages, |kernel| {
@@ -73,6 +68,27 @@ pub fn if_better(
         structure::arrange_waits(&mut kernel);
         kernel
     })
+}
+
+/// The runs of blocks that a warp passes through in order, with no loop or wait in them.
+fn traces(kernel: &Body, analysis: &Analysis) -> Vec<Vec<BlockId>> {
+    let loops = Loops::new(&cfg::predecessors(kernel));
+    let (mut traces, mut follows) = (Vec::<Vec<BlockId>>::new(), None);
+    for (id, block) in kernel.ids().zip(&kernel.blocks) {
+        let flow = &analysis.flow[id.index()];
+        if loops.innermost(id).is_some() || !flow.reached {
+            continue;
+        }
+        match traces.last_mut() {
+            Some(trace) if follows == Some(id) && flow.wait.is_none() => trace.push(id),
+            _ => traces.push(vec![id]),
+        }
+        let mut targets = block.terminator.successors();
+        targets.retain(|next| !analysis.flow[next.index()].is_left);
+        let chooses = targets.len() > 1 && !analysis.diverges(block);
+        follows = flow.others.next(&analysis.flow, &targets).filter(|_| !chooses);
+    }
+    traces
 }
 
 struct Model<'a> {
@@ -99,28 +115,46 @@ impl Model<'_> {
         (latency, count * self.registers * (self.kernel.width(result).bits() as usize).div_ceil(32))
     }
 
-    /// Runs the block on the model, where an instruction waits for its operands and for room.
-    fn is_bound_by_latency(&self, block: &Block) -> bool {
+    /// Runs a trace on the model, where an instruction waits for its operands and for room.
+    fn is_bound_by_latency(&self, trace: &[BlockId]) -> bool {
         let (mut ready, mut starts, mut end) = (FxHashMap::default(), Vec::new(), 0);
-        for it in &block.instructions {
-            let (latency, count) = self.cost(it);
-            let room = starts.len().checked_sub(WINDOW).map_or(0, |older| starts[older]);
-            let operands = it.src.iter().filter_map(|it| ready.get(&it.reg()?).copied());
-            let start = operands.fold(room, usize::max);
-            let latest = starts.last().copied().unwrap_or(0);
-            starts.extend((0..count).map(|step| latest.max(start + latency * step / count)));
-            ready.extend(it.dst.iter().map(|&reg| (reg, start + latency)));
-            end = end.max(start + latency);
+        for block in trace.iter().map(|id| &self.kernel.blocks[id.index()]) {
+            for phi in &block.phis {
+                let last = phi.incoming.iter().filter_map(|it| ready.get(&it.1.reg()?)).max();
+                ready.insert(phi.dst, last.copied().unwrap_or(0));
+            }
+            for it in &block.instructions {
+                let (latency, count) = self.cost(it);
+                let room = starts.len().checked_sub(WINDOW).map_or(0, |older| starts[older]);
+                let operands = it.src.iter().filter_map(|it| ready.get(&it.reg()?).copied());
+                let start = operands.fold(room, usize::max);
+                let latest = starts.last().copied().unwrap_or(0);
+                starts.extend((0..count).map(|step| latest.max(start + latency * step / count)));
+                ready.extend(it.dst.iter().map(|&reg| (reg, start + latency)));
+                end = end.max(start + latency);
+            }
         }
         end >= MIN_CYCLES.max(MIN_SLOWDOWN * starts.len() / PIPES)
     }
 
-    fn cuts(&self, block: &Block) -> Vec<usize> {
-        let counts = Vec::from_iter(block.instructions.iter().map(|it| self.cost(it).1));
-        let (mut left, mut stage, mut cuts) = (counts.iter().sum::<usize>(), 0, Vec::new());
-        for (index, count) in counts.into_iter().enumerate() {
-            if stage + count / 2 > STAGE_INSTRUCTIONS && left > STAGE_INSTRUCTIONS / 2 {
-                cuts.push(index);
+    fn cuts(
+        &self,
+        trace: &[BlockId],
+        may_yield: impl Fn(BlockId) -> bool,
+    ) -> Vec<(BlockId, usize)> {
+        let places = trace.iter().flat_map(|&id| {
+            let instructions = self.kernel.blocks[id.index()].instructions.iter().enumerate();
+            instructions.map(move |(index, it)| (id, index, self.cost(it).1))
+        });
+        let places = Vec::from_iter(places);
+        let (mut left, mut stage, mut cuts) =
+            (places.iter().map(|it| it.2).sum::<usize>(), 0, Vec::new());
+        for (id, index, count) in places {
+            if stage + count / 2 > STAGE_INSTRUCTIONS
+                && left > STAGE_INSTRUCTIONS / 2
+                && may_yield(id)
+            {
+                cuts.push((id, index));
                 stage = 0;
             }
             (left, stage) = (left - count, stage + count);
