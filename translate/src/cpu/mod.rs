@@ -108,9 +108,9 @@ pub fn compile(
     let mut frame = Frame::new(&kernel, &analysis, local);
     if is_tuned
         && frame.can_be_sliced()
-        && let Some(ordered) = slices::if_better(&kernel, &analysis, level)
+        && let Some((ordered, lanes)) = slices::if_better(&kernel, &analysis, level)
     {
-        let sliced = analyse(&ordered, threads, slices::lanes(level));
+        let sliced = analyse(&ordered, threads, lanes);
         let sliced_frame = Frame::new(&ordered, &sliced, local);
         if sliced_frame.can_be_sliced() {
             (kernel, analysis, frame) = (ordered, sliced, sliced_frame);

@@ -1,23 +1,22 @@
-//! Decides whether to run each warp as slices of one register's width, one after another.
+//! Decides whether to run each warp as slices of 8 or 16 lanes, one after another.
 //!
 //! A whole warp's value fills four of AVX2's 16 registers and two of AVX-512's 32, so a kernel that
-//! keeps many values spends its time spilling them. Slices are only for kernels that cannot tell the difference.
+//! keeps many values spends its time spilling them. But each of those registers is also a chain of its
+//! own, which hides latency. Slices are only for kernels that cannot tell the difference.
 
 use super::{Analysis, slice_order};
 use crate::analysis::divergence::shape::Shape;
 use crate::ir::cfg::{self, Loops};
-use crate::ir::{Body, ControlOp, Instruction, MemoryOp, Op, Operand, Reg, Width};
+use crate::ir::{Body, ControlOp, Instruction, MemoryOp, Op, Operand, Reg, WARP_SIZE, Width};
 use anywarp_contract::CpuLevel;
-use std::ops::{Range, RangeFrom};
 
-pub fn lanes(level: CpuLevel) -> u32 {
-    if level == CpuLevel::Avx512 { 16 } else { 8 }
-}
-
-/// With so many words in use, slices win although each repeats the scalar work. AVX-512 hides
-/// latency better with both halves at once, so it needs slices only if they then fit its registers.
-const PRESSURE: RangeFrom<f64> = 8.0..;
-const AVX512_PRESSURE: Range<f64> = 17.0..30.0;
+/// With so many words in use, a whole warp no longer fits the registers.
+const AVX2_PRESSURE: f64 = 8.0;
+const AVX512_PRESSURE: f64 = 17.0;
+/// With so many no slice fits either, and a spilled value costs less than a wait for a result.
+const CROWDED: f64 = 30.0;
+/// With up to so many, a loop and its constants fit AVX2's registers in 16 lanes.
+const ROOMY: f64 = 5.0;
 
 /// Two pipes, each with a latency of four.
 const MIN_PARALLELISM: f64 = 8.0;
@@ -25,28 +24,31 @@ const MIN_PARALLELISM: f64 = 8.0;
 /// How many times as often a loop's body is taken to run as the code around it.
 const TRIPS: f64 = 8.0;
 
-/// The kernel to run in slices, if that is faster.
-pub fn if_better(kernel: &Body, analysis: &Analysis, level: CpuLevel) -> Option<Body> {
-    let gains = !kernel.instructions().any(needs_whole_warp)
-        && match level {
-            CpuLevel::Avx512 => {
-                AVX512_PRESSURE.contains(&pressure(kernel, analysis))
-                    && parallelism(kernel, analysis) >= MIN_PARALLELISM
-            }
-            _ => {
-                PRESSURE.contains(&pressure(kernel, analysis)) || has_uneven_loop(kernel, analysis)
-            }
-        };
-    gains.then(|| slice_order::keep_order(kernel, analysis))?
+/// The kernel to run in slices and their lanes, if that is faster.
+pub fn if_better(kernel: &Body, analysis: &Analysis, level: CpuLevel) -> Option<(Body, u32)> {
+    if kernel.instructions().any(needs_whole_warp) {
+        return None;
+    }
+    let pressure = pressure(kernel, analysis);
+    let fills_pipes = || parallelism(kernel, analysis) >= MIN_PARALLELISM;
+    let lanes = match level {
+        CpuLevel::Avx512 => {
+            ((AVX512_PRESSURE..CROWDED).contains(&pressure) && fills_pipes()).then_some(16)
+        }
+        CpuLevel::Avx2 if pressure >= CROWDED => fills_pipes().then_some(8),
+        CpuLevel::Avx2 if pressure <= ROOMY => has_uneven_loop(kernel, analysis).then_some(16),
+        _ => (pressure > AVX2_PRESSURE || has_uneven_loop(kernel, analysis)).then_some(8),
+    }?;
+    Some((slice_order::keep_order(kernel, analysis)?, lanes))
 }
 
 /// Whether so much is spilled that LLVM's scheduler does harm. To free registers it would finish one
-/// half of the warp before it starts the other, and spill all that the two share.
+/// part of the warp before it starts the next, and spill all that they share.
 pub fn is_crowded(kernel: &Body, analysis: &Analysis, level: CpuLevel) -> bool {
-    level == CpuLevel::Avx512
-        && analysis.lanes > lanes(level)
+    level >= CpuLevel::Avx2
+        && analysis.lanes == WARP_SIZE
         && !kernel.instructions().any(|it| matches!(it.op, Op::Matrix(_) | Op::Tile(_)))
-        && pressure(kernel, analysis) >= AVX512_PRESSURE.end
+        && pressure(kernel, analysis) >= CROWDED
 }
 
 fn needs_whole_warp(instruction: &Instruction) -> bool {
@@ -148,7 +150,8 @@ mod tests {
         let program = anywarp_ptx::Module::parse(vec![text]).unwrap().kernel("k").unwrap().program;
         let mut kernel = passes::prepare(&program, [64, 1, 1], Default::default()).unwrap();
         structure::arrange(&mut kernel);
-        let sliced = if_better(&kernel, &crate::cpu::analyse(&kernel, 64, 32), CpuLevel::Avx2)?;
+        let (sliced, _) =
+            if_better(&kernel, &crate::cpu::analyse(&kernel, 64, 32), CpuLevel::Avx2)?;
         Some(sliced.instructions().filter(|it| matches!(it.op, Op::Scheduling(_))).count())
     }
 
