@@ -67,8 +67,11 @@ pub fn plan(
     let region = |(&id, live): (&BlockId, &Vec<Reg>)| {
         let blocks = reached_from(kernel, analysis, id);
         let common = Vec::from_iter(live.iter().copied().filter(is_common));
-        budget = budget.checked_sub(blocks.iter().map(size).sum::<usize>() + common.len() / 4)?;
         let (takes_all, is_detour) = (others(id).none(), !others(id).converged());
+        // Any region can follow a detour.
+        let edges = if is_detour { points.len() } else { 0 };
+        let extra = (common.len() + edges) / 4;
+        budget = budget.checked_sub(blocks.iter().map(size).sum::<usize>() + extra)?;
         Some(Region { blocks, common, takes_all, is_detour })
     };
     points.iter().zip(live).map(region).collect()
