@@ -15,7 +15,10 @@ pub enum Start {
     InOrder,
     /// Each worker begins with a share of its own, and then helps with the others. Jobs that follow
     /// each other over the same memory find it in that worker's cache.
-    AtHome,
+    AtHome {
+        /// A chunk of fewer items is not worth its claim.
+        least: u64,
+    },
 }
 
 pub struct Job {
@@ -39,6 +42,7 @@ struct Share {
     _before: [u64; 7],
     next: AtomicU64,
     end: u64,
+    least_chunk: u64,
     largest_chunk: u64,
     _after: [u64; 7],
 }
@@ -48,15 +52,18 @@ impl Job {
     /// The caller returns from [`Self::wait`] while `work` is still valid.
     pub unsafe fn new(items: Range<u64>, start: Start, workers: u32, work: &Work<'_>) -> Self {
         let (count, workers) = (items.end - items.start, u64::from(workers));
-        let (shares, claimers) = match start {
-            Start::InOrder => (1, workers),
-            Start::AtHome => (workers.min(count), 1),
+        let (shares, claimers, least) = match start {
+            Start::InOrder => (1, workers, 1),
+            Start::AtHome { least } => {
+                (workers.min(count), 1, least.min(count / workers / 2).max(1))
+            }
         };
         let bound = |at: u64| items.start + count / shares * at + at.min(count % shares);
         let share = |at| Share {
             _before: [0; 7],
             next: bound(at).into(),
             end: bound(at + 1),
+            least_chunk: least,
             largest_chunk: count / shares / 8,
             _after: [0; 7],
         };
@@ -96,7 +103,8 @@ impl Share {
     /// Chunks shrink as the work runs out, so that uneven items still end together.
     fn claim(&self, claimers: u64) -> Option<Range<u64>> {
         let end = |start: u64| {
-            start + (((self.end - start) / 2).min(self.largest_chunk) / claimers).max(1)
+            let size = ((self.end - start) / 2).min(self.largest_chunk) / claimers;
+            self.end.min(start + size.max(self.least_chunk))
         };
         let step = |start| (start < self.end).then(|| end(start));
         self.next.fetch_update(Relaxed, Relaxed, step).ok().map(|start| start..end(start))

@@ -12,6 +12,8 @@ use std::time::Instant;
 /// Below this much work, a second worker gains less than the hand-over costs.
 const WORTH_SHARING_NANOSECONDS: u64 = 2500;
 
+const LEAST_CHUNK_NANOSECONDS: u64 = 1000;
+
 /// The time of one block, in nanoseconds.
 pub struct Pace(AtomicU32);
 
@@ -56,7 +58,8 @@ impl Pace {
             work(worker, &mut claims.inspect(|range| own += range.end - range.start));
             self.note(start.elapsed().as_nanos() as u64, own);
         };
-        pool.spread_claims(next..blocks, Start::AtHome, &timed);
+        let least = LEAST_CHUNK_NANOSECONDS / u64::from(self.0.load(Relaxed).max(1));
+        pool.spread_claims(next..blocks, Start::AtHome { least }, &timed);
     }
 
     fn note(&self, nanoseconds: u64, blocks: u64) {

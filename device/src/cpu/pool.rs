@@ -104,7 +104,7 @@ mod tests {
     #[test]
     fn every_item_is_done_once() {
         let pool = Pool::new(3);
-        let both = |items| [Start::InOrder, Start::AtHome].map(|start| (items, start));
+        let both = |items| [Start::InOrder, Start::AtHome { least: 5 }].map(|start| (items, start));
         for (items, start) in [0, 1, 2, 3, 47, 1000].into_iter().flat_map(both) {
             let counts: Vec<_> = (0..items).map(|_| AtomicU64::new(0)).collect();
             pool.spread(items, start, &|worker, range| {
@@ -120,7 +120,7 @@ mod tests {
     fn as_many_items_as_workers_run_together() {
         let barrier = std::sync::Barrier::new(4);
         let leaders = AtomicU64::new(0);
-        for start in [Start::InOrder, Start::AtHome] {
+        for start in [Start::InOrder, Start::AtHome { least: 5 }] {
             Pool::new(4).spread(4, start, &|_, _| {
                 leaders.fetch_add(barrier.wait().is_leader().into(), Relaxed);
             });

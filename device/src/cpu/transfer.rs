@@ -25,7 +25,7 @@ fn cover(extent: [usize; 3], pool: &Pool, each: impl Fn(usize, Range<usize>) + S
     if width * rows < 2 * PIECE_BYTES {
         work(0, 0..pieces)
     } else {
-        pool.spread(pieces, Start::AtHome, &work)
+        pool.spread(pieces, Start::AtHome { least: 1 }, &work)
     }
 }
 

@@ -24,6 +24,16 @@ impl Row {
     pub fn speed_up(&self, rival: Contender) -> Option<f64> {
         Some(self.milliseconds(rival)? / self.milliseconds(Contender::Anywarp)?)
     }
+
+    /// Against whichever of PoCL and Intel's runtime a user would take for this kernel.
+    pub fn lead(&self) -> Option<f64> {
+        Some(self.speed_up(Contender::Pocl)?.min(self.speed_up(Contender::Intel)?))
+    }
+}
+
+pub fn mean_lead(rows: &[Row]) -> Option<f64> {
+    let leads: Vec<f64> = rows.iter().map(Row::lead).collect::<Option<_>>()?;
+    (!leads.is_empty()).then(|| geometric_mean(leads))
 }
 
 /// Nothing if a time is missing: leaving a kernel out would flatter someone. Against one core,
@@ -61,18 +71,21 @@ pub fn print_table(rows: &[Row]) {
         println!("| {name:<17} |{cells}");
     };
     println!("\n{}. Best times in ms; * is compute-bound.\n", machine());
-    let headings = ["anywarp", "PoCL", "Intel", "one core", "vs PoCL", "vs Intel", "vs one *"];
+    let headings =
+        ["anywarp", "PoCL", "Intel", "one core", "vs PoCL", "vs Intel", "vs one *", "vs better"];
     line("Kernel", &headings.map(String::from));
     line(&"-".repeat(17), &headings.map(|_| "---------:".to_owned()));
     for row in rows {
         let mut cells = vec![cell(row.milliseconds(Contender::Anywarp), "")];
         cells.extend(RIVALS.map(|rival| cell(row.milliseconds(rival), "")));
         cells.extend(RIVALS.map(|rival| cell(row.speed_up(rival), "x")));
+        cells.push(cell(row.lead(), "x"));
         let mark = if row.workload.compute_bound { " *" } else { "" };
         line(&format!("{}{mark}", row.workload.name), &cells);
     }
     let mut cells = vec![String::new(); 1 + RIVALS.len()];
     cells.extend(RIVALS.map(|rival| cell(mean_speed_up(rows, rival), "x")));
+    cells.push(cell(mean_lead(rows), "x"));
     line("geometric mean", &cells);
 }
 
@@ -80,6 +93,7 @@ pub fn to_json(rows: &[Row]) -> Value {
     let means = RIVALS.map(|rival| (rival.name(), json!(mean_speed_up(rows, rival))));
     let mut results = times_to_json(rows);
     results["mean_speed_up_over"] = Map::from_iter(means).into();
+    results["mean_speed_up_over"]["better_peer"] = json!(mean_lead(rows));
     results
 }
 
