@@ -65,7 +65,7 @@ pub fn settle(body: &mut Body) {
     body.sort();
 }
 
-/// An H100 gives the same NaNs, but for f64, where it keeps an operand's.
+/// An H100 gives the same NaNs. In f64 it keeps an operand's payload, so only the sign is settled.
 fn settled(editor: &mut Editor<'_>, value: Operand, ty: FloatType, width: Width) -> Operand {
     let (format, mode) = (Format::of(ty), FloatMode::plain(ty));
     if width != ty.width() {
@@ -89,6 +89,11 @@ fn settled(editor: &mut Editor<'_>, value: Operand, ty: FloatType, width: Width)
         }
         _ => editor.value(Op::Float(FloatOp::Compare(FloatRelation::Nan), mode), &[value, value]),
     };
-    let nan = if ty == FloatType::F64 { f64::NAN.to_bits() } else { format.sign() - 1 };
-    editor.value(Op::Convert(ConvertOp::Select(width)), &[Operand::Imm(nan), value, is_nan])
+    let mut nan = Operand::Imm(format.sign() - 1);
+    if ty == FloatType::F64 {
+        let magnitude = editor.integer(IntegerOp::And, IntType::U64, value, nan);
+        let quiet = Operand::Imm(f64::NAN.to_bits());
+        nan = editor.integer(IntegerOp::Or, IntType::U64, magnitude, quiet);
+    }
+    editor.value(Op::Convert(ConvertOp::Select(width)), &[nan, value, is_nan])
 }
