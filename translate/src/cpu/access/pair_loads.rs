@@ -16,16 +16,13 @@ pub fn pair_loads(kernel: &mut Body) -> bool {
         for instruction in &mut block.instructions {
             match (instruction.op, &instruction.src[..]) {
                 (Op::Memory(MemoryOp::Load(access)), &[address])
-                    if weak_access(instruction).is_some() =>
+                    if weak_access(instruction).is_some()
+                        && (access.width, access.count) == (Width::B16, 1)
+                        && access.space != Space::Local =>
                 {
-                    if (access.width, access.count) == (Width::B16, 1)
-                        && access.space != Space::Local
-                    {
-                        let half = instruction.dst[0].into();
-                        loads.insert(half, (access, address));
-                        mutable
-                            .extend((access.consistency != Consistency::ReadOnly).then_some(half));
-                    }
+                    let half = instruction.dst[0].into();
+                    loads.insert(half, (access, address));
+                    mutable.extend((access.consistency != Consistency::ReadOnly).then_some(half));
                 }
                 (Op::Convert(ConvertOp::Pack { part: Width::B16, count: 2 }), [low, high]) => {
                     if let Some(&(access, address)) = loads.get(low)
