@@ -138,3 +138,32 @@ TEST(subnormal_halves_in_a_long_kernel) {
   flushing<<<1, 32>>>((const uint32_t*)in.data, out, 1);
   EQUAL(out.read(), in_order(factors, std::vector<float>(128)));
 }
+
+// Each column has its place in a table, and its elements are `step` apart.
+__global__ void by_columns(const uint32_t* in, float* out, const int* places, int step, int rows) {
+  uint32_t a[4], b[2];
+  float d[4] = {};
+  fetch(in, a, b);
+  MULTIPLY("m16n8k16.row.col.f32.f16.f16.f32", "f");
+  for (int i = 0; i < 4; i++) {
+    int row = row_of(threadIdx.x, i);
+    if (row < rows) out[places[column_of(threadIdx.x, i)] + row * step] = d[i];
+  }
+}
+
+TEST(sums_stored_by_columns) {
+  auto factors = generate(384, [](int i) { return half(float(i * 37 % 11 - 5)); });
+  auto sums = in_order(factors, std::vector<float>(128));
+  for (int step : {1, 2})
+    for (int rows : {16, 13}) {
+      auto starts = generate(8, [](int i) { return i * 3 % 8 * 33; });
+      std::vector<float> expected(8 * 33, -999);
+      Buffer<float> out(expected);
+      for (int n = 0; n < 128; n++)
+        if (int row = row_of(n / 4, n % 4); row < rows) expected[starts[column_of(n / 4, n % 4)] + row * step] = sums[n];
+      Buffer<half> in(factors);
+      Buffer<int> places(starts);
+      by_columns<<<1, 32>>>((const uint32_t*)in.data, out, places, step, rows);
+      EQUAL(out.read(), expected);
+    }
+}

@@ -90,7 +90,9 @@ impl Emitter<'_, '_> {
             };
             let lanes =
                 || this.by_elements().store_lanes(b, &this.vectors.elements(b, values), heat);
-            this.if_contiguous(b, guard, fast, lanes);
+            let (offsets, pointer) = ((this.offsets, this.scale), |it| this.pointer(b, it));
+            let apart = || self.store_columns_or(offsets, pointer, this.mask, values, lanes);
+            this.if_contiguous(b, guard, fast, apart);
             None
         });
     }

@@ -1,6 +1,7 @@
 //! The steps of [matrix products](crate::cpu::tiles). Each kind is a function of its own.
 
 mod bfloats;
+mod columns;
 mod multiply;
 mod pack;
 mod rows;
