@@ -13,6 +13,8 @@ pub type Work<'a> = dyn Fn(u32, Claims<'_>) + Sync + 'a;
 pub enum Start {
     /// Items begin in increasing order, so one may wait for an earlier one.
     InOrder,
+    /// The same for items that do wait for those before them, which a chunk would hold up.
+    OneByOne,
     /// Each worker begins with a share of its own, and then helps with the others. Jobs that follow
     /// each other over the same memory find it in that worker's cache.
     AtHome {
@@ -25,7 +27,7 @@ pub struct Job {
     /// Valid until every item is counted in `done`.
     work: *const Work<'static>,
     items: u64,
-    /// How many workers begin in each share.
+    /// By how much the chunks are divided: at least the workers that begin in each share.
     claimers: u64,
     shares: SmallVec<[Share; 2]>,
     done: Signal,
@@ -54,6 +56,7 @@ impl Job {
         let (count, workers) = (items.end - items.start, u64::from(workers));
         let (shares, claimers, least) = match start {
             Start::InOrder => (1, workers, 1),
+            Start::OneByOne => (1, count, 1),
             Start::AtHome { least } => {
                 (workers.min(count), 1, least.min(count / workers / 2).max(1))
             }

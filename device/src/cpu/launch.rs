@@ -84,7 +84,10 @@ pub(super) unsafe fn run(
     let _alone = launch.cooperative.then(|| machine.cooperating.lock());
     match kernel.independent_blocks() {
         Some(pace) => pace.spread(&machine.pool, blocks(launch), &work),
-        None => machine.pool.spread_claims(0..blocks(launch), Start::InOrder, &work),
+        None => {
+            let start = if kernel.has_waited() { Start::OneByOne } else { Start::InOrder };
+            machine.pool.spread_claims(0..blocks(launch), start, &work);
+        }
     }
 }
 

@@ -104,8 +104,11 @@ mod tests {
     #[test]
     fn every_item_is_done_once() {
         let pool = Pool::new(3);
-        let both = |items| [Start::InOrder, Start::AtHome { least: 5 }].map(|start| (items, start));
-        for (items, start) in [0, 1, 2, 3, 47, 1000].into_iter().flat_map(both) {
+        let each = |items| {
+            [Start::InOrder, Start::OneByOne, Start::AtHome { least: 5 }]
+                .map(|start| (items, start))
+        };
+        for (items, start) in [0, 1, 2, 3, 47, 1000].into_iter().flat_map(each) {
             let counts: Vec<_> = (0..items).map(|_| AtomicU64::new(0)).collect();
             pool.spread(items, start, &|worker, range| {
                 range.for_each(|item| {

@@ -124,6 +124,7 @@ pub struct CpuKernel {
     schedule: Schedule,
     forms: Option<Arc<unrolled::Forms>>,
     pace: Arc<Pace>,
+    habits: Arc<residents::Habits>,
 }
 
 /// The [`Block`] that code sees, followed by what the helpers need.
@@ -163,6 +164,7 @@ impl CpuKernel {
             schedule: image.schedule.clone(),
             forms: image.sizes.as_deref().map(|it| unrolled::Forms::new(it).into()),
             pace: Arc::default(),
+            habits: Arc::default(),
         })
     }
 
@@ -180,6 +182,10 @@ impl CpuKernel {
     pub(super) fn independent_blocks(&self) -> Option<&Pace> {
         let current = self.current();
         (current.schedule == Schedule::Rounds).then_some(&current.pace)
+    }
+
+    pub(super) fn has_waited(&self) -> bool {
+        self.current().habits.waits.load(Ordering::Relaxed)
     }
 
     /// Runs the blocks with these linear indices, begun in order, and stops at the first fault.

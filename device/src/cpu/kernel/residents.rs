@@ -27,6 +27,18 @@ const BUSY_PATIENCE: Duration = Duration::from_millis(50);
 /// Blocks that are not idle count as waiting after each so many rounds.
 const ROUNDS_PER_PAUSE: u32 = 64;
 
+/// For the start of a kernel whose blocks have had to be resident together before.
+const HABITUAL_PATIENCE: Duration = Duration::from_micros(10);
+
+/// What earlier launches of a kernel have shown.
+#[derive(Default)]
+pub struct Habits {
+    /// A block has polled memory in vain.
+    pub waits: AtomicBool,
+    /// More blocks had to start before any could end.
+    gathers: AtomicBool,
+}
+
 /// What the workers of one launch know of each other.
 pub struct Residency<'a> {
     /// How long blocks may stall while others cannot start.
@@ -90,7 +102,7 @@ pub unsafe fn run(
 
 impl Worker<'_> {
     unsafe fn run(&mut self) -> Result<(), Fault> {
-        let residency = self.launch.residency;
+        let (residency, habits) = (self.launch.residency, &self.kernel.habits);
         // How many blocks had ended when the present stall began, and when that was.
         let mut stall: Option<(u64, Instant)> = None;
         let mut rounds = 0u32;
@@ -107,17 +119,23 @@ impl Worker<'_> {
             rounds = rounds.wrapping_add(1);
             if is_idle || rounds.is_multiple_of(ROUNDS_PER_PAUSE) {
                 (residency.on_wait)();
+                habits.waits.fetch_or(is_idle, Relaxed);
                 // The awaited block's thread may have no core just now.
                 std::thread::yield_now();
             }
             let ended = residency.ended.load(Relaxed);
             stall.take_if(|(then, _)| *then != ended);
             let waited = stall.get_or_insert_with(|| (ended, Instant::now())).1.elapsed();
-            let patience = if is_idle { IDLE_PATIENCE } else { BUSY_PATIENCE };
+            let patience = match is_idle {
+                true if ended == 0 && habits.gathers.load(Relaxed) => HABITUAL_PATIENCE,
+                true => IDLE_PATIENCE,
+                false => BUSY_PATIENCE,
+            };
             if waited < patience || self.blocks.peek().is_none() {
                 continue;
             }
             if self.grow() {
+                habits.gathers.fetch_or(is_idle && ended == 0, Relaxed);
                 stall = None;
             } else if residency.limit.is_some_and(|limit| waited >= limit) {
                 if residency.busy.load(Relaxed) == 0 {
