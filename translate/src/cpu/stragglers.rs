@@ -46,14 +46,18 @@ pub struct Tail {
 pub fn hand_over(kernel: &mut Body, analysis: &Analysis) -> Option<Tail> {
     let (header, latch, size) = longest_uneven_loop(kernel, analysis)?;
     let (mut body, values) = tail(kernel, header, latch)?;
+    passes::optimise(&mut body);
+    structure::arrange(&mut body);
+    let own = analyse_lanes(&body, analysis.lanes, false);
+    let frame = Frame::new(&body, &own, LocalVariable { size: 0, align: 1 });
+    // Cut off from its start, a loop of atomics may look like polling. A tail has no frame to wait in.
+    if frame.points.len() > 1 {
+        return None;
+    }
     let trips = (HAND_OVER_COST / size).max(2) as u64;
     kernel.run(Pass::Stragglers, |it| leave(it, [header, latch], &values, analysis.lanes, trips));
     kernel.run(Pass::CloseLoops, ssa::close_loops);
-    passes::optimise(&mut body);
-    structure::arrange(&mut body);
-    let analysis = analyse_lanes(&body, analysis.lanes, false);
-    let frame = Frame::new(&body, &analysis, LocalVariable { size: 0, align: 1 });
-    Some(Tail { body, analysis, frame })
+    Some(Tail { body, analysis: own, frame })
 }
 
 /// The header, the latch and the size of an outermost loop that each lane leaves when its data says so.
