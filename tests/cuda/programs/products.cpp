@@ -92,8 +92,6 @@ static double dot(int k, In a, In b, Factor alpha, cublasComputeType_t compute) 
 
 TEST(sums_keep_their_precision) {
   EQUAL(dot<int8_t, int>(100004, 127, 127, 1, CUBLAS_COMPUTE_32I), 100004 * 127. * 127);
-  // The sum is beyond 32 bits.
-  EQUAL(dot<int8_t, float>(1 << 18, -128, -128, 1.f, CUBLAS_COMPUTE_32F), 0x1p32);
   // The sum is beyond half's range, and the factor too small for it.
   EQUAL(dot<half, half>(4096, 4096, 4096, 0x1p-30f, CUBLAS_COMPUTE_32F), 64.);
   EQUAL(dot<bfloat, float>(1001, 1, 1, 1.f, CUBLAS_COMPUTE_32F), 1001.);
@@ -101,6 +99,10 @@ TEST(sums_keep_their_precision) {
   EQUAL(dot<double, double>(4, 1 + 0x1p-40, 1, 1 + 0x1p-10, CUBLAS_COMPUTE_64F),
         4 * (1 + 0x1p-40) * (1 + 0x1p-10));
   CHECK(std::isnan(dot<float, float>(4, INFINITY, 0, 1.f, CUBLAS_COMPUTE_32F)));
+}
+
+TEST(a_sum_of_bytes_in_f32_goes_beyond_32_bits) {
+  EQUAL(dot<int8_t, float>(1 << 18, -128, -128, 1.f, CUBLAS_COMPUTE_32F), 0x1p32);
 }
 
 // Each batch has a matrix of `first` and then ones, by a vector of `factor`, or the transposes.

@@ -39,7 +39,7 @@ const ON_THE_POOL: [Case; 4] = [
 
 /// A filter of 700 taps needs its GEMM, which it does not run on a pool.
 const LACKS: [(&str, &str); 2] =
-    [("of f64", "types random_shapes"), ("only reference loops", "many_blocks")];
+    [("of f64", "types groups random_shapes"), ("only reference loops", "many_blocks")];
 
 pub fn trials() -> Vec<Trial> {
     let threads = [(OWN, "the_programs_count_of_threads_stays")];
