@@ -1,15 +1,13 @@
 //! Ends kernels that wait in a loop, once nothing will release them: after a fault, and at exit,
 //! when drivers wait for every stream.
 
-use super::reports::{CHANNELS, Channel};
+use super::reports::{self, CHANNELS, Channel};
 use crate::{Error, Monitor, Result};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 use std::sync::{Arc, OnceLock, Weak};
 
 static TORN_DOWN: AtomicBool = AtomicBool::new(false);
-
-static EXITING_THREAD: OnceLock<libc::pid_t> = OnceLock::new();
 
 /// What the program has passed to `exit`.
 pub static EXIT_STATUS: OnceLock<c_int> = OnceLock::new();
@@ -21,16 +19,6 @@ unsafe extern "C" {
 /// Fails once the driver may have shut down. Every call into one asks first.
 pub fn check_not_exiting() -> Result<()> {
     if TORN_DOWN.load(SeqCst) { Err(Error::Exiting) } else { Ok(()) }
-}
-
-/// Whether another thread is running the exit handlers, and so may free the driver's memory at any moment.
-pub fn is_exiting_elsewhere() -> bool {
-    EXITING_THREAD.get().is_some_and(|&thread| thread != this_thread())
-}
-
-fn this_thread() -> libc::pid_t {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
 }
 
 /// For a thread that waits for a queue, which may be stuck behind another queue's fault.
@@ -55,7 +43,7 @@ pub fn watch_for_exit() {
         if is_own {
             CHANNELS.lock().iter().filter_map(Weak::upgrade).for_each(|channel| halt(&channel));
         }
-        EXITING_THREAD.get_or_init(this_thread);
+        reports::leave_to_this_thread();
         if !TORN_DOWN.swap(true, SeqCst) && is_own {
             crate::deferred::let_steps_end();
         }

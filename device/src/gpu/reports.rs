@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 /// The least size of a ring. A program may ask for more.
@@ -29,6 +29,18 @@ static NEXT_TAG: AtomicU32 = AtomicU32::new(0);
 
 /// Every channel. The lock also keeps one from starting afresh while it is being halted.
 pub(super) static CHANNELS: Mutex<Vec<Weak<Channel>>> = Mutex::new(Vec::new());
+
+static LAST_READER: OnceLock<libc::pthread_t> = OnceLock::new();
+
+/// For the thread that runs the exit handlers, among which the driver frees the channels' memory.
+pub(super) fn leave_to_this_thread() {
+    LAST_READER.get_or_init(this_thread);
+}
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
 
 /// What one stream's kernels report through.
 pub struct Channel {
@@ -50,7 +62,7 @@ pub(crate) struct Channels(Mutex<Vec<Arc<Channel>>>);
 impl Channels {
     /// Moves what kernels have reported to `monitor`. It does not call the driver, so a callback may.
     pub(crate) fn collect(&self, monitor: &Monitor) {
-        if super::halt::is_exiting_elsewhere() {
+        if LAST_READER.get().is_some_and(|&thread| thread != this_thread()) {
             return;
         }
         let channels = self.0.lock();
