@@ -82,7 +82,7 @@ fn type_fault(ty: Type) -> Option<&'static str> {
         Element::Int(bits) if !is_legal_width(bits) => Some("an integer of an odd width"),
         Element::Pointer(0 | GLOBAL | LOCAL) => None,
         Element::Pointer(_) => Some("a generic or constant pointer"),
-        Element::Other => Some("a type that OpenCL lacks"),
+        Element::BF16 | Element::Other => Some("a type that OpenCL lacks"),
         _ => None,
     }
 }
