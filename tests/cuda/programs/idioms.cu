@@ -265,3 +265,14 @@ TEST(lanes_read_their_neighbours_stores_without_a_sync) {
   shift_rows<<<1, 32>>>(table, rows);
   EQUAL(table.read(), expected);
 }
+
+__global__ void add_doubles(double* values) { values[threadIdx.x] += values[threadIdx.x + 2]; }
+
+// R marks a missing number so.
+TEST(a_double_nan_keeps_its_payload) {
+  check::only_on_the_cpu("no real GPU of the other kinds has confirmed it");
+  const uint64_t missing = 0x7ff80000000007a2, two = 0x4000000000000000;
+  Buffer<uint64_t> values(std::vector{missing, two, two, missing});
+  add_doubles<<<1, 2>>>((double*)values.data);
+  EQUAL(values.read(), (std::vector{missing, missing, two, missing}));
+}

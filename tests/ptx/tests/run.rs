@@ -292,12 +292,20 @@ fn some_cpu(job: &Job) -> Device {
     cpus[job.ptx.len() % cpus.len()]
 }
 
+/// Where two NaNs of f64 meet, the payload may be either's.
+fn differ(x: &[u8], y: &[u8]) -> bool {
+    let is_quiet_nan = |word: &[u8]| matches!(word, [_, _, _, _, _, _, 0xf8..=0xff, 0x7f]);
+    // A word that ends in a narrower format's NaN looks like one too.
+    let is_narrow = x.ends_with(&[0xff, 0x7f]) && y.ends_with(&[0xff, 0x7f]);
+    x != y && (is_narrow || !is_quiet_nan(x) || !is_quiet_nan(y))
+}
+
 fn compare_tiers(job: &Job) -> Result<()> {
     let run = |tier| device::run_in_tier(some_cpu(job), tier, job).map(|it| it.results);
     for (step, pair) in run("quick")?.into_iter().zip(run("optimised")?).enumerate() {
         let (Ok(quick), Ok(optimised)) = pair else { bail!("step {step} failed: {pair:x?}") };
         let words = quick.chunks(8).zip(optimised.chunks(8)).enumerate();
-        if let Some((index, (quick, optimised))) = { words }.find(|(_, (x, y))| x != y) {
+        if let Some((index, (quick, optimised))) = { words }.find(|(_, (x, y))| differ(x, y)) {
             bail!(
                 "step {step}, byte {}: quick {quick:02x?}, optimised {optimised:02x?}",
                 8 * index
