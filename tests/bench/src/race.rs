@@ -106,6 +106,8 @@ impl Worker {
         }
         let device = if contender == Contender::AnywarpOnIntel { "intel" } else { "cpu" };
         command.env("ANYWARP_DEVICE", device).env("ANYWARP_INTEL_TYPE", "cpu");
+        // Variants are chosen and timed in the forms that a long run ends up with.
+        command.env("ANYWARP_TIER", "sized");
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn()?;
         let answers = BufReader::new(child.stdout.take().expect("it is piped"));
