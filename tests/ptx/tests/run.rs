@@ -3,12 +3,13 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use anywarp_harness::suite::{self, Arguments, Sample, Trial};
 use anywarp_harness::{Device, Skipped, setting};
-use anywarp_ptx_tests::case::Case;
+use anywarp_ptx_tests::case::{Case, Check};
 use anywarp_ptx_tests::format::{RunTest, nvidia};
 use anywarp_ptx_tests::job::{Job, Outcome};
 use anywarp_ptx_tests::random::program::{self, Kind};
 use anywarp_ptx_tests::random::{matrices, operands, sized, unrollable};
 use anywarp_ptx_tests::runner::{assemble, device, interpreter};
+use anywarp_ptx_tests::scalar::Type;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -274,7 +275,7 @@ impl Runner {
             Self::Quick => {
                 judge(source, case, |job| device::run_in_tier(some_cpu(job), "quick", job))
             }
-            Self::Tiers => compare_tiers(&case.job),
+            Self::Tiers => compare_tiers(case),
         }
     }
 }
@@ -293,19 +294,20 @@ fn some_cpu(job: &Job) -> Device {
 }
 
 /// Where two NaNs of f64 meet, the payload may be either's.
-fn differ(x: &[u8], y: &[u8]) -> bool {
+fn differ(check: &Check, x: &[u8], y: &[u8]) -> bool {
     let is_quiet_nan = |word: &[u8]| matches!(word, [_, _, _, _, _, _, 0xf8..=0xff, 0x7f]);
-    // A word that ends in a narrower format's NaN looks like one too.
-    let is_narrow = x.ends_with(&[0xff, 0x7f]) && y.ends_with(&[0xff, 0x7f]);
-    x != y && (is_narrow || !is_quiet_nan(x) || !is_quiet_nan(y))
+    let is_f64 = matches!(check, Check::Holds(it) if matches!(it.ty, Type::Float { bits: 64, .. }));
+    x != y && !(is_f64 && is_quiet_nan(x) && is_quiet_nan(y))
 }
 
-fn compare_tiers(job: &Job) -> Result<()> {
+fn compare_tiers(Case { job, checks, .. }: &Case) -> Result<()> {
     let run = |tier| device::run_in_tier(some_cpu(job), tier, job).map(|it| it.results);
     for (step, pair) in run("quick")?.into_iter().zip(run("optimised")?).enumerate() {
         let (Ok(quick), Ok(optimised)) = pair else { bail!("step {step} failed: {pair:x?}") };
         let words = quick.chunks(8).zip(optimised.chunks(8)).enumerate();
-        if let Some((index, (quick, optimised))) = { words }.find(|(_, (x, y))| differ(x, y)) {
+        if let Some((index, (quick, optimised))) =
+            { words }.find(|(_, (x, y))| differ(&checks[step], x, y))
+        {
             bail!(
                 "step {step}, byte {}: quick {quick:02x?}, optimised {optimised:02x?}",
                 8 * index
