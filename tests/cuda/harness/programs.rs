@@ -275,6 +275,7 @@ fn products_on_openblas(recipe: &Recipe, case: &str) -> Result<()> {
         "gemm_ex_half",
         "gemm_ex_bfloat16",
         "gemm_ex_int8",
+        "a_sum_of_bytes_in_f32_goes_beyond_32_bits",
         "strides_of_zero_and_below",
         "gaps_between_results",
         "more_blocks_than_a_grid_has",
