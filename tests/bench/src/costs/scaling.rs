@@ -16,8 +16,39 @@ const STEPS: usize = 50;
 /// With kernels of 200 instructions, 4 MB.
 const KERNELS: usize = 500;
 
+type Step = fn(usize) -> String;
+
+const SHAPES: [(&str, Step); 3] = [("mixed", mixed), ("straight", straight), ("looping", looping)];
+
+/// Twenty instructions of accesses and arithmetic, with no branch.
+fn straight(n: usize) -> String {
+    let half = |n: usize| {
+        format!(
+            "mad.lo.s32 j, stride, {n}, i; mul.wide.s32 at, j, 4; add.s64 at, at, data;\n\
+             ld.global.f32 x, [at]; ld.shared.f32 y, [own]; fma.rn.f32 sum, x, y, sum;\n\
+             st.global.f32 [at+4], sum; mul.rn.f32 x, x, sum; add.rn.f32 sum, sum, x;\n\
+             st.shared.f32 [own], sum;\n"
+        )
+    };
+    half(2 * n) + &half(2 * n + 1)
+}
+
+/// Twenty instructions in two loops.
+fn looping(n: usize) -> String {
+    let half = |n: usize| {
+        format!(
+            "mov.u32 j, i; LOOP{n}: mul.wide.s32 at, j, 4; add.s64 at, at, data;\n\
+             ld.global.f32 x, [at+{}]; fma.rn.f32 sum, x, x, sum; add.s32 j, j, 256;\n\
+             setp.lt.s32 p, j, stride; @p bra LOOP{n}; mul.rn.f32 sum, sum, x;\n\
+             st.global.f32 [at], sum;\n",
+            1024 * n
+        )
+    };
+    half(2 * n) + &half(2 * n + 1)
+}
+
 /// Twenty instructions, with an access of each kind, a divergent branch, a shuffle and a barrier.
-fn step(n: usize) -> String {
+fn mixed(n: usize) -> String {
     format!(
         "mad.lo.s32 j, stride, {n}, i; mul.wide.s32 at, j, 4; add.s64 at, at, data;\n\
          ld.global.f32 x, [at]; fma.rn.f32 sum, x, x, sum; mul.f32 y, sum, 0f3F000000;\n\
@@ -30,7 +61,7 @@ fn step(n: usize) -> String {
     )
 }
 
-fn write_module(path: &Path, kernels: usize, steps: usize) -> Result<()> {
+fn write_module(path: &Path, kernels: usize, steps: usize, step: Step) -> Result<()> {
     let (mut file, body) =
         (BufWriter::new(fs::File::create(path)?), String::from_iter((0..steps).map(step)));
     writeln!(file, ".version 8.0\n.target sm_86\n.address_size 64")?;
@@ -69,7 +100,7 @@ pub fn figures(options: &Options) -> Result<Vec<Figure>> {
     let (folder, mut figures) = (tempfile::tempdir()?, Vec::new());
     let (usual, large) = (folder.path().join("usual.ptx"), folder.path().join("large.ptx"));
     let mut compare = |what: String, target: &str| -> Result<()> {
-        let [time, memory, large_time, large_memory] = best(3, || {
+        let [time, memory, large_time, large_memory] = best(2, || {
             let ([a, b], [c, d]) =
                 (compile(&usual, target, options)?, compile(&large, target, options)?);
             Ok([a, b, c, d])
@@ -81,11 +112,13 @@ pub fn figures(options: &Options) -> Result<Vec<Figure>> {
         }
         Ok(())
     };
-    write_module(&usual, 1, STEPS).and(write_module(&large, 1, 10 * STEPS))?;
-    for target in ["cpu", "gfx1100", "spirv"] {
-        compare(format!("A kernel of 10,000 instructions for `{target}`"), target)?;
+    for (shape, step) in SHAPES {
+        write_module(&usual, 1, STEPS, step).and(write_module(&large, 1, 10 * STEPS, step))?;
+        for target in ["cpu", "gfx1100", "spirv"] {
+            compare(format!("A {shape} kernel of 10,000 instructions for `{target}`"), target)?;
+        }
     }
-    write_module(&usual, KERNELS, 10).and(write_module(&large, 10 * KERNELS, 10))?;
+    write_module(&usual, KERNELS, 10, mixed).and(write_module(&large, 10 * KERNELS, 10, mixed))?;
     compare("One kernel from a module of 5,000".into(), "cpu")?;
     Ok(figures)
 }
