@@ -50,10 +50,23 @@ impl Builder<'_> {
 
     /// Calls a piece of assembly that has no instructions.
     fn empty_assembly(&self, constraints: &str, result: Type, arguments: &[Value]) -> Value {
+        self.assembly(constraints, false, result, arguments)
+    }
+
+    /// The same. LLVM keeps one that `has_effects` even if nothing reads its result.
+    pub(super) fn assembly(
+        &self,
+        constraints: &str,
+        has_effects: bool,
+        result: Type,
+        arguments: &[Value],
+    ) -> Value {
         let signature = self.signature(result, &Vec::from_iter(arguments.iter().map(|it| it.ty)));
         let (text, length) = (constraints.as_ptr().cast(), constraints.len());
-        let dialect = LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
-        let raw = llvm!(LLVMGetInlineAsm(signature, UNNAMED, 0, text, length, 0, 0, dialect, 0));
+        let (effects, dialect) =
+            (has_effects.into(), LLVMInlineAsmDialect::LLVMInlineAsmDialectATT);
+        let raw =
+            llvm!(LLVMGetInlineAsm(signature, UNNAMED, 0, text, length, effects, 0, dialect, 0));
         self.call(Function { raw, signature, result }, arguments)
     }
 

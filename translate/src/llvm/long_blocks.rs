@@ -8,7 +8,6 @@
 //! ```
 
 use super::{Builder, Element, Function, Label, Opcode, Type, UNNAMED, Value};
-use inkwell::llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
 use rustc_hash::FxHashSet;
 
 impl Builder<'_> {
@@ -56,11 +55,7 @@ impl Builder<'_> {
 
     /// Whatever a register holds. LLVM can neither predict it nor drop the reading.
     fn unknown(&self, constraint: &str) -> Value {
-        let (signature, result) = (self.signature(Type::I32, &[]), Type::I32);
-        let (text, length) = (constraint.as_ptr().cast(), constraint.len());
-        let dialect = LLVMInlineAsmDialectATT;
-        let raw = llvm!(LLVMGetInlineAsm(signature, UNNAMED, 0, text, length, 1, 0, dialect, 0));
-        let call = self.call(Function { raw, signature, result }, &[]);
+        let call = self.assembly(constraint, true, Type::I32, &[]);
         self.describe_call(call, &["memory", "nounwind"])
     }
 
